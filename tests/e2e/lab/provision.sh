@@ -1,0 +1,96 @@
+# shellcheck shell=bash
+# Gets what the lab needs on the host, once, and keeps it in $cache.
+
+: "${cache:?}"
+
+die() {
+  echo "node: $*" >&2
+  exit 2
+}
+
+# need COMMAND PACKAGE: installs Debian's PACKAGE where that is possible, and names it where not.
+need() {
+  command -v "$1" >/dev/null && return
+  if ((EUID != 0)) || ! command -v apt-get >/dev/null; then die "$1 is missing: install $2"; fi
+  apt-get update -qq
+  DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "$2"
+}
+
+install_tools() {
+  PATH+=:/usr/sbin:/sbin
+  need qemu-system-x86_64 qemu-system-x86
+  need mkfs.ext4 e2fsprogs
+  need jq jq
+}
+
+build_image() {
+  ((EUID == 0)) || die "building the guest's image in $cache needs root, once"
+  need mmdebstrap mmdebstrap
+  local root=$cache/rootfs sources=()
+  # A Debian 12 host's own mirror is the one known to be reachable.
+  if grep -qs bookworm /etc/apt/sources.list.d/debian.sources; then
+    sources=(/etc/apt/sources.list.d/debian.sources)
+  fi
+  rm -rf "$root"
+  unshare --mount --propagation private mmdebstrap --variant=apt --mode=root \
+    --include=systemd,systemd-sysv,dbus,udev,linux-image-cloud-amd64,containerd,runc,iptables,iproute2,procps,busybox-static,strace,kmod,jq,rpm \
+    bookworm "$root" "${sources[@]}"
+  cp "$root"/boot/vmlinuz-* "$cache/vmlinuz"
+  echo node >"$root/etc/hostname"
+  echo '127.0.0.1 localhost node' >"$root/etc/hosts"
+  : >"$root/etc/resolv.conf"
+  mkdir -p "$root/opt/lab" "$root/opt/kubelet"
+  cat >"$root/etc/systemd/system/lab.service" <<'UNIT'
+[Unit]
+Requires=dbus.service
+After=basic.target dbus.service
+[Service]
+ExecStart=/bin/sh -c 'mount -o ro /dev/vdb /opt/lab && exec bash /opt/lab/.start >/dev/ttyS1 2>&1'
+ExecStopPost=/bin/sh -c 'echo o >/proc/sysrq-trigger'
+UNIT
+  mkfs.ext4 -q -F -d "$root" "$cache/root.tmp" 3G
+  mv "$cache/root.tmp" "$cache/root.img"
+  rm -rf "$root"
+}
+
+# find_kubelet VERSION: prints the binary's path.
+find_kubelet() {
+  local folder
+  for folder in ${NODE_LAB_KUBELETS:+"$NODE_LAB_KUBELETS"} "$cache"; do
+    if [[ -x $folder/kubelet-$1 ]]; then echo "$folder/kubelet-$1" && return; fi
+  done
+  return 1
+}
+
+fetch_kubelet() {
+  command -v micromamba >/dev/null ||
+    die "kubelet $1 is missing: install micromamba, or set NODE_LAB_KUBELETS to a folder with an executable kubelet-$1"
+  micromamba create -q -y -p "$cache/conda" -c conda-forge --no-deps "kubernetes-node=$1"
+  cp "$cache/conda/bin/kubelet" "$cache/kubelet.tmp"
+  mv "$cache/kubelet.tmp" "$cache/kubelet-$1"
+  rm -rf "$cache/conda"
+}
+
+# Some nested hypervisors offer a /dev/kvm under which an ordinary kernel hangs. Given no disk, a
+# kernel that works gets as far as missing its root within a second or two.
+kvm_works() {
+  local console
+  console=$(timeout -s KILL 15 qemu-system-x86_64 -accel kvm -cpu host -smp 2 -m 256 -nodefaults -nic none \
+    -display none -no-reboot -kernel "$cache/vmlinuz" -append 'quiet console=ttyS0 panic=-1' \
+    -serial stdio </dev/null 2>&1)
+  [[ $console == *'Unable to mount root fs'* ]]
+}
+
+# accelerator: prints kvm or tcg.
+accelerator() {
+  local answer
+  answer=$cache/accelerator-$(uname -r)
+  if [[ -n ${NODE_LAB_ACCEL:-} ]]; then
+    echo "$NODE_LAB_ACCEL"
+  elif [[ ! -w /dev/kvm ]]; then
+    echo tcg
+  else
+    [[ -s $answer ]] || { if kvm_works; then echo kvm; else echo tcg; fi; } >"$answer"
+    cat "$answer"
+  fi
+}
