@@ -1,6 +1,8 @@
 # shellcheck shell=bash disable=SC1090,SC1091
 # What the guest runs: the libraries, then the case, then the verdict.
 
+VARIANT=$(cat /opt/lab/variant 2>/dev/null)
+export VARIANT
 for library in /opt/lab/lib/*.sh; do
   [[ $library == */main.sh ]] || . "$library"
 done

@@ -1,0 +1,60 @@
+# shellcheck shell=bash
+# A healthy node is left exactly as it is, at first boot and with pods.
+#
+# cgroup: v1 hybrid v2
+# kubelets: 1.18.8 1.25.3 1.34.3
+
+state() {
+  cat /proc/1/mountinfo
+  find /sys/fs/cgroup -type d | sort
+  find /sys/fs/cgroup -name cgroup.subtree_control -exec grep -H . {} + | sort
+}
+
+# expect_untouched NAME
+expect_untouched() {
+  local before
+  capture "$1"
+  expect 'check finds nothing and plans nothing' reported "$1" '.findings == [] and .actions == []'
+  expect "it knows the layout" reported "$1" ".cgroups.layout == \"$CGROUP\""
+  expect_eq 'it says so in one line' 1 "$(wc -l <"/out/$1.check.txt")"
+  expect 'it passes unprivileged' setpriv --reuid 65534 --regid 65534 --clear-groups kubelet-guard check
+  before=$(state)
+  expect 'fix passes' kubelet-guard fix
+  expect_eq 'mounts and cgroups are as they were' "$before" "$(state)"
+}
+
+# Prints how long the hook took, beside the kubelet's own time from its start to its sync loop.
+hook_cost() {
+  local hook started looping
+  hook=$(busctl --json=short get-property org.freedesktop.systemd1 /org/freedesktop/systemd1/unit/kubelet_2eservice \
+    org.freedesktop.systemd1.Service ExecStartPre | jq '[.data[] | .[6] - .[4]] | add')
+  started=$(systemctl show -P ExecMainStartTimestampMonotonic kubelet)
+  looping=$(journalctl -q -o json -n 1 -u kubelet -g 'Starting kubelet main sync loop' | jq -r .__MONOTONIC_TIMESTAMP)
+  echo "hook $((hook / 1000)) ms, kubelet $(((looping - started) / 1000)) ms" | tee -a /out/hook-cost.txt
+}
+
+case $CGROUP in
+  v1) prepare_node 1.25.3 cgroupfs ;;
+  hybrid) prepare_node 1.18.8 systemd ;;
+  v2) prepare_node 1.34.3 systemd ;;
+esac
+install_guard
+mounts=$(cgroup_mounts)
+
+step 'first boot'
+expect_untouched first-boot
+must 'the guarded kubelet starts' restart_kubelet
+hook_cost
+expect_new_pod first
+
+step 'with pods'
+expect_pods_survive_restart
+hook_cost
+expect_eq 'the hook logs one line' 1 "$(hook_log | wc -l)"
+expect_untouched with-pods
+expect_eq 'the cgroup mounts are those of the boot' "$mounts" "$(cgroup_mounts)"
+
+step "the timer's service"
+expect 'it passes' systemctl start kubelet-guard.service
+journalctl --sync
+expect_eq 'and is silent' '' "$(journalctl -q -o cat -u kubelet-guard.service -t kubelet-guard)"

@@ -1,0 +1,114 @@
+# shellcheck shell=bash
+# The kubelet's transient mount scopes: their names, collisions between them, and leaked ones.
+#
+# cgroup: v1
+# kubelets: 1.18.8
+# files: files/pid-named-systemd-run
+
+uuid='[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}'
+description='Kubernetes transient mount for'
+count=200 first_pid=20001
+
+# add_subpath_pod NAME
+add_subpath_pod() {
+  local running
+  running=$(pod_pids | wc -w)
+  cat >"/etc/kubernetes/manifests/$1.yaml" <<YAML
+apiVersion: v1
+kind: Pod
+metadata: {name: $1}
+spec:
+  hostNetwork: true
+  volumes:
+  - {name: $1, hostPath: {path: /srv}}
+  containers:
+  - name: main
+    image: lab/busybox:1
+    imagePullPolicy: Never
+    volumeMounts:
+    - {name: $1, mountPath: /data, subPath: part}
+YAML
+  must 'a pod with a subPath starts' wait_for "$PATIENCE" pods_running $((running / 2 + 1))
+  expect_eq 'it reads its subPath' content "$(cat "/proc/$(pgrep -nxf 'sleep 86400')/root/data/file")"
+}
+
+# subpath_scope NAME: the scope in which the kubelet mounted that pod's subPath.
+subpath_scope() { journalctl -q -o json -t systemd -g "$description .*/volume-subpaths/$1/" | jq -r .UNIT | head -n 1; }
+
+mount_scopes() { systemctl list-units --all --plain --no-legend --full --type scope | grep -F "$description" | cut -d' ' -f1; }
+
+# mount_many NAME: mounts as the kubelet does, all at once, from the process ids whose names are taken.
+mount_many() {
+  local target
+  eval "mkdir -p /run/$1/{1..$count}"
+  echo $((first_pid - 1)) >/proc/sys/kernel/ns_last_pid
+  for target in /run/"$1"/*; do
+    systemd-run "--description=$description $target" --scope -- mount -t tmpfs tmpfs "$target" &
+  done >"/out/$1.txt" 2>&1
+  wait
+}
+
+mounted() { grep -c " /run/$1/" /proc/1/mountinfo; }
+
+mkdir -p /srv/part
+echo content >/srv/part/file
+prepare_node 1.18.8 cgroupfs
+
+step 'a subPath, without the guard'
+must 'the kubelet starts' restart_kubelet
+add_subpath_pod plain
+expect 'systemd names the scope' matches "$(subpath_scope plain)" '^run-[ru][0-9a-f]+\.scope$'
+
+step 'a subPath, with the guard'
+install_guard
+expect_pods_survive_restart
+add_subpath_pod guarded
+scope=$(subpath_scope guarded)
+expect "the scope has a uuid: $scope" matches "$scope" "$uuid\.scope$"
+expect 'which systemd did not choose' not matches "$scope" '^run-[ru][0-9a-f]{32}\.'
+guarded_path=$(kubelet_env PATH)
+systemctl stop kubelet
+
+step "$count scopes leak, as they do when systemd is not told that a cgroup is empty"
+agent=$(</sys/fs/cgroup/systemd/release_agent)
+echo >/sys/fs/cgroup/systemd/release_agent
+holders=()
+for ((pid = first_pid; pid < first_pid + count; pid++)); do
+  systemd-run -q "--description=$description /run/old/$pid" --unit "run-$pid" --scope -- sleep 7200 &
+  holders+=($!)
+  ((pid % 8)) || wait_for "$PATIENCE" test -d "/sys/fs/cgroup/systemd/system.slice/run-$((pid - 8 < first_pid ? pid : pid - 8)).scope"
+done
+all_holding() { (($(pgrep -cxf 'sleep 7200') == count)); }
+must 'the scopes start' wait_for "$PATIENCE" all_holding
+{ kill "${holders[@]}" && wait; } 2>/dev/null
+echo "$agent" >/sys/fs/cgroup/systemd/release_agent
+expect_eq 'and outlive their processes' $count "$(mount_scopes | wc -l)"
+
+step 'a systemd-run that names scopes by process id, without the link'
+cp /opt/lab/pid-named-systemd-run /usr/local/bin/systemd-run
+PATH=${guarded_path#*:} mount_many unguarded
+expect 'names collide' grep -E 'Unit run-[0-9]+\.scope (already exists|was already loaded)' /out/unguarded.txt
+expect "only $(mounted unguarded) of $count mounts succeed" test "$(mounted unguarded)" -lt $count
+
+step 'the same, with the link'
+PATH=$guarded_path mount_many guarded
+expect_eq "all $count mounts succeed" $count "$(mounted guarded)"
+rm /usr/local/bin/systemd-run
+hash -r
+
+step 'leaked scopes are cleared'
+systemd-run -q "--description=$description /run/fuse" --unit live --scope -- sleep 7201 >/dev/null 2>&1 &
+daemon=$!
+systemd-run -q "--description=$description /run/failed" --unit failed -p RuntimeMaxSec=1 --scope -- sleep 7202
+systemd-run -q --description=Unrelated --unit unrelated -p RuntimeMaxSec=1 --scope -- sleep 7202
+must 'one more has failed' wait_for "$PATIENCE" systemctl is-failed failed.scope
+# The guard spares a scope that is a few seconds old: its mount may be about to start.
+sleep 10
+expect_eq 'the leaked ones are still there' $((count + 2)) "$(mount_scopes | wc -l)"
+capture leaked
+expect 'check finds them' found leaked scope-leak warning
+time expect 'fix passes' kubelet-guard fix
+expect_eq 'only the scope with a process is left' live.scope "$(mount_scopes)"
+expect 'its process runs on' kill -0 $daemon
+expect "another program's failed scope stays" systemctl is-failed unrelated.scope
+kill $daemon

@@ -1,0 +1,60 @@
+# shellcheck shell=bash
+# The drop-in in units as operators have them: not yet joined, with a PATH of their own, sandboxed.
+#
+# cgroup: hybrid
+# kubelets: 1.18.8
+
+links=/usr/lib/kubelet-guard/bin
+config=/var/lib/kubelet/config.yaml
+prepare_node 1.18.8 cgroupfs
+install_guard
+
+step 'no configuration yet, as before kubeadm join'
+mv $config $config.good
+expect_kubelet_fails 'failed to load Kubelet config file'
+capture unjoined
+expect 'check cannot tell, and sees no error' reported unjoined \
+  'any(.findings[]; .severity == "unknown") and all(.findings[]; .severity != "error")'
+
+step 'a broken configuration'
+echo '{[' >$config
+expect_kubelet_fails 'failed to load Kubelet config file'
+mv $config.good $config
+
+step "the unit's own PATH and ExecStartPre="
+override kubelet.service '[Service]' 'Environment=PATH=/opt/one:/usr/sbin:/usr/bin' 'ExecStartPre=/bin/touch /run/own-hook'
+must 'the kubelet comes up' restart_kubelet
+expect 'its other ExecStartPre= ran' test -e /run/own-hook
+expect_eq 'the link comes first' "$links:/opt/one:/usr/sbin:/usr/bin" "$(kubelet_env PATH)"
+
+step 'later edits of PATH'
+override kubelet.service '[Service]' 'Environment=PATH=/opt/two:/usr/sbin:/usr/bin'
+expect 'the kubelet comes up' restart_kubelet
+expect_eq 'one in the unit takes effect' "$links:/opt/two:/usr/sbin:/usr/bin" "$(kubelet_env PATH)"
+echo 'PATH=/opt/three:/usr/sbin:/usr/bin' >/etc/default/kubelet
+expect 'the kubelet comes up' restart_kubelet
+expect_eq 'one in an EnvironmentFile= takes effect' "$links:/opt/three:/usr/sbin:/usr/bin" "$(kubelet_env PATH)"
+rm /etc/default/kubelet
+expect_new_pod first
+
+step 'a leak in report mode'
+healthy=$(cgroup_mounts)
+leak_tree /run/leaked/rootfs/sys/fs/cgroup
+leaked=$(cgroup_mounts)
+echo KUBELET_GUARD_MODE=report >/etc/default/kubelet-guard
+expect_kubelet_fails "$NO_POD_ROOT"
+expect_hook_said /run/leaked
+expect_eq 'nothing is unmounted' "$leaked" "$(cgroup_mounts)"
+rm /etc/default/kubelet-guard
+
+step 'a leak, in a unit with PrivateTmp=yes'
+override kubelet.service '[Service]' PrivateTmp=yes
+expect_kubelet_fails "$NO_POD_ROOT"
+hook_log >/out/sandboxed.hook.txt
+expect_hook_said 'PrivateTmp|sandbox'
+expect_eq "the node's mounts are as they were" "$leaked" "$(cgroup_mounts)"
+
+step 'fix from outside the sandbox'
+expect 'it passes' kubelet-guard fix
+expect_eq 'the leak is gone' "$healthy" "$(cgroup_mounts)"
+expect_pods_survive_restart

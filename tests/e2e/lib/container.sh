@@ -1,0 +1,36 @@
+# shellcheck shell=bash
+# Runs the kubelet in a runc container laid out as RKE's: privileged, in the host's process and
+# network namespaces, with a mount table of its own.
+
+BUNDLE=/var/lib/kubelet-container
+
+# containerize_kubelet: kubelet.service runs the container, so that its log is read as usual.
+containerize_kubelet() {
+  mkdir -p $BUNDLE/rootfs/tmp /var/log/pods
+  cp -a /bin /sbin /lib /lib64 $BUNDLE/rootfs/
+  mkdir $BUNDLE/rootfs/var
+  ln -s /run $BUNDLE/rootfs/var/run
+  rm -r /etc/systemd/system/kubelet.service.d
+  printf '%s\n' '[Service]' "ExecStart=/usr/sbin/runc run --bundle $BUNDLE kubelet" \
+    'ExecStopPost=-/usr/sbin/runc delete --force kubelet' >/etc/systemd/system/kubelet.service
+  systemctl daemon-reload
+}
+
+# set_entrypoint [NAME=VALUE]... COMMAND...: what the container runs from its next start.
+set_entrypoint() {
+  local capabilities
+  capabilities=$(setpriv --list-caps | jq -R '"CAP_" + ascii_upcase' | jq -s .)
+  printf '%s\n' /usr/bin/env "$@" | jq -R . | jq -s --argjson capabilities "$capabilities" '
+    def bind(propagation): {destination: ., source: ., type: "bind", options: ["rbind", propagation]};
+    {ociVersion: "1.0.2", root: {path: "rootfs"},
+     process: {args: ., cwd: "/", env: ["PATH=/usr/sbin:/usr/bin"],
+               capabilities: {bounding: $capabilities, effective: $capabilities, permitted: $capabilities}},
+     mounts: [{destination: "/proc", type: "proc", source: "proc"},
+              ("/usr", "/etc", "/opt", "/dev", "/sys", "/run", "/var/log" | bind("rprivate")),
+              ("/var/lib/containerd" | bind("rslave")), ("/var/lib/kubelet" | bind("rshared"))],
+     linux: {namespaces: [{type: "mount"}], rootfsPropagation: "rshared", cgroupsPath: "/docker/kubelet",
+             resources: {devices: [{allow: true, access: "rwm"}]}}}' >$BUNDLE/config.json
+}
+
+# container_pid: the container's first process.
+container_pid() { runc state kubelet | jq .pid; }
