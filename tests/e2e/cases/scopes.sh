@@ -76,9 +76,8 @@ holders=()
 for ((pid = first_pid; pid < first_pid + count; pid++)); do
   systemd-run -q "--description=$description /run/old/$pid" --unit "run-$pid" --scope -- sleep 7200 &
   holders+=($!)
-  ((pid % 8)) || wait_for "$PATIENCE" test -d "/sys/fs/cgroup/systemd/system.slice/run-$((pid - 8 < first_pid ? pid : pid - 8)).scope"
 done
-all_holding() { (($(pgrep -cxf 'sleep 7200') == count)); }
+all_holding() { (($(pgrep -cxf '(/usr/bin/)?sleep 7200') == count)); }
 must 'the scopes start' wait_for "$PATIENCE" all_holding
 { kill "${holders[@]}" && wait; } 2>/dev/null
 echo "$agent" >/sys/fs/cgroup/systemd/release_agent
