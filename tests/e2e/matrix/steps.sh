@@ -1,134 +1,124 @@
 # shellcheck shell=bash
-# The steps that rows build their nodes from.
+# The steps from which rows build their nodes.
 
 CG=/sys/fs/cgroup
 
-## The kubelet and its runtime
+## The kubelet's settings
 
 config() { printf '%s\n' "$@" >>/var/lib/kubelet/config.yaml; }
 flag() { sed -i "s|\"\$| $*\"|" /var/lib/kubelet/kubeadm-flags.env; }
-qos_off() { config 'cgroupsPerQOS: false' 'enforceNodeAllocatable: []'; }
 driver() { sed -i "s/^cgroupDriver:.*/cgroupDriver: $1/" /var/lib/kubelet/config.yaml; }
+qos_off() { config 'cgroupsPerQOS: false' 'enforceNodeAllocatable: []'; }
 
-# reserve kube|system CGROUP [ENFORCEMENT]
+# reserve kube|system CGROUP [ENFORCED]
 reserve() {
-  config "$1Reserved: {cpu: 100m, memory: 1Gi}" "$1ReservedCgroup: $2" "enforceNodeAllocatable: [${3:-pods, $1-reserved}]"
+  config "$1Reserved: {cpu: 100m, memory: 1Gi}" "$1ReservedCgroup: $2" \
+    "enforceNodeAllocatable: [${3:-pods, $1-reserved}]"
 }
 
-# Leaves a pod running under a stopped kubelet.
+## What earlier kubelets left
+
+# A running pod under a stopped kubelet.
 old_pod() {
   place_pod "$OLD_POD"
   launch_kubelet
-  started() { kubelet_gone || pid_of_pod "$OLD_POD"; }
-  wait_for 150 started
-  pid_of_pod "$OLD_POD" >/dev/null
-  systemctl stop kubelet
+  wait_for "$PATIENCE" pod_settled "$OLD_POD" && pid_of_pod "$OLD_POD" >/dev/null && systemctl stop kubelet
+}
+
+# A pod root with no pods.
+old_kubelet() {
+  launch_kubelet
+  wait_for "$PATIENCE" reached_round 1 && ! kubelet_gone && systemctl stop kubelet
 }
 
 ## Cgroups
 
-hierarchies() { awk '$9 ~ /^cgroup/ && $5 ~ /^\/sys\/fs\/cgroup(\/[^\/]*)?$/ { print $5 }' /proc/self/mountinfo; }
-
 # make_cgroup PATH [HIERARCHY]: a plain mkdir in every hierarchy, or in all but one.
 make_cgroup() {
   local hierarchy
+  [[ ${CGROUP:?} != v2 ]] || { mkdir -p "$CG/$1" && return; }
   for hierarchy in $(hierarchies); do
-    [[ $hierarchy == "$CG/${2:-}" ]] || mkdir -p "$hierarchy/$1"
-  done
+    [[ $hierarchy == "${2:-}" ]] || echo "$CG/$hierarchy/$1"
+  done | xargs mkdir -p
 }
 
-# enable CGROUP CONTROLLER...: hands controllers down to the children of a v2 cgroup.
-enable() {
+remove_cgroup() { find "$CG/$1" -depth -type d -delete; }
+
+# hand_down CGROUP CONTROLLER...: enables controllers for the children of a v2 cgroup.
+hand_down() {
   local cgroup=$1
   shift
   echo "${@/#/+}" >"$CG/$cgroup/cgroup.subtree_control"
 }
 
-remove_cgroup() { find "$CG/$1" -depth -type d -delete; }
+hand_down_all() { hand_down "$1" cpu cpuset memory pids hugetlb; }
 
-# Leaves the pod root as a kubelet without pods does.
-old_kubelet() {
-  launch_kubelet
-  wait_for 150 gone_or_past_pass 1
-  kubelet_gone && return 1
-  systemctl stop kubelet
+process_in() {
+  sleep 3600 >/dev/null 2>&1 &
+  undo kill $!
+  echo $! >"$CG/$1/cgroup.procs"
 }
 
 unmount_controller() {
+  undo mount -t cgroup -o "nosuid,nodev,noexec,$1" cgroup "$CG/$1"
   umount "$CG/$1"
-  undo "mount -t cgroup -o rw,nosuid,nodev,noexec,$1 cgroup $CG/$1"
 }
 
-## Cgroup mounts
+## Mounts
 
-bind() {
-  mkdir -p "$2"
-  mount --bind "$1" "$2"
-  undo "umount -l '$2'"
+# mount_on PATH ARGUMENT...
+mount_on() {
+  local path=$1
+  shift
+  undo "umount --lazy ${path@Q}"
+  mkdir -p "$path" && mount "$@" "$path"
 }
 
-container_cgroup() {
-  echo "$CG/$1$(awk -F: -v name="$1" '$2 == name || $2 == "name=" name { print $3 }' "/proc/$(pid_of_pod "$OLD_POD")/cgroup")"
+bind_on() { mount_on "$1" --bind "$2"; }
+tmpfs_on() { mount_on "$1" -t tmpfs "${2-tmpfs}"; }
+
+# leak HIERARCHY PATH: the cgroup of a container that is gone shows at PATH.
+leak() {
+  local cgroup
+  cgroup=$CG/$1/kubepods/pod0f3c6a52-7d1e-4b9a-8c55-2e6f1a9b7d40/$(sha256sum <<<"$2" | cut -c1-64)
+  mkdir -p "$cgroup" && bind_on "$2" "$cgroup"
 }
 
-# leak HIERARCHY PATH: the old pod's container's cgroup shows at PATH.
-leak() { bind "$(container_cgroup "$1")" "$2"; }
-leak_nested() { leak "$1" "$(container_cgroup "$1")"; }
-
-# leak_dead HIERARCHY PATH: the same for a pod that is gone.
-leak_dead() {
-  local cgroup=$CG/$1/kubepods/pod0f3c6a52-7d1e-4b9a-8c55-2e6f1a9b7d40/4c1f7e0b9a2d
-  mkdir -p "$cgroup"
-  bind "$cgroup" "$2"
+leaked_tree() {
+  undo "umount --lazy $1"
+  leak_tree "$1" && mount --make-rprivate "$1"
 }
 
-## Other mounts
-
-tmpfs() {
-  mkdir -p "$1"
-  mount -t tmpfs "${2-tmpfs}" "$1"
-  undo "umount -l '$1'"
+nested_leak() {
+  local path
+  path=$(leak_nested) && undo "umount ${path@Q}"
 }
 
-# ext4 prints the name of its quota file unescaped, as 9p does its aname.
-raw_space_in_options() {
-  truncate -s 8M /run/quota.img
-  busybox mke2fs -F /run/quota.img >/dev/null
-  mkdir -p /mnt/quota
-  mount -t ext4 -o 'loop,jqfmt=vfsv0,usrjquota=a b' /run/quota.img /mnt/quota
-  undo umount /mnt/quota
-  grep -q 'usrjquota=a b' /proc/mounts
-}
-
-# root_dir_on private|slave|unbindable|shared: moves the root directory to a mount of that kind.
+# root_dir_on private|slave|unbindable: the kubelet's root directory lies on a mount of that kind.
 root_dir_on() {
-  bind /srv /srv
-  mount "--make-$1" /srv
-  undo 'unmount_below /srv/kubelet; rm -rf /srv/kubelet'
-  mkdir /srv/kubelet
-  flag --root-dir=/srv/kubelet
+  mkdir -p /mnt/disk /mnt/peer
+  tmpfs_on /mnt/peer && bind_on /mnt/disk /mnt/peer && mount "--make-$1" /mnt/disk || return
+  mkdir /mnt/disk/kubelet
+  flag "--root-dir=${2:-/mnt/disk/kubelet}"
 }
 
-# The same, reached through a symbolic link.
+# The same, through a symbolic link.
 root_dir_linked_to() {
-  root_dir_on "$1"
-  ln -s /srv/kubelet /var/lib/kubelet-link
   undo rm /var/lib/kubelet-link
-  flag --root-dir=/var/lib/kubelet-link
+  ln -s /mnt/disk/kubelet /var/lib/kubelet-link && root_dir_on "$1" /var/lib/kubelet-link
 }
 
-bidirectional_pod() { POD_VOLUME='{name: data, emptyDir: {}}'; }
+# shellcheck disable=SC2034
+bidirectional_pod() { BIDIRECTIONAL=true; }
 
-# fuse hung|disconnected PATH: a FUSE mount whose server never answers, or has gone.
-fuse() {
-  local device path=/var/lib/kubelet/$2
-  modprobe fuse
-  mkdir -p "$path"
-  exec {device}<>/dev/fuse
-  mount -i -c -t fuse.lab -o "fd=$device,rootmode=40000,user_id=0,group_id=0" lab "$path"
+# fuse_volume hung|disconnected: a volume whose server never answers, or has gone.
+fuse_volume() {
+  local device path=/var/lib/kubelet/pods/0f3c6a52-7d1e-4b9a-8c55-2e6f1a9b7d40/volumes/kubernetes.io~csi/data/mount
+  modprobe fuse && mkdir -p $path && exec {device}<>/dev/fuse || return
+  mount -i -c -t fuse.lab -o "fd=$device,rootmode=40000,user_id=0,group_id=0" lab $path || return
   if [[ $1 == hung ]]; then
     sleep 3600 >/dev/null 2>&1 &
-    FUSE_SERVER=$!
+    undo kill $!
   fi
   exec {device}>&-
 }

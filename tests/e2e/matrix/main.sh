@@ -1,0 +1,55 @@
+# shellcheck shell=bash disable=SC1090
+# Runs the rows in /opt/lab/rows, and records each as a line of /out/matrix.tsv.
+
+for part in trial programs steps reset judge; do . "/opt/lab/matrix/$part.sh"; done
+
+# predict NAME: what the guard says while the kubelet is stopped. The runner replays the snapshot.
+predict() {
+  timeout "$PATIENCE" kubelet-guard check --output json >"/out/$1.check.json" 2>"/out/$1.check.txt"
+  jq -c '.findings[]' "/out/$1.check.json" >>"/out/$1.check.txt"
+  [[ ${row[fault]} == none ]] || timeout "$PATIENCE" kubelet-guard snapshot >"/out/$1.snapshot"
+}
+
+run_row() {
+  local name=$1 version driver runtime runtime_driver expected evidence verdict=agrees
+  read -r version driver <<<"${row[kubelet]}"
+  read -r runtime runtime_driver <<<"${row[containerd]:-1 $driver}"
+  read -r expected evidence <<<"${row[outcome]}"
+  step "$name: ${row[node]} ($version, $driver)"
+
+  # shellcheck disable=SC2034
+  BIDIRECTIONAL=
+  use_kubelet "$version" "$driver"
+  use_runtime "$runtime" "$runtime_driver" || { fail 'containerd starts'; return; }
+  eval "${row[steps]:-}" || { fail 'the node is built'; return; }
+  predict "$name" || fail 'the guard takes a snapshot'
+  try_kubelet
+  cp "$KUBELET_LOG" "/out/$name.kubelet.log"
+
+  [[ $OUTCOME == "$expected" ]] || fail "the kubelet's outcome is $OUTCOME, not $expected"
+  [[ -z $evidence ]] || expect "the kubelet says: $evidence" logged "$evidence"
+  judge "$name" "${row[fault]}" "$OUTCOME" || verdict=disagrees
+  printf '%s\t' "$name" "$CGROUP" "${row[node]}" "$version" "$driver" "${row[fault]}" \
+    "$(prediction "$name")" "$OUTCOME" >>/out/matrix.tsv
+  echo "$verdict" >>/out/matrix.tsv
+}
+
+run_matrix() {
+  local key value only
+  local -A row=()
+  only=$(</opt/lab/only)
+  install_guard_binary
+  prepare_programs
+  remember_clean_node
+  while read -r -u 7 key value; do
+    if [[ -n $key ]]; then
+      [[ $key == '#'* ]] || row[$key]=$value
+    elif [[ -n ${row[row]:-} ]]; then
+      if [[ ${row[row]} =~ $only ]]; then
+        run_row "${row[row]}"
+        reset_node || { fail 'the node is clean again'; return; }
+      fi
+      row=()
+    fi
+  done 7< <(cat /opt/lab/rows && echo)
+}
