@@ -1,0 +1,101 @@
+//! Telling from a cgroup's name which pod or container it belongs to.
+
+use std::fmt;
+
+use crate::path::{BytePath, components, contains};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Owner<'a> {
+    pod: Option<&'a [u8]>,
+    container: Option<&'a [u8]>,
+}
+
+impl<'a> Owner<'a> {
+    pub fn of_cgroup(cgroup: &'a [u8]) -> Option<Self> {
+        let mut owner = Self { pod: None, container: None };
+        let mut parent = &b""[..];
+        let mut in_pod_root = false;
+        for name in components(cgroup) {
+            owner.pod = pod_uid(name, in_pod_root).or(owner.pod);
+            owner.container = container_id(name, parent).or(owner.container);
+            in_pod_root |= name == b"kubepods";
+            parent = name;
+        }
+        (owner.pod.is_some() || owner.container.is_some()).then_some(owner)
+    }
+
+    /// The pod's UID, with the dashes that the systemd driver replaces.
+    pub fn pod_uid(&self) -> Option<String> {
+        self.pod.map(|uid| BytePath::new(uid).to_string().replace('_', "-"))
+    }
+}
+
+/// The UID in `pod<UID>` or `kubepods-burstable-pod<UID>.slice`.
+fn pod_uid(name: &[u8], in_pod_root: bool) -> Option<&[u8]> {
+    let last = match name.strip_suffix(b".slice") {
+        Some(slice) if contains(slice, "kubepods-") => slice.rsplit(|&byte| byte == b'-').next()?,
+        None if in_pod_root => name,
+        _ => return None,
+    };
+    last.strip_prefix(b"pod").filter(|uid| !uid.is_empty())
+}
+
+/// The id in `<id>`, `cri-containerd-<id>.scope`, `<slice>:crio:<id>` and the like.
+fn container_id<'a>(name: &'a [u8], parent: &[u8]) -> Option<&'a [u8]> {
+    let stem = name.strip_suffix(b".scope").unwrap_or(name);
+    let start = memchr::memrchr2(b'-', b':', stem).map_or(0, |separator| separator + 1);
+    let (runtime, id) = stem.split_at(start);
+    let is_marked = matches!(runtime, b"docker-" | b"crio-" | b"cri-containerd-" | b"libpod-")
+        || runtime.is_empty() && matches!(parent, b"docker" | b"k8s.io");
+    let is_long_enough = id.len() == 64 || is_marked && id.len() >= 12;
+    (is_long_enough && id.iter().all(u8::is_ascii_hexdigit)).then_some(id)
+}
+
+impl fmt::Display for Owner<'_> {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let container = self.container.map(|id| format!("container {}", BytePath::new(&id[..12])));
+        let pod = self.pod_uid().map(|uid| format!("pod {uid}"));
+        out.write_str(&container.into_iter().chain(pod).collect::<Vec<_>>().join(" of "))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn owner(cgroup: &str) -> Option<String> {
+        let cgroup = cgroup.replace("ID", &"0123456789abcdef".repeat(4));
+        Owner::of_cgroup(cgroup.as_bytes()).map(|owner| owner.to_string())
+    }
+
+    #[test]
+    fn pods_and_containers_are_known_under_both_drivers() {
+        for cgroup in [
+            "/kubepods/burstable/poda-b/ID",
+            "/kubepods.slice/kubepods-poda_b.slice/crio-ID.scope",
+            "/kubelet.slice/kubelet-kubepods.slice/kubelet-kubepods-poda_b.slice/docker-ID.scope",
+        ] {
+            assert_eq!(owner(cgroup).unwrap(), "container 0123456789ab of pod a-b");
+        }
+        assert_eq!(owner("/kubepods/poda").unwrap(), "pod a");
+        assert_eq!(owner("/docker/0123456789ab").unwrap(), "container 0123456789ab");
+    }
+
+    #[test]
+    fn other_cgroups_have_no_owner() {
+        for cgroup in [
+            "/",
+            "/kubelet",
+            "/kubelet.slice",
+            "/kubepods",
+            "/kubepods/burstable",
+            "/podruntime",
+            "/kubepods.slice/kubepods-burstable.slice",
+            "/system.slice/podman.service",
+            "/docker",
+            "/system.slice/run-r0123456789abcdef0123456789abcdef.scope",
+        ] {
+            assert_eq!(owner(cgroup), None, "{cgroup}");
+        }
+    }
+}

@@ -1,0 +1,145 @@
+use super::support::{Kubelet, Planner, Required, Unknown, View};
+use super::{Check, Verdict};
+use crate::cgroups::names::PodTree;
+use crate::cgroups::{Hierarchy, Layout};
+use crate::node::Live;
+use crate::path::BytePath;
+use crate::plan::{Action, Finding, Severity};
+use crate::words::list;
+
+pub const CHECK: Check = Check {
+    id: "cgroup-controllers",
+    title: "A controller that the kubelet needs is missing or not enabled",
+    explanation: "\
+The kubelet exits with one of:
+
+    system validation failed - Following Cgroup subsystem not mounted: [memory]
+    cgroup [\"kubepods\"] has some missing controllers: cpuset
+    root container [kubepods] doesn't exist
+
+On v1 it needs cpu, cpuacct, cpuset and memory, and before 1.22 pids. On v2 it needs cpu and
+memory, and each of cpuset, hugetlb and pids that the top cgroup has must reach `cgroupRoot` and
+the pod root. The finding names the cause: the kernel's build or command line, a hierarchy that is
+not mounted, a nested node that was not given the controller or whose top cgroup has processes,
+or real-time processes that keep cpu from being enabled.
+
+The kubelet enables controllers for the pod root by itself, but not for `cgroupRoot`. `fix` does
+that where it lasts: systemd takes back what none of its units needs, so under the systemd driver
+the guard does it only just before the kubelet starts. It refuses while pods run under another root.",
+    judge,
+};
+
+fn judge(view: &View, _: &mut Planner) -> Verdict {
+    let live = view.live()?;
+    view.whole_table()?;
+    let finding = match view.hierarchies.of_the_kubelet().next() {
+        None => Some(
+            Finding::error("the kubelet will not start: no cgroup hierarchy is mounted")
+                .remedy("Mount /sys/fs/cgroup; a container needs the host's, or one of its own."),
+        ),
+        Some(unified) if view.layout() == Layout::V2 => on_v2(view, live, unified)?,
+        Some(_) => on_v1(view, live)?,
+    };
+    // In a user namespace the kubelet is told to get by without some of them.
+    let is_tolerant = view.layout() == Layout::V2 && view.settings().is_ok_and(|it| it.in_user_namespace);
+    let soften = |finding| if is_tolerant { Finding { severity: Severity::Warning, ..finding } } else { finding };
+    Ok(finding.map(soften).into_iter().collect())
+}
+
+fn on_v1(view: &View, live: &Live) -> Result<Option<Finding>, Unknown> {
+    let is_absent = |name: &&str| view.hierarchies.with(name).is_none();
+    let mut missing: Vec<_> = ["cpu", "cpuacct", "cpuset", "memory"].into_iter().filter(is_absent).collect();
+    if missing.is_empty()
+        && is_absent(&"pids")
+        && view.settings()?.cgroups_per_qos
+        && view.by_version("whether the kubelet needs the pids controller", |it| it.needs_v1_pids)?
+    {
+        missing.push("pids");
+    }
+    Ok(absent(live, &missing, "is not mounted; mount it under /sys/fs/cgroup"))
+}
+
+fn on_v2(view: &View, live: &Live, unified: &Hierarchy) -> Result<Option<Finding>, Unknown> {
+    let available = &view.cgroup(unified, &BytePath::root())?.controllers;
+    let missing: Vec<_> = ["cpu", "memory"].into_iter().filter(|it| !available.iter().any(|has| has == it)).collect();
+    if !missing.is_empty() {
+        let is_on_v1 = missing.iter().any(|name| view.hierarchies.with(name).is_some());
+        let cause = match is_on_v1 {
+            true => "is bound to a v1 hierarchy; unmount that",
+            false => "is not delegated to this node; enable it in the cgroup above, as Delegate=yes does",
+        };
+        return Ok(absent(live, &missing, cause));
+    }
+    let kubelet = view.kubelet()?;
+    let Some(pods) = &kubelet.pods else { return Ok(None) };
+    match blocked_above_the_pod_root(view, unified, &kubelet, pods)? {
+        None => withheld_from_the_root(view, unified, &kubelet, pods),
+        blocked => Ok(blocked),
+    }
+}
+
+/// `otherwise` is the cause for a controller that the kernel has and has not disabled.
+fn absent(live: &Live, missing: &[&str], otherwise: &str) -> Option<Finding> {
+    let cause = |name: &&str| {
+        let names_it = |parameter: &&String| {
+            let (key, names) = parameter.split_once('=').unwrap_or_default();
+            names.split(',').any(|it| it == *name || key == "cgroup_no_v1" && it == "all")
+                && (key == "cgroup_disable" || otherwise.starts_with("is not mounted"))
+        };
+        match (live.kernel.cgroup_parameters.iter().find(names_it), live.kernel.controllers.get(*name)) {
+            (Some(parameter), _) => format!("{name} is turned off by {parameter} on the kernel's command line; remove that and reboot"),
+            (None, Some(false)) => format!("{name} is off by default in this kernel; boot with cgroup_enable={name}"),
+            (None, Some(true)) => format!("{name} {otherwise}"),
+            (None, None) => format!("{name} is not in /proc/cgroups; the kernel is built without it, or it {otherwise}"),
+        }
+    };
+    (!missing.is_empty()).then(|| {
+        Finding::error(format!("the kubelet will not start: it lacks the cgroup controller {}", list(missing)))
+            .remedy(missing.iter().map(cause).collect::<Vec<_>>().join(". ") + ".")
+    })
+}
+
+/// The kubelet enables what it needs on the way to the pod root, unless the kernel refuses.
+fn blocked_above_the_pod_root(view: &View, unified: &Hierarchy, kubelet: &Kubelet, pods: &PodTree) -> Result<Option<Finding>, Unknown> {
+    let pod_root = Required { view, cgroup: pods.pod_root.clone(), driver: kubelet.driver };
+    for ancestor in pod_root.ancestors() {
+        let withheld = pod_root.withheld_by(&ancestor)?;
+        if view.cgroup(unified, &ancestor)?.is_occupied && withheld.iter().any(|it| it == "memory") {
+            let directory = unified.directory(&ancestor);
+            let finding = Finding::error(format!("the kubelet will not start: {directory} cannot enable {}", list(withheld)))
+                .detail("It has processes of its own, and cgroup v2 lets such a cgroup hand no controller down.")
+                .remedy("Have the entrypoint move its processes to a child cgroup first, or use the host's cgroup namespace.");
+            return Ok(Some(finding));
+        }
+    }
+    let cgroups = &view.live()?.cgroups;
+    let processes = list(&cgroups.realtime_processes);
+    match cgroups.realtime_groups {
+        _ if cgroups.realtime_processes.is_empty() => Ok(None),
+        Some(false) => Ok(None),
+        Some(true) => Ok(Some(
+            Finding::error("the kubelet will not start: real-time processes keep the cpu controller from being enabled")
+                .detail(format!("The kernel has CONFIG_RT_GROUP_SCHED, and these run outside the top cgroup: {processes}."))
+                .remedy("Stop them until the kubelet has started, or run them without real-time scheduling."),
+        )),
+        None => Err(Unknown::because(format!(
+            "if the kernel has CONFIG_RT_GROUP_SCHED, the real-time {processes} keep the kubelet from enabling the cpu controller"
+        ))),
+    }
+}
+
+fn withheld_from_the_root(view: &View, unified: &Hierarchy, kubelet: &Kubelet, pods: &PodTree) -> Result<Option<Finding>, Unknown> {
+    let root = Required { view, cgroup: pods.cgroup_root.clone(), driver: kubelet.driver };
+    let lacking = root.lacking_controllers()?;
+    // A root that is missing altogether is `cgroup-root`'s to report.
+    if lacking.is_empty() || !view.cgroup(unified, &root.cgroup)?.exists {
+        return Ok(None);
+    }
+    let actions = root.unless_pods_run_elsewhere(root.lasting_enabling()?)?;
+    let remedy = match actions.iter().all(Action::is_planned) {
+        true => "`kubelet-guard fix` enables them.",
+        false => "Check cgroupRoot. If it is right, run the kubelet in that slice with Delegate=yes, or with the drop-in.",
+    };
+    let summary = format!("the kubelet will not start: its cgroup root {} lacks {}", root.cgroup, list(lacking));
+    Ok(Some(Finding::error(summary).about("root").remedy(remedy).actions(actions)))
+}

@@ -1,0 +1,62 @@
+use super::support::{Planner, Unknown, View};
+use super::{Check, Verdict};
+use crate::cgroups::names::Driver;
+use crate::plan::{Finding, Severity};
+
+pub const CHECK: Check = Check {
+    id: "cgroup-driver",
+    title: "The kubelet's cgroup driver does not suit the runtime or the node",
+    explanation: "\
+The kubelet exits, or starts no pod, with one of:
+
+    systemd not running on this host, cannot use systemd cgroups manager
+    expected cgroupsPath to be of format \"slice:prefix:name\" for systemd cgroups
+    misconfiguration: kubelet cgroup driver: ... is different from docker cgroup driver
+
+From 1.31 (1.28 with the `KubeletCgroupDriverFromCRI` gate) the kubelet takes its driver from a
+runtime that answers the CRI call RuntimeConfig, as containerd 2.0 and CRI-O 1.28 do. The guard
+makes the same call, and every check uses the answer. It reads older containerd's driver from the
+CRI call Status, and Docker's from its /info.
+
+While the runtime is not running, the configured driver is assumed. Asking takes root.
+
+The guard only reports this: changing a driver restarts every pod.",
+    judge,
+};
+
+fn judge(view: &View, _: &mut Planner) -> Verdict {
+    let live = view.live()?;
+    let kubelet = view.kubelet()?;
+    let (ours, runtime) = (kubelet.driver, &live.runtime);
+    let differs = |theirs: &Driver| *theirs != ours;
+    let finding = if ours == Driver::Systemd && live.systemd.is_none() {
+        let severity = if kubelet.pods.is_some() { Severity::Error } else { Severity::Warning };
+        Finding::new(severity, "the cgroup driver is systemd, but systemd does not run here")
+            .detail("/run/systemd/system does not exist.")
+            .remedy("Use the cgroupfs driver, or give the kubelet's container the host's /run.")
+    } else if let Some(dockers) = runtime.docker_driver.filter(differs)
+        && uses_docker(view)?
+    {
+        Finding::error(format!("the kubelet will not start: its cgroup driver is {ours}, Docker's is {dockers}"))
+            .remedy(format!("Set cgroupDriver: {dockers}, or Docker's native.cgroupdriver={ours}."))
+    } else if let Some(theirs) = runtime.driver.filter(differs)
+        && !uses_docker(view)?
+    {
+        let effect = match theirs {
+            Driver::Systemd => "The kubelet starts, but the runtime cannot create its pods.",
+            Driver::Cgroupfs => "Containers land outside their pods' cgroups, and can restart in a loop.",
+        };
+        Finding::warning(format!("the kubelet's cgroup driver is {ours}, the runtime's is {theirs}"))
+            .detail(effect)
+            .remedy(format!("Drain the node, then set cgroupDriver: {theirs} or change the runtime's driver."))
+    } else {
+        return runtime.trouble.as_ref().map_or(Ok(Vec::new()), |why| Err(Unknown::because(why)));
+    };
+    Ok(vec![finding])
+}
+
+/// Both Docker and a CRI runtime may answer, but the kubelet uses only one.
+fn uses_docker(view: &View) -> Result<bool, Unknown> {
+    let may = view.settings()?.docker_socket.is_some();
+    view.by_version("whether the kubelet talks to Docker", |it| may && it.has_dockershim)
+}

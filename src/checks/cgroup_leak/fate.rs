@@ -1,0 +1,108 @@
+//! Whether a site goes: safety rules 2 and 4.
+
+use std::collections::BTreeMap;
+
+use foldhash::HashSet;
+
+use super::suspects::{Kind, Suspect};
+use crate::checks::support::View;
+use crate::kubelet::pick::{Picks, Rule};
+use crate::mounts::{Index, Tree};
+use crate::node::Role;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Fate {
+    Goes,
+    /// It would go, but a running kubelet may have picked it.
+    Held,
+    /// It goes under one kubelet version, or one set of flags, and not under another.
+    Undecided,
+    /// A leak that has processes and misleads nobody.
+    InUse,
+    /// No leak.
+    Reported,
+    Ignored,
+}
+
+pub struct Judge<'a> {
+    view: &'a View<'a>,
+    tree: &'a Tree<'a>,
+    /// What each possible kubelet picks once the leaks are gone. A leak that it would take beside
+    /// these is one that it picks now, or picks when others have gone.
+    picks: BTreeMap<Rule, Picks>,
+}
+
+impl<'a> Judge<'a> {
+    pub fn new(view: &'a View, tree: &'a Tree, sites: &[&[Suspect]]) -> Self {
+        let suspect_sites = sites.iter().filter(|site| worst(site) >= Kind::Misleading);
+        let leaks: HashSet<Index> = suspect_sites.flat_map(|site| site.iter().map(|it| it.mount)).collect();
+        Self { view, tree, picks: view.picks(tree, |mount| !leaks.contains(&mount)) }
+    }
+
+    pub fn fate(&self, site: &[Suspect]) -> Fate {
+        let fate = match worst(site) {
+            Kind::Deliberate => Fate::Ignored,
+            Kind::Dead => Fate::Goes,
+            Kind::Live if site.iter().any(|it| self.runtime_may_pick(it)) => Fate::Goes,
+            Kind::Live => self.if_picked(site.iter(), Fate::InUse),
+            Kind::Copy | Kind::Misleading if self.view.policy.unmount_copies && self.is_whole(site) => Fate::Goes,
+            Kind::Copy => Fate::Reported,
+            Kind::Misleading => {
+                let fatal = site.iter().filter(|it| it.kind == Kind::Misleading && self.view.insists_on(it.hierarchy).unwrap_or(true));
+                match (self.if_picked(fatal, Fate::Reported), self.view.settings()) {
+                    (Fate::Goes, Err(_)) => Fate::Undecided,
+                    (_, Ok(settings)) if !settings.cgroups_per_qos => Fate::Reported,
+                    (fate, _) => fate,
+                }
+            }
+        };
+        let is_held = site.iter().any(|it| self.running_kubelet_may_use(it));
+        if fate == Fate::Goes && is_held { Fate::Held } else { fate }
+    }
+
+    fn is_whole(&self, site: &[Suspect]) -> bool {
+        site.iter().all(|it| self.tree[it.mount].root == it.hierarchy.mount.root)
+    }
+
+    fn if_picked<'s>(&self, suspects: impl Iterator<Item = &'s Suspect<'s>> + Clone, otherwise: Fate) -> Fate {
+        let takes = |picks: &&Picks| {
+            let mut candidates = suspects.clone().filter(|it| self.is_candidate(it));
+            candidates.any(|it| picks.would_take(self.tree, it.hierarchy.canonical, it.mount))
+        };
+        match self.picks.values().filter(takes).count() {
+            0 => otherwise,
+            rules if rules == self.picks.len() => Fate::Goes,
+            _ => Fate::Undecided,
+        }
+    }
+
+    /// On v2 a kubelet picks nothing: it uses /sys/fs/cgroup.
+    fn is_candidate(&self, suspect: &Suspect) -> bool {
+        self.view.layout().is_v1() && !suspect.hierarchy.is_unified()
+    }
+
+    /// runc and containerd use the standard path, and on v1 also a hierarchy's first line.
+    fn runtime_may_pick(&self, suspect: &Suspect) -> bool {
+        self.covers_canonical(suspect) || self.is_candidate(suspect) && suspect.mount < suspect.hierarchy.canonical
+    }
+
+    fn covers_canonical(&self, suspect: &Suspect) -> bool {
+        self.tree[suspect.mount].point == suspect.hierarchy.mount.point
+    }
+
+    /// The table may have changed since that kubelet read it, so its order proves nothing.
+    pub fn running_kubelet_may_use(&self, suspect: &Suspect) -> bool {
+        let Some(live) = &self.view.node.live else { return false };
+        let has_shortest_rule = match &live.running_kubelet {
+            Some(running) => running.is_installed_binary && self.picks.keys().eq([&Rule::Shortest]),
+            None if live.role == Role::Periodic => self.picks.keys().eq([&Rule::Shortest]),
+            None => return false,
+        };
+        let is_short = self.tree[suspect.mount].point.len() <= suspect.hierarchy.mount.point.len();
+        self.covers_canonical(suspect) || self.is_candidate(suspect) && (is_short || !has_shortest_rule)
+    }
+}
+
+pub fn worst(site: &[Suspect]) -> Kind {
+    site.iter().map(|suspect| suspect.kind).max().unwrap_or(Kind::Deliberate)
+}

@@ -1,0 +1,116 @@
+mod fate;
+mod suspects;
+mod sweep;
+mod wording;
+
+use std::collections::BTreeMap;
+
+use self::fate::{Fate, Judge};
+use self::suspects::{Kind, Suspect};
+use self::sweep::Sweep;
+use self::wording::Wording;
+use super::support::{Planner, View};
+use super::{Check, Verdict};
+use crate::kubelet::pick::Rule;
+use crate::mounts::{Index, Tree};
+
+pub const CHECK: Check = Check {
+    id: "cgroup-leak",
+    title: "A leaked cgroup mount hides the pod root",
+    explanation: "\
+On cgroup v1 and hybrid the kubelet exits, although `kubepods` exists, with one of:
+
+    failed to initialize top level QOS containers: root container [kubepods] doesn't exist
+    error validating root container [kubepods] : cgroup [\"kubepods\"] has some missing paths
+
+It took a second mount of a hierarchy for the real one: a container's /sys/fs/cgroup that leaked
+to the host, or a container's cgroup bound inside the real tree. Kubelets up to 1.20 take the
+first duplicate on hybrid; later ones take the mount with the shortest path.
+
+`fix` unmounts a mount that shows a pod's, a container's or a deleted cgroup, and any other that
+this kubelet would pick and fail on. A leaked tree goes whole. A leak that still has processes
+goes only if the kubelet or the runtime may pick it. While a kubelet runs, a mount that it may
+have picked stays until it restarts: without it, it would kill its pods.
+
+Copies of a whole hierarchy are reported and stay, unless `--unmount-copies` is given. The mounts
+of kind, Cilium, Calico, lxcfs and cgmanager, and aliases in /sys/fs/cgroup, always stay.",
+    judge,
+};
+
+/// Mounts that stay or go together: a copy of /sys/fs/cgroup, or a single one.
+struct Site<'a> {
+    suspects: &'a [Suspect<'a>],
+    fate: Fate,
+    /// A running kubelet may have picked one of them.
+    may_be_in_use: bool,
+}
+
+impl Site<'_> {
+    fn mounts(&self) -> impl Iterator<Item = Index> {
+        self.suspects.iter().map(|suspect| suspect.mount)
+    }
+
+    fn is_leak(&self) -> bool {
+        fate::worst(self.suspects) >= Kind::Dead
+    }
+}
+
+/// By each rule that the kubelet may have, the mounts that it picks now and fails on.
+type Culprits = BTreeMap<Rule, Vec<Index>>;
+
+fn judge(view: &View, planner: &mut Planner) -> Verdict {
+    let suspects = suspects::find(view, planner.tree());
+    if suspects.is_empty() {
+        return view.whole_table().map(|()| Vec::new());
+    }
+    let sites = sites(view, planner.tree(), &suspects);
+    let culprits = culprits(view, planner.tree());
+    let wording = Wording { view, culprits: &culprits };
+    let is_fatal = |site: &&Site| wording.kubelet_fails() && wording.is_culprit(site);
+    let with_fate = |fate| sites.iter().filter(move |site| site.fate == fate);
+
+    let (fatal, others): (Vec<_>, Vec<_>) = with_fate(Fate::Goes).partition(is_fatal);
+    let mut findings = vec![wording.going(planner.tree(), &fatal), wording.going(planner.tree(), &others)];
+    let mut sweep = Sweep::new(planner, &sites);
+    let plans = [sweep.clear(&fatal), sweep.clear(&others)];
+    for ((finding, mut actions), sites) in findings.iter_mut().zip(plans).zip([fatal, others]) {
+        actions.extend(sweep.refusals(&sites));
+        *finding = finding.take().map(|finding| wording.with_actions(finding, actions));
+    }
+
+    let tree = planner.tree();
+    for fate in [Fate::Held, Fate::Undecided, Fate::InUse, Fate::Reported, Fate::Ignored] {
+        let left: Vec<_> = with_fate(fate).filter(|site| site.mounts().any(|it| tree.contains(it))).collect();
+        findings.push(wording.staying(tree, fate, &left));
+    }
+    findings.push(wording.open_question(tree, &sites));
+    Ok(findings.into_iter().flatten().collect())
+}
+
+fn sites<'a>(view: &View, tree: &Tree, suspects: &'a [Suspect<'a>]) -> Vec<Site<'a>> {
+    let groups: Vec<_> = suspects.chunk_by(|one, other| one.site == other.site).collect();
+    let judge = Judge::new(view, tree, &groups);
+    let site = |suspects: &'a [Suspect]| Site {
+        suspects,
+        fate: judge.fate(suspects),
+        may_be_in_use: suspects.iter().any(|it| judge.running_kubelet_may_use(it)),
+    };
+    groups.into_iter().map(site).collect()
+}
+
+/// The kubelet creates the pod root through the canonical mount, and looks for it through its pick.
+fn culprits(view: &View, tree: &Tree) -> Culprits {
+    let validates = view.layout().is_v1() && view.settings().ok().is_none_or(|it| it.cgroups_per_qos);
+    let mut culprits = Culprits::new();
+    for (rule, picks) in view.picks(tree, |_| true) {
+        let misled = view.hierarchies.validated().filter(|it| validates && view.insists_on(it).unwrap_or(true)).filter_map(|hierarchy| {
+            let picked = picks.of(hierarchy.canonical)?;
+            let point = &tree[picked].point;
+            let on_top = tree.resolve(point).filter(|&it| tree[it].point == *point && tree[it].is_cgroup());
+            (hierarchy.cgroup_at(tree, point) != hierarchy.cgroup_at(tree, &hierarchy.mount.point))
+                .then_some(on_top.unwrap_or(picked))
+        });
+        culprits.insert(rule, misled.collect());
+    }
+    culprits
+}

@@ -1,0 +1,138 @@
+//! The findings of `cgroup-leak`: one for each thing that happens to leaks, however many there are.
+
+use super::fate::Fate;
+use super::suspects::Kind;
+use super::{Culprits, Site};
+use crate::checks::support::View;
+use crate::kubelet::pick::Rule;
+use crate::mounts::Tree;
+use crate::path::BytePath;
+use crate::plan::{Action, Finding, Lack, Severity};
+use crate::words::{count, list};
+
+pub struct Wording<'a> {
+    pub view: &'a View<'a>,
+    pub culprits: &'a Culprits,
+}
+
+impl Wording<'_> {
+    /// Whether the kubelet is sure to fail, whichever version it has.
+    pub fn kubelet_fails(&self) -> bool {
+        self.view.settings().is_ok() && self.culprits.values().all(|mounts| !mounts.is_empty())
+    }
+
+    pub fn is_culprit(&self, site: &Site) -> bool {
+        self.culprits.values().flatten().any(|&culprit| site.mounts().any(|it| it == culprit))
+    }
+
+    pub fn going(&self, tree: &Tree, sites: &[&Site]) -> Option<Finding> {
+        let only_copies = sites.iter().all(|site| site.suspects.iter().all(|it| it.kind == Kind::Copy));
+        let what = if only_copies { "copied" } else { "leaked" };
+        let finding = self.finding(tree, sites, Severity::Warning, &format!("{what} cgroup mount"), "")?;
+        Some(match self.view.node.live {
+            Some(_) => finding,
+            None => finding.detail("A saved table shows no processes, so this plan takes the containers as gone."),
+        })
+    }
+
+    pub fn with_actions(&self, finding: Finding, actions: Vec<Action>) -> Finding {
+        let remedy = if actions.iter().all(Action::is_planned) {
+            "`kubelet-guard fix` unmounts it; with the drop-in, so does restarting the kubelet."
+        } else {
+            "Clear what keeps the guard from unmounting it and run `kubelet-guard fix`, or reboot."
+        };
+        finding.remedy(remedy).actions(actions)
+    }
+
+    pub fn staying(&self, tree: &Tree, fate: Fate, sites: &[&Site]) -> Option<Finding> {
+        let finding = |severity, noun, tail| self.finding(tree, sites, severity, noun, tail);
+        match fate {
+            Fate::Held => {
+                let mut held = finding(Severity::Warning, "leaked cgroup mount", "")?
+                    .detail("It stays for now: a running kubelet may have picked it, and would kill its pods without it.")
+                    .remedy("Restarting the kubelet clears it. Without the drop-in, stop it and run `kubelet-guard fix`.");
+                held.subject += " held";
+                // Knowing the version may set it free.
+                held.lacks = self.view.node.version.is_err().then_some(Lack::KubeletVersion);
+                Some(held)
+            }
+            Fate::InUse => Some(
+                finding(Severity::Warning, "leaked cgroup mount", " still in use")?
+                    .detail("It stays, because neither the kubelet nor the runtime picks it.")
+                    .remedy("Once the container has ended, `kubelet-guard fix` unmounts it."),
+            ),
+            Fate::Reported => Some(
+                finding(Severity::Info, "further cgroup mount", " left alone")?
+                    .remedy("If nothing uses them, `kubelet-guard fix --unmount-copies` unmounts whole copies."),
+            ),
+            Fate::Ignored => {
+                let culprits: Vec<_> = sites.iter().copied().filter(|site| self.is_culprit(site)).collect();
+                let picked = culprits.first().filter(|_| self.kubelet_fails() && self.view.node.version.is_ok())?;
+                let finding = Finding::warning("the kubelet may miss its pod root behind a mount that the node needs");
+                Some(finding.detail(describe(self.view, tree, picked)).remedy("Use a kubelet of 1.21 or later, or mount it on a longer path."))
+            }
+            // What is undecided is part of the open question.
+            Fate::Goes | Fate::Undecided => None,
+        }
+    }
+
+    /// Where the kubelet's version or flags decide, says what each rule would give.
+    pub fn open_question(&self, tree: &Tree, sites: &[Site]) -> Option<Finding> {
+        let undecided: Vec<_> = sites.iter().filter(|site| site.fate == Fate::Undecided).collect();
+        let may_fail = sites.iter().any(|site| site.fate != Fate::Ignored && self.is_culprit(site));
+        if undecided.is_empty() && (self.kubelet_fails() || !may_fail) {
+            return None;
+        }
+        let why = match (&self.view.node.version, self.view.settings()) {
+            (Ok(_), Err(hidden)) => hidden,
+            _ => self.view.needs_version("whether the kubelet picks a stray cgroup mount"),
+        };
+        let outcome = |(rule, mounts): (&Rule, &Vec<_>)| match &mounts[..] {
+            [] => format!("{} find the pod root", rule.kubelets()),
+            _ => format!("{} pick {} and fail", rule.kubelets(), list(mounts.iter().map(|&it| &tree[it].point))),
+        };
+        let finding = Finding::from(why).details(self.culprits.iter().map(outcome));
+        Some(finding.details(undecided.iter().map(|site| format!("{}; it stays", describe(self.view, tree, site)))))
+    }
+
+    fn finding(&self, tree: &Tree, sites: &[&Site], severity: Severity, noun: &str, tail: &str) -> Option<Finding> {
+        let mounts = count(sites.iter().map(|site| site.suspects.len()).sum(), noun);
+        let culprit = sites.iter().flat_map(|site| site.mounts()).find(|it| self.culprits.values().flatten().any(|culprit| culprit == it));
+        let finding = match culprit.filter(|_| self.kubelet_fails()) {
+            Some(culprit) => {
+                Finding::error(format!("the kubelet will not start: it takes a leak, {}, for a real cgroup mount", tree[culprit].point))
+                    .about("fatal")
+            }
+            None => {
+                let place = place(tree, sites.first()?);
+                let more = if sites.len() > 1 { " and elsewhere" } else { "" };
+                Finding::new(severity, format!("{mounts}{tail}, at {place}{more}")).about(format!("{noun}{tail}"))
+            }
+        };
+        Some(finding.details(sites.iter().map(|site| describe(self.view, tree, site))))
+    }
+}
+
+/// The mount point of a single mount, or the directory of a tree.
+fn place(tree: &Tree, site: &Site) -> BytePath {
+    let point = &tree[site.suspects[0].mount].point;
+    if site.suspects.len() > 1 { BytePath::new(point.directory()) } else { point.clone() }
+}
+
+fn describe(view: &View, tree: &Tree, site: &Site) -> String {
+    let telling = site.suspects.iter().rev().max_by_key(|it| it.kind).unwrap_or(&site.suspects[0]);
+    let mount = &tree[telling.mount];
+    let shown = match (telling.hierarchy.owner(mount), telling.kind) {
+        (Some(owner), Kind::Live) => format!("the cgroup of {owner}, which still has processes"),
+        (Some(owner), _) if view.node.live.is_some() => format!("the cgroup of {owner}, which has ended"),
+        (Some(owner), _) => format!("the cgroup of {owner}"),
+        (None, Kind::Dead) => format!("the deleted cgroup {}", mount.root),
+        (None, Kind::Copy) => "a whole hierarchy".into(),
+        (None, _) if mount.root == telling.hierarchy.mount.root => "a hierarchy that another mount covers".into(),
+        (None, _) => format!("the cgroup {}", mount.root),
+    };
+    match site.suspects {
+        [_] => format!("mount {} on {} shows {shown}", mount.id, mount.point),
+        all => format!("{} mounts under {}; mount {} shows {shown}", all.len(), place(tree, site), mount.id),
+    }
+}

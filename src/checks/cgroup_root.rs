@@ -1,0 +1,102 @@
+use super::support::{Planner, Required, Unknown, View};
+use super::{Check, Verdict};
+use crate::cgroups::names::{Driver, PodTree};
+use crate::plan::{Action, Finding, Step};
+use crate::words::list;
+
+pub const CHECK: Check = Check {
+    id: "cgroup-root",
+    title: "The cgroup root or the pod root is missing",
+    explanation: "\
+The kubelet exits with one of:
+
+    invalid configuration: cgroup-root [\"NAME\"] doesn't exist
+    invalid configuration: cgroup [\"NAME\"] has some missing paths
+    root container [kubepods] doesn't exist
+
+With `cgroupsPerQOS` on, `cgroupRoot` must exist before the kubelet starts: on v1 in each mounted
+hierarchy of cpu, cpuacct, cpuset, memory, pids, hugetlb and systemd. The systemd driver reads
+`/kubelet` as `/kubelet.slice`. The kubelet creates `kubepods` inside it, so a node without one is
+healthy.
+
+`fix` creates a missing root, with cpuset's CPUs and memory nodes on v1 and the needed controllers
+on v2; a slice is started through systemd. It refuses while pods run under another root, because a
+mistyped `cgroupRoot` only stops the kubelet, but one that exists makes it kill every pod.
+
+`fix` creates the pod root only where the kubelet cannot: with the systemd driver on v1, when the
+slice is active but has lost its directory in the systemd hierarchy.",
+    judge,
+};
+
+fn judge(view: &View, _: &mut Planner) -> Verdict {
+    view.live()?;
+    let kubelet = view.kubelet()?;
+    let configured = &kubelet.settings.cgroup_root;
+    let finding = match &kubelet.pods {
+        Some(pods) => match missing_root(view, pods, kubelet.driver, configured)? {
+            None => pod_root_beyond_the_kubelet(view, pods)?,
+            missing => missing,
+        },
+        None => kubelet.settings.cgroups_per_qos.then(|| {
+            Finding::error(format!("the kubelet will panic: cgroupRoot {configured:?} makes no slice name"))
+                .remedy("Remove the trailing or doubled slash from cgroupRoot.")
+        }),
+    };
+    Ok(finding.into_iter().collect())
+}
+
+fn missing_root(
+    view: &View,
+    pods: &PodTree,
+    driver: Driver,
+    configured: &str,
+) -> Result<Option<Finding>, Unknown> {
+    let root = Required { view, cgroup: pods.cgroup_root.clone(), driver };
+    let missing = root.missing_in()?;
+    if missing.is_empty() {
+        return Ok(None);
+    }
+    let actions = root.unless_pods_run_elsewhere(root.creation()?)?;
+    let elsewhere = view.live()?.cgroups.other_pod_roots.as_deref().unwrap_or_default();
+    let mut summary = format!("the kubelet will not start: its cgroup root {} does not exist", root.cgroup);
+    let remedy = if !elsewhere.is_empty() {
+        summary += &format!(", and pods run under {}", list(elsewhere));
+        "Correct cgroupRoot or the driver. To move the pods on purpose, drain the node first."
+    } else if actions.iter().all(Action::is_planned) {
+        "`kubelet-guard fix` creates it."
+    } else {
+        "Correct cgroupRoot, or create the cgroup before the kubelet starts."
+    };
+    let hierarchies = list(missing.iter().map(|hierarchy| &hierarchy.mount.point));
+    let finding = Finding::error(summary)
+        .detail(format!("cgroupRoot is {configured:?} and the driver {driver}; it is missing in {hierarchies}."));
+    Ok(Some(finding.remedy(remedy).actions(actions)))
+}
+
+fn pod_root_beyond_the_kubelet(view: &View, pods: &PodTree) -> Result<Option<Finding>, Unknown> {
+    let pod_root = &pods.pod_root;
+    for hierarchy in view.hierarchies.validated() {
+        if view.cgroup(hierarchy, pod_root)?.exists {
+            continue;
+        }
+        let directory = hierarchy.directory(pod_root);
+        let finding = Finding::error(format!("the kubelet will not start: it cannot create {directory}"));
+        let is_systemds = hierarchy.subsystems == ["systemd"];
+        if is_systemds && view.live()?.cgroups.pod_slice_is_active {
+            let hierarchy = hierarchy.mount.point.clone();
+            let creation = Action::planned(Step::CreateCgroup { hierarchy, cgroup: pod_root.clone() });
+            let finding = finding
+                .detail("The slice is active, so the kubelet leaves it to systemd, which does nothing.")
+                .remedy("`kubelet-guard fix` creates it.");
+            return Ok(Some(finding.actions(vec![creation])));
+        }
+        let by_systemd = view.kubelet()?.driver == Driver::Systemd && !hierarchy.subsystems.contains(&"cpuset");
+        if hierarchy.mount.flags.read_only && !by_systemd {
+            let finding = finding.detail(format!("{} is mounted read-only.", hierarchy.mount.point)).remedy(
+                "Mount it read-write; in a container, `kubelet-guard create --remount-rw kubepods` does.",
+            );
+            return Ok(Some(finding));
+        }
+    }
+    Ok(None)
+}

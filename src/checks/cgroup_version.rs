@@ -1,0 +1,49 @@
+use super::support::{Planner, View};
+use super::{Check, Verdict};
+use crate::cgroups::Layout;
+use crate::plan::Finding;
+
+pub const CHECK: Check = Check {
+    id: "cgroup-version",
+    title: "The kubelet does not run on this node's cgroup version",
+    explanation: "\
+The kubelet exits with one of:
+
+    kubelet is configured to not run on a host using cgroup v1
+    mountpoint for cpu not found
+
+`failCgroupV1` exists from kubelet 1.31 and is on by default from 1.35. A hybrid node counts as
+v1. Kubelets before 1.19 do not run on v2.
+
+The guard only reports this: the cgroup version is chosen at boot.",
+    judge,
+};
+
+fn judge(view: &View, _: &mut Planner) -> Verdict {
+    // A saved table shows the layout, so a version given with it is enough.
+    if view.node.version.is_err() {
+        view.live()?;
+    }
+    let finding = match view.layout() {
+        Layout::V2 => {
+            let runs = view.by_version("whether the kubelet runs on cgroup v2", |it| it.runs_on_v2)?;
+            (!runs).then(|| {
+                Finding::error("the kubelet will not start: it is too old for cgroup v2").remedy(
+                    "Upgrade the kubelet, or boot with systemd.unified_cgroup_hierarchy=0.",
+                )
+            })
+        }
+        Layout::V1 | Layout::Hybrid => {
+            let setting = view.settings()?.fail_cgroup_v1;
+            let question = "whether the kubelet refuses cgroup v1";
+            view.by_version(question, |it| it.refuses_v1.is_on(setting))?.then(|| {
+                let how = if setting.is_some() { "set to true" } else { "true by default from 1.35" };
+                Finding::error("the kubelet will not start: it refuses cgroup v1")
+                    .detail(format!("failCgroupV1 is {how}, and the layout is {}.", view.layout().name()))
+                    .remedy("Boot with systemd.unified_cgroup_hierarchy=1, or set failCgroupV1: false.")
+            })
+        }
+        Layout::None => None,
+    };
+    Ok(finding.into_iter().collect())
+}

@@ -1,0 +1,37 @@
+use super::support::{Planner, Unknown, View};
+use super::{Check, Verdict};
+use crate::kubelet::pod_of_volume;
+use crate::node::DeadMount;
+use crate::plan::Finding;
+
+pub const CHECK: Check = Check {
+    id: "dead-mounts",
+    title: "A volume's NFS or FUSE mount is hung or disconnected",
+    explanation: "\
+Pods stay in Terminating or ContainerCreating, and the kubelet hangs or logs:
+
+    transport endpoint is not connected
+    stale file handle
+
+The guard asks each network and FUSE filesystem under the kubelet's directory for its statistics,
+from a child process that it abandons after two seconds.
+
+Only `check` and `snapshot` do this, so that a slow server never delays the kubelet. The guard only
+reports: the server may come back, and unmounting would lose what is not yet written.",
+    judge,
+};
+
+fn judge(view: &View, _: &mut Planner) -> Verdict {
+    let dead = view.live()?.dead_mounts.as_ref();
+    view.settings()?;
+    let dead = dead.ok_or_else(|| Unknown::because("the volumes were not probed"))?;
+    let report = |DeadMount { point, kind, symptom }: &DeadMount| {
+        Finding::warning(format!("the {kind} mount on {point} is dead: {symptom}"))
+            .details(pod_of_volume(point).map(|uid| format!("It is a volume of {}.", view.pod(&uid))))
+            .remedy(format!(
+                "Bring its server or daemon back, or give it up with `umount -l {}`.",
+                point.shell_word()
+            ))
+    };
+    Ok(dead.iter().map(report).collect())
+}

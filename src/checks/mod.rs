@@ -1,0 +1,113 @@
+//! Decide: facts in, findings and actions out. Nothing here touches the system.
+//!
+//! Each check is one module with a `CHECK`, listed once below. `support` is what they share.
+
+mod support;
+
+use std::collections::BTreeMap;
+
+pub use self::support::{Kubelet, View};
+use self::support::{Planner, Unknown};
+use crate::cgroups::Layout;
+use crate::cgroups::names::Driver;
+use crate::kubelet::Version;
+use crate::mounts::Tree;
+use crate::node::Node;
+use crate::path::BytePath;
+use crate::plan::Finding;
+
+macro_rules! checks {
+    ($($module:ident,)*) => {
+        $(pub mod $module;)*
+        /// In the order in which they plan, and their repairs run.
+        pub const ALL: &[Check] = &[$($module::CHECK),*];
+    };
+}
+
+checks! {
+    nested_kubepods,
+    cgroup_leak,
+    cgroup_root,
+    cgroup_controllers,
+    cgroup_version,
+    cgroup_driver,
+    reserved_cgroups,
+    mount_stack,
+    mount_count,
+    mount_table,
+    mount_propagation,
+    dead_mounts,
+    scope_leak,
+    scope_names,
+    guard,
+}
+
+pub struct Check {
+    pub id: &'static str,
+    pub title: &'static str,
+    /// Markdown, for `explain`, the man page and docs/checks.md.
+    pub explanation: &'static str,
+    judge: fn(&View, &mut Planner) -> Verdict,
+}
+
+type Verdict = Result<Vec<Finding>, Unknown>;
+
+/// The operator's say in what is checked and repaired.
+#[derive(Clone)]
+pub struct Policy {
+    pub checks: Vec<&'static str>,
+    pub keep: Vec<BytePath>,
+    pub unmount_copies: bool,
+    pub create_reserved: bool,
+    pub stack_depth: usize,
+}
+
+impl Policy {
+    pub fn runs(&self, check: &Check) -> bool {
+        self.checks.contains(&check.id)
+    }
+}
+
+/// The node as the kubelet will see it, in a few figures.
+#[derive(Default)]
+pub struct Overview {
+    pub version: Option<Version>,
+    pub driver: Option<Driver>,
+    pub cgroup_root: Option<String>,
+    pub layout: Option<Layout>,
+    /// The pod root by subsystem, where every possible version agrees on it.
+    pub pods: BTreeMap<String, BytePath>,
+    pub mounts: usize,
+    pub mount_max: Option<usize>,
+    pub deepest_stack: usize,
+}
+
+pub struct Judgement {
+    pub overview: Overview,
+    pub findings: Vec<Finding>,
+}
+
+pub fn judge(node: &Node, policy: &Policy) -> Judgement {
+    let tree = Tree::new(&node.table.mounts);
+    let view = View::new(node, &tree, policy);
+    let overview = view.overview(&tree);
+    let mut planner = Planner::new(tree, &view);
+    let mut findings = Vec::new();
+    for check in ALL.iter().filter(|check| policy.runs(check)) {
+        let found = (check.judge)(&view, &mut planner).unwrap_or_else(|why| vec![why.into()]);
+        findings.extend(found.into_iter().map(|finding| Finding { check: check.id, ..finding }));
+    }
+    Judgement { overview, findings }
+}
+
+/// The check called `id`, or an error that suggests one.
+pub fn find(id: &str) -> Result<&'static Check, String> {
+    let distance = |check: &Check| strsim::damerau_levenshtein(check.id, &id.to_lowercase());
+    match ALL.iter().min_by_key(|check| (distance(check), check.id != id)) {
+        Some(check) if check.id == id => Ok(check),
+        Some(check) if distance(check) <= check.id.len() / 3 => {
+            Err(format!("there is no such check; did you mean {}?", check.id))
+        }
+        _ => Err("there is no such check; `kubelet-guard explain` lists them".into()),
+    }
+}

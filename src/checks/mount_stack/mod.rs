@@ -1,0 +1,143 @@
+mod collapse;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use self::collapse::Collapse;
+use super::support::{Planner, View};
+use super::{Check, Verdict};
+use crate::kubelet::pod_of_volume;
+use crate::mounts::{Index, Tree};
+use crate::path::BytePath;
+use crate::plan::{Action, Finding};
+
+pub const CHECK: Check = Check {
+    id: "mount-stack",
+    title: "The same thing is mounted on one path again and again",
+    explanation: "\
+The node runs out of CPU, everything that reads the mount table slows down, and at last mounts
+fail with:
+
+    no space left on device
+
+A container with a `Bidirectional` volume gets another volume mounted inside it, often the
+service-account token by way of the image's link from /var/run to /run. That mount reaches the
+host, lands on a peer of itself, and the count doubles at each restart. A program that mounts at
+each start without looking builds the same, one layer at a time.
+
+A path is reported from 16 identical layers (`--stack-depth`). `fix` unmounts only layers that lie
+on an identical one, and only if every path then shows what it did: the volume, the first bind and
+all other layers stay. Layers with mounts inside go when the layer beneath has the same mounts and
+is their peer. What cannot be shown safe is reported with the reason. Mounts over autofs stay.
+
+The stack grows while the kubelet runs. `systemctl enable --now kubelet-guard.timer` collapses it
+every five minutes, until the pod is mended.",
+    judge,
+};
+
+/// What a layer shows: a device and a directory on it.
+type Source<'a> = ((u32, u32), &'a BytePath);
+
+/// A pile in which one source has too many layers.
+struct Stack {
+    top: Index,
+    /// One of the repeated layers.
+    layer: Index,
+    repeats: usize,
+    depth: usize,
+}
+
+fn judge(view: &View, planner: &mut Planner) -> Verdict {
+    let tree = planner.tree();
+    let mut by_source = BTreeMap::<Source, Vec<Stack>>::new();
+    for stack in tree.tops().flat_map(|top| stacks(tree, top, view.policy.stack_depth)) {
+        by_source.entry(source(tree, stack.layer)).or_default().push(stack);
+    }
+    if by_source.is_empty() {
+        view.whole_table()?;
+    }
+    let report = |stacks: Vec<Stack>| {
+        let finding = describe(view, planner.tree(), &stacks);
+        let actions = collapse(planner, &stacks, view.policy.stack_depth);
+        finding.remedy(next_step(view, &actions)).actions(actions)
+    };
+    Ok(by_source.into_values().map(report).collect())
+}
+
+fn source<'a>(tree: &Tree<'a>, layer: Index) -> Source<'a> {
+    (tree[layer].device, &tree.get(layer).root)
+}
+
+fn stacks(tree: &Tree, top: Index, threshold: usize) -> Vec<Stack> {
+    let depth = tree.downwards(top).count();
+    if depth < threshold {
+        return Vec::new();
+    }
+    let mut by_source = BTreeMap::new();
+    for layer in tree.downwards(top) {
+        by_source.entry(source(tree, layer)).or_insert(Stack { top, layer, repeats: 0, depth }).repeats += 1;
+    }
+    by_source.into_values().filter(|stack| stack.repeats >= threshold).collect()
+}
+
+/// Collapses each stack, and refuses those that are still too deep when all have been tried:
+/// one that cannot be reached may go with its peer.
+fn collapse(planner: &mut Planner, found: &[Stack], threshold: usize) -> Vec<Action> {
+    let mut collapse = Collapse::new(planner);
+    let obstacles: Vec<_> = found.iter().map(|stack| collapse.run(stack.top, stack.layer).err()).collect();
+    let mut actions = collapse.finish();
+    let tree = planner.tree();
+    for (stack, obstacle) in found.iter().zip(obstacles) {
+        let top = tree.downwards(stack.top).find(|&layer| tree.contains(layer));
+        let remains = |top| stacks(tree, top, threshold).iter().any(|it| tree[it.layer].shows_same(&tree[stack.layer]));
+        if let Some(top) = top.filter(|&top| remains(top)) {
+            let covered = "a different mount lies on top of the repeated ones";
+            actions.push(planner.refusal(top, obstacle.unwrap_or_else(|| covered.into())));
+        }
+    }
+    actions
+}
+
+fn describe(view: &View, tree: &Tree, stacks: &[Stack]) -> Finding {
+    let deepest = stacks.iter().max_by_key(|stack| stack.depth).unwrap_or(&stacks[0]);
+    let layer = &tree[deepest.layer];
+    let paths = stacks.iter().flat_map(|stack| [&tree[stack.layer].point, &tree[stack.layer].root]);
+    let pods: BTreeSet<_> = paths.filter_map(|path| pod_of_volume(path)).collect();
+    let of_pod = pods.first().map(|uid| format!(", by a volume of {}", view.pod(uid))).unwrap_or_default();
+    let at_least = if view.node.table.incomplete.is_some() { "at least " } else { "" };
+    let summary = format!("{at_least}{} mounts are stacked on {}{of_pod}", deepest.depth, layer.point);
+
+    let is_doubling = layer.shared.is_some()
+        && tree.below(deepest.layer).is_some_and(|below| tree[below].shared == layer.shared);
+    let (cause, cure) = if is_doubling {
+        (
+            "The layers are peers, so each new mount doubles them. Likely cause: a container has a \
+             volume mounted inside a Bidirectional one, as through an image's link from /var/run to /run.",
+            "In the pod, use HostToContainer instead of Bidirectional, or narrow that hostPath so \
+             that no other volume falls inside it (for a token, set automountServiceAccountToken: false).",
+        )
+    } else {
+        (
+            "Likely cause: a program, or a container with a Bidirectional volume, mounts it at each start.",
+            "Have it check for the mount first, or use HostToContainer instead of Bidirectional in the pod.",
+        )
+    };
+    let line = |stack: &Stack| {
+        let Stack { repeats, depth, .. } = stack;
+        format!("{}: {repeats} of {depth} layers are the same {}", tree[stack.top].point, layer.filesystem.kind)
+    };
+    Finding::warning(summary)
+        .about(format!("{:?}", source(tree, deepest.layer)))
+        .details(stacks.iter().map(line))
+        .detail(cause)
+        .prevention(format!("{cure} Until then, `systemctl enable --now kubelet-guard.timer` keeps it small."))
+}
+
+fn next_step(view: &View, actions: &[Action]) -> &'static str {
+    if view.node.table.incomplete.is_some() {
+        "`kubelet-guard fix --only mount-stack --timeout 0` collapses it, however long that takes."
+    } else if actions.iter().all(Action::is_planned) {
+        "`kubelet-guard fix` collapses it."
+    } else {
+        "What the guard refuses to unmount has to go by hand, or with a reboot."
+    }
+}

@@ -1,0 +1,42 @@
+use super::support::{Planner, View};
+use super::{Check, Verdict};
+use crate::mounts::Mount;
+use crate::plan::Finding;
+
+pub const CHECK: Check = Check {
+    id: "mount-table",
+    title: "A line of /proc/mounts that the kubelet cannot parse",
+    explanation: "\
+The kubelet exits with:
+
+    system validation failed - wrong number of fields (expected 6, got 7)
+
+It splits each line of /proc/mounts at every kind of white space. Some filesystems (9p, CIFS) print
+spaces in their options, the kernel does not escape a no-break space or a carriage return in a
+path, and an empty source leaves five fields.
+
+The guard only reports this, and never prints the mount's options.",
+    judge,
+};
+
+const EXPECTED_FIELDS: u8 = 6;
+
+fn judge(view: &View, _: &mut Planner) -> Verdict {
+    // Pasting closes the gap of an empty source, and cuts lines short.
+    let is_live = view.node.live.is_some();
+    let is_bad = |it: &&Mount| it.fields > EXPECTED_FIELDS || is_live && it.fields < EXPECTED_FIELDS;
+    let bad: Vec<_> = view.node.table.mounts.iter().filter(is_bad).collect();
+    let Some(first) = bad.first() else { return view.whole_table().map(|()| Vec::new()) };
+    let summary = format!("the kubelet will not start: it cannot parse the line of {} in /proc/mounts", first.point);
+    let describe = |mount: &&Mount| {
+        let cause = if mount.fields < EXPECTED_FIELDS {
+            "its source is empty"
+        } else {
+            "its path, source or options hold white space that the kernel does not escape"
+        };
+        let Mount { id, point, fields, filesystem, .. } = mount;
+        format!("mount {id} ({}) on {point} has {fields} fields, not 6: {cause}", filesystem.kind)
+    };
+    let finding = Finding::error(summary).details(bad.iter().map(describe));
+    Ok(vec![finding.remedy(format!("Run `umount {}`, or mount it without the fault.", first.point.shell_word()))])
+}

@@ -1,0 +1,72 @@
+use super::support::{Planner, Required, Unknown, View};
+use super::{Check, Verdict};
+use crate::cgroups::names::{CgroupName, Driver, PodTree};
+use crate::kubelet::Reserved;
+use crate::path::BytePath;
+use crate::plan::Finding;
+use crate::words::list;
+
+pub const CHECK: Check = Check {
+    id: "reserved-cgroups",
+    title: "An enforced reserved cgroup is missing",
+    explanation: "\
+The kubelet exits with:
+
+    Failed to enforce Kube Reserved Cgroup Limits on \"NAME\"
+
+or the same for `System Reserved`. A cgroup that `enforceNodeAllocatable` names must exist, with
+the controllers that the kubelet needs. On v1, systemd never makes a slice in the cpuset and
+hugetlb hierarchies, so even /system.slice is missing there.
+
+The systemd driver reads only the last component of the name: `/kube-reserved` means
+/kube.slice/kube-reserved.slice, and `/system.slice/kubelet.service` means /kubelet.service.slice.
+
+`fix --create-reserved` creates the cgroup. That is not the default, because the kubelet then
+limits it: an empty cgroup reserves nothing, and a limit on a busy one can kill its services.",
+    judge,
+};
+
+fn judge(view: &View, _: &mut Planner) -> Verdict {
+    view.live()?;
+    let kubelet = view.kubelet()?;
+    let Some(pods) = &kubelet.pods else { return Ok(Vec::new()) };
+    let judge_one = |reserved| unusable(view, reserved, kubelet.driver, pods).transpose();
+    kubelet.settings.reserved.iter().filter_map(judge_one).collect()
+}
+
+fn unusable(
+    view: &View,
+    reserved: &Reserved,
+    driver: Driver,
+    pods: &PodTree,
+) -> Result<Option<Finding>, Unknown> {
+    let Reserved { kind, cgroup: name } = reserved;
+    let key = format!("{kind}ReservedCgroup");
+    let failure = |fault: &str| Finding::error(format!("the kubelet will not start: {fault}")).about(&key);
+    let correct = format!("Correct {key}, or take {kind}-reserved out of enforceNodeAllocatable.");
+    let Some(cgroup) = CgroupName::parse(name, driver).path(driver).filter(|_| !name.is_empty()) else {
+        let finding = failure(&format!("{kind}-reserved is enforced, but {key} {name:?} names no cgroup"));
+        return Ok(Some(finding.remedy(correct)));
+    };
+    // The kubelet makes its own cgroups, and enables controllers above them, before it looks.
+    if pods.pod_parents.contains(&cgroup) {
+        return Ok(None);
+    }
+    let is_served = pods.pod_root.is_within(cgroup.directory());
+    let required = Required { view, cgroup, driver };
+    let (missing, lacking) = (required.missing_in()?, required.lacking_controllers()?);
+    let (fault, actions) = if !missing.is_empty() {
+        let hierarchies = list(missing.iter().map(|hierarchy| &hierarchy.mount.point));
+        (format!("is missing in {hierarchies}"), required.creation()?)
+    } else if !lacking.is_empty() && !is_served {
+        (format!("lacks {}", list(lacking)), required.lasting_enabling()?)
+    } else {
+        return Ok(None);
+    };
+    let mut finding = failure(&format!("its {kind}-reserved cgroup {} {fault}", required.cgroup))
+        .remedy(format!("{correct} Or `kubelet-guard fix --create-reserved` creates it."));
+    if required.cgroup != BytePath::cleaned(name) {
+        finding = finding.detail(format!("That is how the {driver} driver reads {key} {name:?}."));
+    }
+    Ok(Some(if view.policy.create_reserved { finding.actions(actions) } else { finding }))
+}

@@ -1,0 +1,37 @@
+use super::support::{Planner, Unknown, View};
+use super::{Check, Verdict};
+use crate::plan::{Action, Finding, Step};
+use crate::words::{count, list};
+
+pub const CHECK: Check = Check {
+    id: "scope-leak",
+    title: "The kubelet's transient mount scopes pile up",
+    explanation: "\
+systemd grows slow, and where it names scopes by process id a mount fails with:
+
+    Failed to start transient scope unit: Unit run-16873.scope already exists.
+
+The kubelet mounts some volumes through `systemd-run --scope`. Old versions of systemd and the
+kernel lose track of when such a scope empties, and a failed one stays loaded.
+
+`fix` stops the scopes that have the kubelet's description and no process, and resets the failed
+ones. A scope with a process in it, such as a FUSE daemon, always stays.",
+    judge,
+};
+
+fn judge(view: &View, _: &mut Planner) -> Verdict {
+    let Some(systemd) = &view.live()?.systemd else { return Ok(Vec::new()) };
+    if let Some(why) = &systemd.scopes_trouble {
+        return Err(Unknown::because(why));
+    }
+    let scopes: Vec<_> = systemd.scopes.iter().filter(|scope| !scope.populated).cloned().collect();
+    if scopes.is_empty() {
+        return Ok(Vec::new());
+    }
+    let failed = scopes.iter().filter(|scope| scope.failed).count();
+    let finding = Finding::warning(format!("the kubelet left {} behind", count(scopes.len(), "mount scope")))
+        .about("scopes")
+        .detail(format!("{} empty and {failed} failed: {}", scopes.len() - failed, list(scopes.iter().map(|it| &it.unit))))
+        .remedy("`kubelet-guard fix` clears them.");
+    Ok(vec![finding.actions(vec![Action::planned(Step::ClearScopes { scopes })])])
+}

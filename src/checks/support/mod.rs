@@ -1,0 +1,9 @@
+//! What the checks share.
+
+mod planner;
+mod required;
+mod view;
+
+pub use self::planner::Planner;
+pub use self::required::Required;
+pub use self::view::{Kubelet, Unknown, View};

@@ -1,0 +1,70 @@
+//! Plans unmounts one after another, each against the tree that the earlier ones leave.
+
+use std::sync::Arc;
+
+use super::View;
+use crate::mounts::{Index, Tree};
+use crate::path::BytePath;
+use crate::plan::{Action, Casualty, Status, Step};
+
+const SANDBOXED: &str = "the unit's sandboxing (PrivateTmp=, ProtectSystem= and the like) gives the \
+    guard a mount namespace of its own, so an unmount would not reach the kubelet; stop the \
+    kubelet and run `kubelet-guard fix` from a shell";
+
+pub struct Planner<'a> {
+    tree: Tree<'a>,
+    keep: &'a [BytePath],
+    /// Why nothing at all may be unmounted.
+    barrier: Option<Arc<str>>,
+}
+
+impl<'a> Planner<'a> {
+    pub fn new(tree: Tree<'a>, view: &View<'a>) -> Self {
+        let sandboxed = view.node.live.as_ref().is_some_and(|live| live.sandboxed);
+        let barrier = view.node.table.incomplete.as_deref().or(sandboxed.then_some(SANDBOXED));
+        Self { tree, keep: &view.policy.keep, barrier: barrier.map(Into::into) }
+    }
+
+    pub fn tree(&self) -> &Tree<'a> {
+        &self.tree
+    }
+
+    /// All that unmounting `target` would remove, or why no check may unmount it.
+    pub fn casualties(&self, target: Index) -> Result<Vec<Index>, Arc<str>> {
+        if let Some(barrier) = &self.barrier {
+            return Err(barrier.clone());
+        }
+        if !self.tree.is_visible(target) {
+            return Err("another mount covers it, and only the top one can be unmounted".into());
+        }
+        let casualties = self.tree.casualties(target);
+        let protects =
+            |kept: &&BytePath| casualties.iter().any(|&it| self.tree[it].point.is_within(kept));
+        match self.keep.iter().find(protects) {
+            Some(kept) => {
+                Err(format!("--keep {kept} protects it or a mount that would go with it").into())
+            }
+            None => Ok(casualties),
+        }
+    }
+
+    /// Takes what `casualties` returned out of the tree.
+    pub fn unmount(&mut self, casualties: &[Index]) -> Action {
+        self.tree.remove(casualties);
+        Action::planned(self.step(casualties))
+    }
+
+    pub fn refusal(&self, target: Index, reason: Arc<str>) -> Action {
+        Action { step: self.step(&[target]), status: Status::Refused(reason) }
+    }
+
+    fn step(&self, mounts: &[Index]) -> Step {
+        Step::Unmount {
+            path: self.tree[mounts[0]].point.clone(),
+            mounts: mounts
+                .iter()
+                .map(|&index| Casualty { index, id: self.tree[index].id })
+                .collect(),
+        }
+    }
+}

@@ -1,0 +1,142 @@
+//! A cgroup that the kubelet validates and never creates: its root, or a reserved one.
+
+use super::{Unknown, View};
+use crate::cgroups::names::Driver;
+use crate::cgroups::{Hierarchy, Layout, UNIFIED, orphans};
+use crate::node::Role;
+use crate::path::BytePath;
+use crate::plan::{Action, Step};
+use crate::words::list;
+
+/// On v2 the kubelet needs each of these that the top cgroup has.
+const NEEDED_ON_V2: &[&str] = &["cpu", "cpuset", "memory", "hugetlb", "pids"];
+
+pub struct Required<'a> {
+    pub view: &'a View<'a>,
+    pub cgroup: BytePath,
+    pub driver: Driver,
+}
+
+impl<'a> Required<'a> {
+    /// The hierarchies that the kubelet validates and that lack the cgroup.
+    pub fn missing_in(&self) -> Result<Vec<&'a Hierarchy<'a>>, Unknown> {
+        let mut missing = Vec::new();
+        for hierarchy in self.view.hierarchies.validated() {
+            missing
+                .extend((!self.view.cgroup(hierarchy, &self.cgroup)?.exists).then_some(hierarchy));
+        }
+        if let [only] = missing[..]
+            && !self.view.insists_on(only)?
+        {
+            missing.clear();
+        }
+        Ok(missing)
+    }
+
+    /// On v2, the needed controllers that `ancestor` does not hand to its children.
+    pub fn withheld_by(&self, ancestor: &BytePath) -> Result<Vec<String>, Unknown> {
+        let Some(unified) = self.unified() else { return Ok(Vec::new()) };
+        let available = &self.view.cgroup(unified, &BytePath::root())?.controllers;
+        let enabled = &self.view.cgroup(unified, ancestor)?.enabled;
+        let needed = available.iter().filter(|it| NEEDED_ON_V2.contains(&it.as_str()));
+        Ok(needed.filter(|it| !enabled.contains(it)).cloned().collect())
+    }
+
+    /// On v2, the needed controllers that the cgroup does not get.
+    pub fn lacking_controllers(&self) -> Result<Vec<String>, Unknown> {
+        self.ancestors().last().map_or(Ok(Vec::new()), |parent| self.withheld_by(&parent))
+    }
+
+    pub fn ancestors(&self) -> impl Iterator<Item = BytePath> {
+        self.cgroup.descent().filter(|it| **it != *self.cgroup).map(BytePath::new)
+    }
+
+    /// Creates the cgroup wherever it is missing, with its controllers.
+    pub fn creation(&self) -> Result<Vec<Action>, Unknown> {
+        let mut steps = Vec::new();
+        if self.driver == Driver::Systemd {
+            // A slice that systemd does not know of would be taken for debris.
+            steps.push(Step::StartSlice { unit: BytePath::new(self.cgroup.name()).to_string() });
+        }
+        if self.driver == Driver::Cgroupfs || self.view.layout().is_v1() {
+            steps.extend(self.missing_in()?.into_iter().map(|hierarchy| Step::CreateCgroup {
+                hierarchy: hierarchy.mount.point.clone(),
+                cgroup: self.cgroup.clone(),
+            }));
+        }
+        let actions = steps.into_iter().map(Action::planned).chain(self.enabling()?);
+        let refusal = if self.cgroup.descent().any(|it| orphans::is_mistakable(&BytePath::new(it)))
+        {
+            Some("a kubelet would take it for an orphaned pod")
+        } else if self.driver == Driver::Systemd && self.view.live()?.systemd.is_none() {
+            Some("a slice belongs to systemd, which does not run here")
+        } else {
+            None
+        };
+        Ok(refused_if(refusal, actions))
+    }
+
+    /// Hands the needed controllers down to the cgroup, where that lasts until the kubelet starts.
+    pub fn lasting_enabling(&self) -> Result<Vec<Action>, Unknown> {
+        let live = self.view.live()?;
+        let lasts = live.role == Role::PreStart
+            || live.systemd.is_none()
+            || self.driver == Driver::Cgroupfs
+            || self.lacking_controllers()? == ["hugetlb"];
+        let refusal =
+            "systemd would undo it; the guard does it when it runs just before the kubelet";
+        Ok(refused_if((!lasts).then_some(refusal), self.enabling()?))
+    }
+
+    fn enabling(&self) -> Result<Vec<Action>, Unknown> {
+        let Some(unified) = self.unified() else { return Ok(Vec::new()) };
+        // systemd cannot take back a controller that a cgroup of somebody else hands on.
+        let hands_on = self.driver == Driver::Cgroupfs && self.is_cgroup_root();
+        let mut actions = Vec::new();
+        for cgroup in self.ancestors().chain(hands_on.then(|| self.cgroup.clone())) {
+            let controllers = self.withheld_by(&cgroup)?;
+            if !controllers.is_empty() {
+                let path = unified.directory(&cgroup);
+                let is_occupied = self.view.cgroup(unified, &cgroup)?.is_occupied;
+                let action = Action::planned(Step::EnableControllers { path, controllers });
+                actions.extend(refused_if(
+                    is_occupied.then_some("it has processes of its own"),
+                    [action],
+                ));
+            }
+        }
+        Ok(actions)
+    }
+
+    /// Refuses `actions` while pods run under another root: once its root is valid, a kubelet
+    /// kills every pod that is not in it.
+    pub fn unless_pods_run_elsewhere(&self, actions: Vec<Action>) -> Result<Vec<Action>, Unknown> {
+        let refusal = match self.view.live()?.cgroups.other_pod_roots.as_deref() {
+            Some([]) => None,
+            Some(others) => Some(format!(
+                "pods run under {}, and a kubelet that starts under {} would kill them all",
+                list(others),
+                self.cgroup
+            )),
+            None => Some("whether pods run under another root could not be seen".into()),
+        };
+        Ok(refused_if(refusal.as_deref(), actions))
+    }
+
+    fn is_cgroup_root(&self) -> bool {
+        let pods = self.view.kubelet().ok().and_then(|kubelet| kubelet.pods);
+        pods.is_some_and(|pods| pods.cgroup_root == self.cgroup)
+    }
+
+    fn unified(&self) -> Option<&'a Hierarchy<'a>> {
+        self.view.hierarchies.with(UNIFIED).filter(|_| self.view.layout() == Layout::V2)
+    }
+}
+
+fn refused_if(reason: Option<&str>, actions: impl IntoIterator<Item = Action>) -> Vec<Action> {
+    let judge = |action: Action| match reason {
+        Some(reason) => action.refused(reason),
+        None => action,
+    };
+    actions.into_iter().map(judge).collect()
+}

@@ -1,0 +1,183 @@
+//! The node's facts, with what follows from them for its kubelet.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::cgroups::names::{Driver, PodTree};
+use crate::cgroups::{Hierarchies, Hierarchy, Layout};
+use crate::checks::{Overview, Policy};
+use crate::kubelet::pick::{Picks, Rule};
+use crate::kubelet::{Behaviour, Settings};
+use crate::mounts::{Index, Tree};
+use crate::node::{Cgroup, Live, Node};
+use crate::path::BytePath;
+use crate::plan::{Finding, Lack};
+
+pub struct View<'a> {
+    pub node: &'a Node,
+    pub policy: &'a Policy,
+    pub hierarchies: Hierarchies<'a>,
+}
+
+/// The settings, with the driver that the kubelet ends up using.
+pub struct Kubelet<'a> {
+    pub settings: &'a Settings,
+    pub driver: Driver,
+    /// Absent with cgroupsPerQOS off, or where cgroupRoot makes no valid name.
+    pub pods: Option<PodTree>,
+}
+
+/// Why a check could not tell.
+pub struct Unknown {
+    why: String,
+    remedy: &'static str,
+    lacks: Option<Lack>,
+}
+
+impl Unknown {
+    pub fn because(why: impl Into<String>) -> Self {
+        Self { why: why.into(), remedy: "", lacks: None }
+    }
+}
+
+impl From<Unknown> for Finding {
+    fn from(unknown: Unknown) -> Self {
+        Self { lacks: unknown.lacks, ..Self::unknown(unknown.why).remedy(unknown.remedy) }
+    }
+}
+
+impl<'a> View<'a> {
+    pub fn new(node: &'a Node, tree: &Tree<'a>, policy: &'a Policy) -> Self {
+        let memberships = node.live.as_ref().map(|live| &live.memberships);
+        Self { node, policy, hierarchies: Hierarchies::new(tree, memberships) }
+    }
+
+    pub fn layout(&self) -> Layout {
+        self.hierarchies.layout
+    }
+
+    pub fn live(&self) -> Result<&'a Live, Unknown> {
+        self.node.live.as_ref().ok_or_else(|| Unknown {
+            why: "a saved mount table does not show this".into(),
+            remedy: "Run `kubelet-guard snapshot` on the node, and `check --snapshot` on its output.",
+            lacks: Some(Lack::LiveNode),
+        })
+    }
+
+    /// For verdicts that rest on a mount being absent.
+    pub fn whole_table(&self) -> Result<(), Unknown> {
+        self.node.table.incomplete.clone().map_or(Ok(()), |why| Err(Unknown::because(why)))
+    }
+
+    pub fn settings(&self) -> Result<&'a Settings, Unknown> {
+        self.node.settings.as_ref().map_err(|why| Unknown {
+            why: why.clone(),
+            remedy: "If the kubelet is set up, name it: `kubelet-guard check -- KUBELET ARG...`, or --unit.",
+            lacks: None,
+        })
+    }
+
+    pub fn kubelet(&self) -> Result<Kubelet<'a>, Unknown> {
+        let settings = self.settings()?;
+        let offered = self.node.live.as_ref().and_then(|live| live.runtime.offered_driver);
+        let driver =
+            self.by_version("whether the kubelet takes the runtime's cgroup driver", |it| {
+                let asks = it.asks_runtime_for_driver.is_on(settings.driver_from_runtime);
+                offered.filter(|_| asks).unwrap_or(settings.cgroup_driver)
+            })?;
+        let pods = PodTree::new(&settings.cgroup_root, driver).filter(|_| settings.cgroups_per_qos);
+        Ok(Kubelet { settings, driver, pods })
+    }
+
+    /// The answer to `question`, if every version that this kubelet may have gives the same.
+    pub fn by_version<T: PartialEq>(
+        &self,
+        question: &str,
+        answer: impl Fn(Behaviour) -> T,
+    ) -> Result<T, Unknown> {
+        let mut answers = self.behaviours().map(answer);
+        let first = answers.next().filter(|first| answers.all(|other| other == *first));
+        first.ok_or_else(|| self.needs_version(question))
+    }
+
+    pub fn needs_version(&self, question: &str) -> Unknown {
+        let why = self.node.version.as_ref().err().map_or("", String::as_str);
+        Unknown {
+            why: format!("{question} depends on its version, which is not known: {why}"),
+            remedy: "Give --kubelet-version, or set KUBELET_GUARD_KUBELET_VERSION.",
+            lacks: Some(Lack::KubeletVersion),
+        }
+    }
+
+    /// Whether the kubelet fails if its cgroups are missing in `hierarchy`.
+    pub fn insists_on(&self, hierarchy: &Hierarchy) -> Result<bool, Unknown> {
+        self.by_version("whether the kubelet needs its cgroups in hugetlb", |it| {
+            hierarchy.is_validated()
+                && (it.validates_v1_hugetlb || hierarchy.subsystems != ["hugetlb"])
+        })
+    }
+
+    fn behaviours(&self) -> impl Iterator<Item = Behaviour> {
+        Behaviour::possible(self.node.version.as_ref().ok().copied())
+    }
+
+    /// What the kubelet picks among the mounts that `is_there` accepts, by each rule it may have.
+    pub fn picks(&self, tree: &Tree, is_there: impl Fn(Index) -> bool) -> BTreeMap<Rule, Picks> {
+        // A saved table does not show whether there is a `0::` line. Kernels from 4.5 have one.
+        let mounted = self.hierarchies.of_the_kubelet().map(|it| it.subsystems.len());
+        let names =
+            self.node.live.as_ref().map_or(mounted.sum::<usize>() + 1, |it| it.cgroup_names);
+        let rules: BTreeSet<_> = self.behaviours().map(|it| it.mount_rule).collect();
+        let scan = |rule| (rule, Picks::new(rule, names, tree, &self.hierarchies, &is_there));
+        rules.into_iter().map(scan).collect()
+    }
+
+    /// `cgroup` is named from the canonical mount, as a kubelet names it.
+    pub fn cgroup(&self, hierarchy: &Hierarchy, cgroup: &BytePath) -> Result<&'a Cgroup, Unknown> {
+        let seen = self.seen(hierarchy)?.get(&hierarchy.mount.root.join(&**cgroup));
+        seen.ok_or_else(|| Unknown::because(format!("cannot read {}", hierarchy.directory(cgroup))))
+    }
+
+    /// The cgroups that were looked at, by path from the top of the hierarchy.
+    pub fn seen(&self, hierarchy: &Hierarchy) -> Result<&'a BTreeMap<BytePath, Cgroup>, Unknown> {
+        static NONE: BTreeMap<BytePath, Cgroup> = BTreeMap::new();
+        Ok(self.live()?.cgroups.seen.get(&hierarchy.name()).unwrap_or(&NONE))
+    }
+
+    /// "pod NAMESPACE/NAME (UID)", or as much of that as is known.
+    pub fn pod(&self, uid: &str) -> String {
+        match self.node.live.as_ref().and_then(|live| live.pod_names.get(uid)) {
+            Some(name) => format!("pod {name} ({uid})"),
+            None => format!("pod {uid}"),
+        }
+    }
+
+    pub fn overview(&self, tree: &Tree) -> Overview {
+        let kubelet = self.kubelet().ok();
+        let pod_tree = kubelet.as_ref().and_then(|it| it.pods.as_ref());
+        Overview {
+            version: self.node.version.clone().ok(),
+            driver: kubelet.as_ref().map(|it| it.driver),
+            cgroup_root: self.settings().ok().map(|it| it.cgroup_root.clone()),
+            layout: Some(self.layout()),
+            pods: pod_tree.map(|it| self.pod_roots(tree, &it.pod_root)).unwrap_or_default(),
+            mounts: self.node.table.mounts.len(),
+            mount_max: self.node.live.as_ref().and_then(|live| live.kernel.mount_max),
+            deepest_stack: tree.tops().map(|top| tree.downwards(top).count()).max().unwrap_or(0),
+        }
+    }
+
+    fn pod_roots(&self, tree: &Tree, pod_root: &BytePath) -> BTreeMap<String, BytePath> {
+        let picks = self.picks(tree, |_| true);
+        let mut roots = BTreeMap::new();
+        for hierarchy in self.hierarchies.of_the_kubelet() {
+            let picked = picks.values().map(|it| it.of(hierarchy.canonical));
+            let points: BTreeSet<_> =
+                picked.map(|it| &tree[it.unwrap_or(hierarchy.canonical)].point).collect();
+            if let (Some(point), 1) = (points.first(), points.len()) {
+                let root = point.join(&**pod_root);
+                roots.extend(hierarchy.subsystems.iter().map(|&it| (it.to_owned(), root.clone())));
+            }
+        }
+        roots
+    }
+}

@@ -1,0 +1,260 @@
+//! `check`, `fix`, `exec` and `snapshot`: from options to a report and an exit status.
+
+use std::ffi::OsString;
+use std::fs::File;
+use std::io::{self, BufRead, BufReader};
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitCode};
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+
+use super::{USAGE_OR_INPUT, print};
+use crate::checks::{self, Policy};
+use crate::deadline::Deadline;
+use crate::log::{self, Destination};
+use crate::mounts::saved;
+use crate::node::{Node, Role};
+use crate::observe::{self, Request};
+use crate::path::BytePath;
+use crate::plan::Finding;
+use crate::report::{FailOn, Format, Report, prometheus};
+use crate::run::Job;
+use crate::settings::{Mode, Options, Stored};
+use crate::supervise::supervised;
+use crate::systemd::link;
+use crate::{cli, process, snapshot, state};
+
+/// Below the 90 seconds for which systemd waits for an ExecStartPre=.
+const DEFAULT_TIMEOUT: f64 = 60.0;
+/// The timer's service has no start timeout, and a deep stack takes minutes to read.
+const DEFAULT_PERIODIC_TIMEOUT: f64 = 3600.0;
+const DEFAULT_STACK_DEPTH: usize = 16;
+
+pub fn check(cli::Check { mountinfo, snapshot, options, kubelet }: cli::Check) -> ExitCode {
+    let is_local = mountinfo.is_none() && snapshot.is_none();
+    let stored = if is_local { Stored::load() } else { Stored::from_environment() };
+    let (run, job) = Run::new(options, stored, Role::Manual, false, kubelet.command);
+    let node = match (mountinfo, snapshot) {
+        (Some(file), _) => {
+            read_input(&file, saved::read).map(|table| observe::saved(table, &job.request))
+        }
+        (_, Some(file)) => read_input(&file, snapshot::read).map(|node| with_version(node, &job)),
+        (None, None) => return run.conclude(run.perform(job)),
+    };
+    match node {
+        Ok(node) => run
+            .conclude(run.supervise(job, move |job| job.report(checks::judge(&node, &job.policy)))),
+        Err(error) => {
+            log::error(format_args!("{error:#}"));
+            ExitCode::from(USAGE_OR_INPUT)
+        }
+    }
+}
+
+pub fn fix(cli::Fix { dry_run, pre_start, periodic, options, kubelet }: cli::Fix) -> ExitCode {
+    let role = match (pre_start, periodic) {
+        (true, _) => Role::PreStart,
+        (_, true) => Role::Periodic,
+        _ => Role::Manual,
+    };
+    if role != Role::Manual {
+        log::assume_sockets_are_the_journal();
+    }
+    let (run, job) = Run::new(options, Stored::load(), role, !dry_run, kubelet.command);
+    if pre_start && run.repairs() {
+        link::write_environment_file().unwrap_or_else(warn_of_missing_link);
+    }
+    run.conclude(run.perform(job))
+}
+
+pub fn exec(cli::Exec { options, command }: cli::Exec) -> ExitCode {
+    let (mut run, job) = Run::new(options, Stored::load(), Role::PreStart, true, command.clone());
+    run.text_to_stderr = true;
+    if run.conclude(run.perform(job)) != ExitCode::SUCCESS {
+        return ExitCode::FAILURE;
+    }
+    let mut kubelet = Command::new(&command[0]);
+    if run.repairs() {
+        kubelet.envs(
+            link::search_path_with_link().map_err(warn_of_missing_link).map(|path| ("PATH", path)),
+        );
+    }
+    process::replace_with(kubelet.args(&command[1..]))
+}
+
+pub fn snapshot(cli::Snapshot { source, kubelet }: cli::Snapshot) -> ExitCode {
+    let every_check = checks::ALL.iter().map(|check| check.id).collect();
+    let options =
+        Options { source, only: Some(every_check), skip: Some(Vec::new()), ..Options::default() };
+    let (_, job) = Run::new(options, Stored::load(), Role::Manual, false, kubelet.command);
+    match supervised(job.deadline, || job.snapshot()) {
+        Ok(node) => print(|out| snapshot::write(&node, out)),
+        Err(trouble) => {
+            log::error(trouble.summary);
+            ExitCode::from(USAGE_OR_INPUT)
+        }
+    }
+}
+
+/// What the options say about a run's manner and its end.
+struct Run {
+    role: Role,
+    /// `fix` or `exec`, as against `check`.
+    wants_repairs: bool,
+    mode: Mode,
+    format: Format,
+    fail_on: FailOn,
+    metrics_file: Option<PathBuf>,
+    settings_errors: Vec<String>,
+    /// Standard output is the kubelet's.
+    text_to_stderr: bool,
+}
+
+impl Run {
+    fn new(
+        flags: Options,
+        stored: Stored,
+        role: Role,
+        wants_repairs: bool,
+        command: Vec<OsString>,
+    ) -> (Self, Job) {
+        let mode = stored.mode(flags.mode);
+        let options = flags.or(stored.options);
+        let fail_on = match (mode, role) {
+            (Mode::Report, _) if wants_repairs => FailOn::Never,
+            (_, Role::Manual) => options.fail_on.unwrap_or(FailOn::Error),
+            (_, Role::PreStart) => options.fail_on.unwrap_or(FailOn::Harm),
+            (_, Role::Periodic) => options.fail_on.unwrap_or(FailOn::Never),
+        };
+        let default_timeout =
+            if role == Role::Periodic { DEFAULT_PERIODIC_TIMEOUT } else { DEFAULT_TIMEOUT };
+        let job = Job {
+            deadline: match options.source.timeout.unwrap_or(default_timeout) {
+                0.0 => Deadline::NEVER,
+                seconds => Deadline::after(Duration::from_secs_f64(seconds)),
+            },
+            policy: policy(&options, wants_repairs),
+            request: Request {
+                command,
+                unit: options.source.unit,
+                version: options.source.kubelet_version,
+                role,
+                link_is_enabled: mode == Mode::Repair,
+            },
+        };
+        let run = Self {
+            role,
+            wants_repairs,
+            mode,
+            format: options.output.unwrap_or(Format::Text),
+            fail_on,
+            metrics_file: options.metrics_file,
+            settings_errors: stored.errors,
+            text_to_stderr: false,
+        };
+        (run, job)
+    }
+
+    fn repairs(&self) -> bool {
+        self.wants_repairs && self.mode == Mode::Repair
+    }
+
+    fn perform(&self, job: Job) -> Report {
+        self.supervise(job, if self.repairs() { Job::fix } else { Job::check })
+    }
+
+    fn supervise(&self, job: Job, work: impl FnOnce(Job) -> Report + Send + 'static) -> Report {
+        let mut report = Report::default();
+        if self.mode == Mode::Off {
+            return report;
+        }
+        match supervised(job.deadline, || work(job)) {
+            Ok(finished) => report = finished,
+            Err(trouble) => report.add_trouble(*trouble),
+        }
+        for error in &self.settings_errors {
+            let finding = Finding::unknown(format!("the guard's settings are invalid: {error}"));
+            report.add_trouble(
+                finding.remedy("Until that is mended, the guard runs in report mode."),
+            );
+        }
+        Report { repairs_withheld: self.wants_repairs && !self.repairs(), ..report }
+    }
+
+    fn conclude(&self, report: Report) -> ExitCode {
+        let is_off = self.mode == Mode::Off;
+        let mut is_delivered = match self.format {
+            Format::Text if self.role != Role::Manual && is_off => true,
+            Format::Text if self.role == Role::Periodic && !report.has_news() => true,
+            Format::Text if self.text_to_stderr => report
+                .write(Format::Text, &mut io::stderr(), Destination::of(&io::stderr()))
+                .is_ok(),
+            format => {
+                print(|out| report.write(format, out, Destination::of(&io::stdout())))
+                    == ExitCode::SUCCESS
+            }
+        };
+        if let Some(file) = self.metrics_file.as_ref().filter(|_| !is_off) {
+            is_delivered &= write_metrics(&report, file)
+                .inspect_err(|error| log::warning(format_args!("{error:#}")))
+                .is_ok();
+        }
+        // node-problem-detector reads any other status as "unknown".
+        let is_unknown_to_npd = self.format == Format::Npd && report.is_inconclusive();
+        if report.fails(self.fail_on) {
+            ExitCode::FAILURE
+        } else if !self.wants_repairs && (is_unknown_to_npd || !is_delivered) {
+            ExitCode::from(USAGE_OR_INPUT)
+        } else {
+            ExitCode::SUCCESS
+        }
+    }
+}
+
+fn policy(options: &Options, wants_repairs: bool) -> Policy {
+    let is_selected = |id: &&str| match &options.only {
+        Some(only) => only.contains(id),
+        // Probing volumes could keep a kubelet waiting, and repairs nothing.
+        None => !wants_repairs || *id != checks::dead_mounts::CHECK.id,
+    };
+    let is_skipped = |id: &&str| options.skip.iter().flatten().any(|skipped| skipped == id);
+    Policy {
+        checks: checks::ALL
+            .iter()
+            .map(|check| check.id)
+            .filter(is_selected)
+            .filter(|id| !is_skipped(id))
+            .collect(),
+        keep: options.keep.clone(),
+        unmount_copies: options.unmount_copies.unwrap_or(false),
+        create_reserved: options.create_reserved.unwrap_or(false),
+        stack_depth: options.stack_depth.unwrap_or(DEFAULT_STACK_DEPTH),
+    }
+}
+
+fn read_input<T>(file: &Path, read: impl FnOnce(Box<dyn BufRead>) -> Result<T>) -> Result<T> {
+    if file == Path::new("-") {
+        return read(Box::new(io::stdin().lock())).context("standard input");
+    }
+    let opened = File::open(file).map_err(Into::into);
+    opened
+        .and_then(|it| read(Box::new(BufReader::with_capacity(64 << 10, it))))
+        .with_context(|| BytePath::from_path(file).to_string())
+}
+
+/// --kubelet-version asks what another kubelet would make of the same node.
+fn with_version(node: Node, job: &Job) -> Node {
+    Node { version: job.request.version.map_or(node.version, Ok), ..node }
+}
+
+fn write_metrics(report: &Report, file: &Path) -> Result<()> {
+    let mut text = Vec::new();
+    prometheus::write(report, &mut text)?;
+    state::write_atomically(file, &text)
+        .with_context(|| format!("cannot write {}", BytePath::from_path(file)))
+}
+
+fn warn_of_missing_link(error: io::Error) {
+    log::warning(format_args!("the systemd-run link is not put on the kubelet's PATH: {error}"));
+}

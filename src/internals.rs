@@ -1,0 +1,118 @@
+//! What the manual's generator and the fuzz targets need from inside. Not an interface.
+
+use std::ffi::OsString;
+use std::io::{self, Read, Write};
+use std::os::unix::ffi::OsStringExt;
+
+use clap::{CommandFactory, ValueEnum};
+
+use crate::checks::{self, Policy};
+pub use crate::checks::{ALL as CHECKS, Check};
+use crate::kubelet::flags::Flags;
+use crate::kubelet::{Settings, config};
+use crate::log::Destination;
+use crate::node::Node;
+use crate::path::is_unprintable;
+use crate::report::{Format, Report};
+use crate::runtime::cri;
+use crate::systemd::unit::Service;
+use crate::systemd::{env_file, run_arguments};
+use crate::{cli, mounts, snapshot};
+
+pub fn command_line() -> clap::Command {
+    cli::Cli::command()
+}
+
+/// Each takes any bytes, and panics only on a bug.
+pub mod fuzz {
+    use super::*;
+
+    pub fn mountinfo(data: &[u8]) {
+        if let Ok(table) = mounts::saved::read(data) {
+            let settings = Settings::resolve(Vec::new(), Flags::default());
+            judge_and_report(&Node { settings, version: Err(String::new()), live: None, table });
+        }
+    }
+
+    pub fn snapshot(data: &[u8]) {
+        if let Ok(node) = snapshot::read(data) {
+            judge_and_report(&node);
+        }
+    }
+
+    /// A unit, an environment file and the output of `systemctl show`, separated by NUL.
+    pub fn unit(data: &[u8]) {
+        let mut parts = data.split(|&byte| byte == 0);
+        let mut service = Service::default();
+        service.apply("kubelet.service", parts.next().unwrap_or_default());
+        let lines = env_file::parse(parts.next().unwrap_or_default());
+        service.reconcile(&parts.next().unwrap_or_default().to_vec().into());
+        let mut environment = service.environment.clone();
+        environment.extend(lines.into_iter().filter_map(|line| Some((line.name, line.value?))));
+        service.command(&environment);
+        assert_eq!(
+            env_file::parse(&env_file::assignment("A", data))[0].value.as_deref(),
+            Some(data)
+        );
+    }
+
+    /// A configuration file, then the flags, separated by NUL.
+    pub fn kubelet_flags(data: &[u8]) {
+        let words = words(data);
+        let file = config::parse(words[0].as_encoded_bytes());
+        if let Ok(flags) = Flags::parse(&words[1..]) {
+            let _ = Settings::resolve(file.into_iter().collect(), flags);
+        }
+    }
+
+    pub fn systemd_run_arguments(data: &[u8]) {
+        run_arguments::Request::parse(&words(data));
+    }
+
+    pub fn cri_reply(data: &[u8]) {
+        let _ = cri::offered_driver(&mut Replay(data));
+        let _ = cri::configured_driver(&mut Replay(data));
+    }
+}
+
+fn words(data: &[u8]) -> Vec<OsString> {
+    data.split(|&byte| byte == 0).map(|word| OsString::from_vec(word.to_vec())).collect()
+}
+
+fn judge_and_report(node: &Node) {
+    let ids: Vec<_> = CHECKS.iter().map(|check| check.id).collect();
+    let policy = Policy {
+        checks: ids.clone(),
+        keep: Vec::new(),
+        unmount_copies: true,
+        create_reserved: true,
+        stack_depth: 3,
+    };
+    let checks::Judgement { overview, findings } = checks::judge(node, &policy);
+    let report = Report { overview, findings, checks: ids, repairs_withheld: false };
+    for &format in Format::value_variants() {
+        let mut out = Vec::new();
+        assert!(report.write(format, &mut out, Destination::Plain).is_ok());
+        let text = String::from_utf8_lossy(&out);
+        assert!(format == Format::Json || !text.contains(|it| it != '\n' && is_unprintable(it)));
+    }
+}
+
+/// A connection on which the server has said all it will.
+struct Replay<'a>(&'a [u8]);
+
+impl Read for Replay<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.0.read(buffer)
+    }
+}
+
+impl Write for Replay<'_> {
+    fn write(&mut self, buffer: &[u8]) -> io::Result<usize> {
+        Ok(buffer.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}

@@ -1,0 +1,127 @@
+//! One KubeletConfiguration file, and how files are merged.
+
+use serde::Deserialize;
+use serde_json::Value;
+use serde_saphyr::options::DuplicateKeyPolicy;
+
+/// The keys that the checks need. Others, known to the kubelet or not, are passed over.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct Keys {
+    pub cgroup_driver: Option<String>,
+    pub cgroup_root: Option<String>,
+    #[serde(rename = "cgroupsPerQOS")]
+    pub cgroups_per_qos: Option<bool>,
+    pub container_runtime_endpoint: Option<String>,
+    pub enforce_node_allocatable: Option<Vec<String>>,
+    pub fail_cgroup_v1: Option<bool>,
+    pub feature_gates: Option<std::collections::BTreeMap<String, Option<bool>>>,
+    pub kube_reserved_cgroup: Option<String>,
+    pub kubelet_cgroups: Option<String>,
+    pub system_cgroups: Option<String>,
+    pub system_reserved_cgroup: Option<String>,
+}
+
+/// Reads the first document of YAML or JSON `text`. The error quotes nothing of it.
+pub fn parse(text: &[u8]) -> Result<Value, String> {
+    // JSON may be indented with tabs, which YAML forbids.
+    let document = match serde_json::from_slice(text) {
+        Ok(json) => json,
+        Err(_) => first_yaml_document(text)?,
+    };
+    let Value::Object(keys) = &document else {
+        return Err("it is not a mapping of keys to values".into());
+    };
+    for (key, value) in keys {
+        if Keys::deserialize(serde_json::json!({key: value})).is_err() {
+            let line = line_of(key, text).map(|line| format!("line {line}: ")).unwrap_or_default();
+            return Err(format!("{line}{key} has a value of the wrong type"));
+        }
+    }
+    let version = document["apiVersion"].as_str().unwrap_or_default();
+    if document["kind"] != "KubeletConfiguration" || !version.starts_with("kubelet.config.k8s.io/")
+    {
+        return Err("it lacks \"kind: KubeletConfiguration\" or its apiVersion".into());
+    }
+    Ok(document)
+}
+
+fn first_yaml_document(mut text: &[u8]) -> Result<Value, String> {
+    let options = serde_saphyr::options! {
+        duplicate_keys: DuplicateKeyPolicy::LastWins,
+        with_snippet: false,
+    };
+    match serde_saphyr::read_with_options(&mut text, options).next() {
+        Some(Ok(document)) => Ok(document),
+        Some(Err(error)) => Err(match error.location() {
+            Some(at) => {
+                format!("line {}, column {}: not valid YAML or JSON", at.line(), at.column())
+            }
+            None => "it is not valid YAML or JSON in UTF-8 or UTF-16".into(),
+        }),
+        None => Err("it is empty".into()),
+    }
+}
+
+fn line_of(key: &str, text: &[u8]) -> Option<usize> {
+    let starts_line = |line: &str| line.trim_start_matches([' ', '\t', '"', '\'']).starts_with(key);
+    String::from_utf8_lossy(text).lines().position(starts_line).map(|line| line + 1)
+}
+
+/// JSON merge patch (RFC 7386): objects merge, null removes, anything else replaces.
+pub fn merge(base: &mut Value, patch: Value) {
+    match (base, patch) {
+        (Value::Object(base), Value::Object(patch)) => {
+            for (key, value) in patch {
+                merge(base.entry(key).or_insert(Value::Null), value);
+            }
+        }
+        (base, patch) => *base = patch,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const HEAD: &str = "apiVersion: kubelet.config.k8s.io/v1beta1\nkind: KubeletConfiguration\n";
+
+    #[test]
+    fn every_way_of_saving_reads_the_same() {
+        let plain = format!("{HEAD}cgroupRoot: /a\n");
+        let json = "{\n\t\"apiVersion\": \"kubelet.config.k8s.io/v1beta1\",\n\t\"cgroupRoot\": \"/a\",\
+                    \n\t\"kind\": \"KubeletConfiguration\"\n}";
+        let utf16 = format!("\u{feff}{plain}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+        for text in [
+            format!("\u{feff}{}", plain.replace('\n', "\r\n")).into_bytes(),
+            format!("# note\n---\n{plain}---\nkind: Other\ncgroupRoot: /b\n").into(),
+            format!("{HEAD}x: &root /a\nunknown: [1]\ncgroupRoot: *root # note").into(),
+            format!("{HEAD}x: &all {{cgroupRoot: /a}}\n<<: *all\n").into(),
+            format!("{HEAD}cgroupRoot: /b\ncgroupRoot: '/a'\n").into(),
+            json.into(),
+            format!("\u{feff}{json}").into(),
+            utf16,
+        ] {
+            let shown = String::from_utf8_lossy(&text);
+            assert_eq!(parse(&text).expect(&shown)["cgroupRoot"], "/a", "{shown}");
+        }
+    }
+
+    #[test]
+    fn booleans_are_those_of_yaml_1_1() {
+        let document = parse(format!("{HEAD}cgroupsPerQOS: no").as_bytes()).unwrap();
+        assert_eq!(document["cgroupsPerQOS"], false);
+    }
+
+    #[test]
+    fn errors_give_the_line_and_quote_nothing() {
+        let error = |tail| parse(format!("{HEAD}{tail}").as_bytes()).unwrap_err();
+        assert_eq!(
+            error("cgroupsPerQOS: s3cret"),
+            "line 3: cgroupsPerQOS has a value of the wrong type"
+        );
+        assert!(error("a: b: s3cret").starts_with("line 3, column"));
+        assert!(parse(b"cgroupRoot: /a").unwrap_err().contains("KubeletConfiguration"));
+        assert_eq!(parse(b"").unwrap_err(), "it is empty");
+    }
+}

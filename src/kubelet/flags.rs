@@ -1,0 +1,144 @@
+//! The kubelet's flags, read as pflag reads them. Only those that the checks need are kept.
+
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+
+use serde_json::{Map, Value};
+
+enum Kind {
+    Text,
+    Boolean,
+    List,
+    Gates,
+}
+
+/// Each flag with its key in the configuration file, or for flag-only settings one of ours.
+const FLAGS: &[(&str, &str, Kind)] = &[
+    ("cgroup-driver", "cgroupDriver", Kind::Text),
+    ("cgroup-root", "cgroupRoot", Kind::Text),
+    ("cgroups-per-qos", "cgroupsPerQOS", Kind::Boolean),
+    ("container-runtime", "--container-runtime", Kind::Text),
+    ("container-runtime-endpoint", "containerRuntimeEndpoint", Kind::Text),
+    ("docker-endpoint", "--docker-endpoint", Kind::Text),
+    ("enforce-node-allocatable", "enforceNodeAllocatable", Kind::List),
+    ("fail-cgroupv1", "failCgroupV1", Kind::Boolean),
+    ("feature-gates", "featureGates", Kind::Gates),
+    ("kube-reserved-cgroup", "kubeReservedCgroup", Kind::Text),
+    ("kubelet-cgroups", "kubeletCgroups", Kind::Text),
+    ("root-dir", "--root-dir", Kind::Text),
+    ("system-cgroups", "systemCgroups", Kind::Text),
+    ("system-reserved-cgroup", "systemReservedCgroup", Kind::Text),
+];
+
+#[derive(Debug, Default)]
+pub struct Flags {
+    pub config: Option<PathBuf>,
+    pub config_dir: Option<PathBuf>,
+    /// What the flags set, in the shape of the configuration file.
+    pub overrides: Map<String, Value>,
+}
+
+impl Flags {
+    /// The error names the flag but not its value.
+    pub fn parse(arguments: &[OsString]) -> Result<Self, String> {
+        let mut flags = Self::default();
+        let mut arguments = arguments.iter().map(|it| it.as_bytes()).take_while(|it| *it != b"--");
+        // The kubelet takes no positional argument, so other words are other flags' values.
+        while let Some(argument) = arguments.next() {
+            let Some(flag) = argument.strip_prefix(b"--") else { continue };
+            let mut halves = flag.splitn(2, |&byte| byte == b'=');
+            let name = String::from_utf8_lossy(halves.next().unwrap_or_default()).replace('_', "-");
+            let attached = halves.next();
+            let mut value = || {
+                attached
+                    .or_else(|| arguments.next())
+                    .ok_or_else(|| format!("--{name} needs a value"))
+            };
+            let path = |value: &[u8]| (!value.is_empty()).then(|| OsStr::from_bytes(value).into());
+            if name == "config" {
+                flags.config = path(value()?);
+            } else if name == "config-dir" {
+                flags.config_dir = path(value()?);
+            } else if let Some((_, key, kind)) = FLAGS.iter().find(|(known, ..)| *known == name) {
+                let value = match kind {
+                    Kind::Boolean => attached.unwrap_or(b"true"),
+                    _ => value()?,
+                };
+                let slot = flags.overrides.entry(*key).or_insert(Value::Null);
+                (str::from_utf8(value).ok().and_then(|value| kind.apply(value, slot)))
+                    .ok_or_else(|| format!("--{name} has a value that cannot be read"))?;
+            }
+        }
+        Ok(flags)
+    }
+}
+
+impl Kind {
+    /// The last scalar wins; lists and gates accumulate.
+    fn apply(&self, value: &str, slot: &mut Value) -> Option<()> {
+        let items = value.split(',').filter(|item| !item.is_empty());
+        match self {
+            Self::Text => *slot = value.into(),
+            Self::Boolean => *slot = boolean(value)?.into(),
+            Self::List => {
+                let earlier = slot.as_array().into_iter().flatten().cloned();
+                *slot = earlier.chain(items.map(|item| item.trim_matches('"').into())).collect();
+            }
+            Self::Gates => {
+                let mut gates = slot.as_object().cloned().unwrap_or_default();
+                for gate in items {
+                    let (name, on) = gate.split_once('=')?;
+                    gates.insert(name.trim().to_owned(), boolean(on.trim())?.into());
+                }
+                *slot = gates.into();
+            }
+        }
+        Some(())
+    }
+}
+
+/// Go's `strconv.ParseBool`.
+fn boolean(text: &str) -> Option<bool> {
+    match text {
+        "1" | "t" | "T" | "true" | "True" | "TRUE" => Some(true),
+        "0" | "f" | "F" | "false" | "False" | "FALSE" => Some(false),
+        _ => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn parse(line: &str) -> Result<Flags, String> {
+        Flags::parse(&line.split(' ').map(OsString::from).collect::<Vec<_>>())
+    }
+
+    #[test]
+    fn scalars_are_replaced_and_lists_accumulate() {
+        let flags = parse(
+            "--cgroup-root /a -v 2 --token s3cret --cgroup_root=/b --cgroups-per-qos --config c \
+             --enforce-node-allocatable=pods --enforce-node-allocatable kube-reserved \
+             --feature-gates=A=true,B=true --feature-gates=B=0 --fail-cgroupv1=F -- --root-dir=/x",
+        );
+        let flags = flags.unwrap();
+        assert_eq!(flags.config, Some("c".into()));
+        assert_eq!(
+            Value::from(flags.overrides),
+            json!({
+                "cgroupRoot": "/b", "cgroupsPerQOS": true, "failCgroupV1": false,
+                "enforceNodeAllocatable": ["pods", "kube-reserved"],
+                "featureGates": {"A": true, "B": false},
+            })
+        );
+    }
+
+    #[test]
+    fn errors_name_the_flag_and_not_its_value() {
+        assert_eq!(parse("--cgroup-root").unwrap_err(), "--cgroup-root needs a value");
+        assert!(!parse("--cgroups-per-qos=s3cret").unwrap_err().contains("s3cret"));
+    }
+}

@@ -1,0 +1,130 @@
+//! Kubelet versions, and the one table of what differs between them.
+
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+use super::pick::Rule;
+
+/// What a kubelet does differently by version. docs/matrix.md has the evidence for each boundary.
+#[derive(Clone, Copy)]
+pub struct Behaviour {
+    pub mount_rule: Rule,
+    pub runs_on_v2: bool,
+    /// On v1, it cannot do without the pids controller.
+    pub needs_v1_pids: bool,
+    /// On v1, its cgroups must exist in the hugetlb hierarchy too.
+    pub validates_v1_hugetlb: bool,
+    pub has_dockershim: bool,
+    /// failCgroupV1.
+    pub refuses_v1: Switch,
+    /// The KubeletCgroupDriverFromCRI gate.
+    pub asks_runtime_for_driver: Switch,
+}
+
+impl Behaviour {
+    /// Versions outside this range behave like its ends.
+    const MINORS: std::ops::RangeInclusive<u16> = 17..=35;
+
+    pub fn of_minor(minor: u16) -> Self {
+        Self {
+            mount_rule: if minor < 21 { Rule::Last } else { Rule::Shortest },
+            runs_on_v2: minor >= 19,
+            needs_v1_pids: minor < 22,
+            validates_v1_hugetlb: minor >= 18,
+            has_dockershim: minor < 24,
+            refuses_v1: match minor {
+                ..31 => Switch::Fixed(false),
+                31..35 => Switch::Default(false),
+                35.. => Switch::Default(true),
+            },
+            asks_runtime_for_driver: match minor {
+                ..28 => Switch::Fixed(false),
+                28..31 => Switch::Default(false),
+                31..34 => Switch::Default(true),
+                34.. => Switch::Fixed(true),
+            },
+        }
+    }
+
+    /// How a kubelet of `version` may behave: one way if it is known, else every way.
+    pub fn possible(version: Option<Version>) -> impl Iterator<Item = Self> {
+        version.map_or(Self::MINORS, |known| known.minor..=known.minor).map(Self::of_minor)
+    }
+}
+
+#[derive(Clone, Copy)]
+pub enum Switch {
+    Fixed(bool),
+    Default(bool),
+}
+
+impl Switch {
+    pub fn is_on(self, setting: Option<bool>) -> bool {
+        match self {
+            Self::Fixed(on) => on,
+            Self::Default(on) => setting.unwrap_or(on),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(into = "String", try_from = "String")]
+pub struct Version {
+    minor: u16,
+    patch: Option<u16>,
+}
+
+impl FromStr for Version {
+    type Err = &'static str;
+
+    /// Reads `1.30`, `v1.30.3` and a vendor's `v1.30.3-eks-a737599`.
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let release = text.strip_prefix('v').unwrap_or(text).split(['-', '+']).next();
+        let numbers: Result<Vec<u16>, _> =
+            release.unwrap_or_default().split('.').map(str::parse).collect();
+        match numbers.as_deref() {
+            Ok(&[1, minor]) => Ok(Self { minor, patch: None }),
+            Ok(&[1, minor, patch]) => Ok(Self { minor, patch: Some(patch) }),
+            _ => Err("expected a version such as 1.30 or 1.30.3"),
+        }
+    }
+}
+
+impl fmt::Display for Version {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "1.{}", self.minor)?;
+        self.patch.map_or(Ok(()), |patch| write!(out, ".{patch}"))
+    }
+}
+
+impl From<Version> for String {
+    fn from(version: Version) -> Self {
+        version.to_string()
+    }
+}
+
+impl TryFrom<String> for Version {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        text.parse()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn vendor_suffixes_are_dropped_and_placeholders_refused() {
+        let read = |text: &str| text.parse::<Version>().ok().map(String::from);
+        assert_eq!(read("v1.30.3-eks-a737599").unwrap(), "1.30.3");
+        assert_eq!(read("v1.27.4+rke2r1").unwrap(), "1.27.4");
+        assert_eq!(read("1.19").unwrap(), "1.19");
+        for text in ["v0.0.0-master+$Format:%h$", "1", "1.x", "1.2.3.4", ""] {
+            assert_eq!(read(text), None, "{text}");
+        }
+    }
+}

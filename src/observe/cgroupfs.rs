@@ -1,0 +1,73 @@
+//! Reading one cgroup's directory.
+
+use std::fs::{self, File};
+use std::io::{self, ErrorKind, Read};
+use std::path::{Path, PathBuf};
+
+use crate::node::Cgroup;
+
+pub fn presence(directory: &Path) -> io::Result<Cgroup> {
+    if !fs::metadata(directory)?.is_dir() {
+        return Ok(Cgroup::default());
+    }
+    // Only v2 has these files, and its true top has no cgroup.events.
+    let words = |file| match fs::read_to_string(directory.join(file)) {
+        Err(error) if is_gone(&error) => Ok(Vec::new()),
+        text => text.map(|text| text.split_whitespace().map(Into::into).collect()),
+    };
+    Ok(Cgroup {
+        exists: true,
+        controllers: words("cgroup.controllers")?,
+        enabled: words("cgroup.subtree_control")?,
+        is_occupied: directory.join("cgroup.events").exists() && has_own_processes(directory)?,
+        ..Cgroup::default()
+    })
+}
+
+pub fn usage(directory: &Path) -> io::Result<Cgroup> {
+    // Through a mount of its own, a deleted cgroup is still a directory, but has no files.
+    fs::metadata(directory.join("cgroup.procs"))?;
+    Ok(Cgroup {
+        populated: is_populated(directory).ok(),
+        has_children: !subdirectories(directory)?.is_empty(),
+        ..presence(directory)?
+    })
+}
+
+/// Whether the cgroup at `directory`, or one below it, has a process.
+pub fn is_populated(directory: &Path) -> io::Result<bool> {
+    if let Ok(events) = fs::read_to_string(directory.join("cgroup.events")) {
+        return Ok(events.lines().any(|line| line == "populated 1"));
+    }
+    let mut waiting = vec![directory.to_owned()];
+    while let Some(directory) = waiting.pop() {
+        if has_own_processes(&directory)? {
+            return Ok(true);
+        }
+        waiting.extend(subdirectories(&directory)?);
+    }
+    Ok(false)
+}
+
+fn has_own_processes(directory: &Path) -> io::Result<bool> {
+    match File::open(directory.join("cgroup.procs")).and_then(|mut procs| procs.read(&mut [0])) {
+        Err(error) if is_gone(&error) => Ok(false),
+        read => Ok(read? > 0),
+    }
+}
+
+pub fn subdirectories(directory: &Path) -> io::Result<Vec<PathBuf>> {
+    let entries = match fs::read_dir(directory) {
+        Err(error) if is_gone(&error) => return Ok(Vec::new()),
+        entries => entries?.flatten(),
+    };
+    Ok(entries
+        .filter(|it| it.file_type().is_ok_and(|kind| kind.is_dir()))
+        .map(|it| it.path())
+        .collect())
+}
+
+pub fn is_gone(error: &io::Error) -> bool {
+    matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory)
+        || error.raw_os_error() == Some(libc::ENODEV)
+}

@@ -1,0 +1,61 @@
+//! What the kernel says of its cgroups and its limits.
+
+use std::fs;
+
+use crate::cgroups::{Memberships, UNIFIED};
+use crate::node::Kernel;
+use crate::path::BytePath;
+
+pub fn kernel() -> Kernel {
+    let text = |path| String::from_utf8_lossy(&fs::read(path).unwrap_or_default()).into_owned();
+    let controller = |line: &str| match line.split('\t').collect::<Vec<_>>()[..] {
+        [name, _, _, enabled @ ("0" | "1")] => Some((name.to_owned(), enabled == "1")),
+        _ => None,
+    };
+    let is_about_cgroups =
+        |word: &&str| word.starts_with("cgroup_disable=") || word.starts_with("cgroup_no_v1=");
+    Kernel {
+        controllers: text("/proc/cgroups").lines().filter_map(controller).collect(),
+        cgroup_parameters: text("/proc/cmdline")
+            .split_whitespace()
+            .filter(is_about_cgroups)
+            .map(Into::into)
+            .collect(),
+        mount_max: text("/proc/sys/fs/mount-max").trim().parse().ok(),
+    }
+}
+
+/// Where the guard and process 1 are, and how many names /proc/self/cgroup has.
+pub fn memberships() -> (Memberships, usize) {
+    let own = cgroups_of("self");
+    let names = own.len();
+    let mut memberships = Memberships::new();
+    for (subsystem, cgroup) in own.into_iter().chain(cgroups_of("1")) {
+        memberships.entry(subsystem).or_default().push(cgroup);
+    }
+    (memberships, names)
+}
+
+/// The cgroup of `process` in each subsystem.
+pub fn cgroups_of(process: &str) -> Vec<(String, BytePath)> {
+    let text = fs::read(format!("/proc/{process}/cgroup")).unwrap_or_default();
+    let mut cgroups = Vec::new();
+    for line in text.split(|&byte| byte == b'\n') {
+        if let [_, names, path] = line.splitn(3, |&byte| byte == b':').collect::<Vec<_>>()[..] {
+            for name in String::from_utf8_lossy(names).split(',') {
+                let name = if name.is_empty() { UNIFIED } else { name.trim_start_matches("name=") };
+                cgroups.push((name.to_owned(), BytePath::new(path)));
+            }
+        }
+    }
+    cgroups
+}
+
+/// Whether the kernel is built with CONFIG_RT_GROUP_SCHED, if its configuration is at hand.
+pub fn has_realtime_groups() -> Option<bool> {
+    let release = fs::read_to_string("/proc/sys/kernel/osrelease").ok()?;
+    let release = release.trim();
+    let files = [format!("/boot/config-{release}"), format!("/lib/modules/{release}/config")];
+    let config = files.iter().find_map(|file| fs::read_to_string(file).ok())?;
+    Some(config.lines().any(|line| line == "CONFIG_RT_GROUP_SCHED=y"))
+}

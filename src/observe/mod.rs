@@ -1,0 +1,173 @@
+//! Observe: read the node into plain data. Nothing here changes it.
+
+mod cgroupfs;
+mod cgroups;
+mod command;
+mod config;
+mod kernel;
+pub mod mountinfo;
+mod processes;
+mod runtime;
+pub mod scopes;
+mod unit;
+mod version;
+pub mod volumes;
+
+use std::ffi::OsString;
+use std::fs;
+use std::path::Path;
+
+use self::command::CommandLine;
+pub use self::kernel::memberships;
+use self::mountinfo::Watch;
+use crate::checks::{self, Policy, View};
+use crate::deadline::Deadline;
+use crate::kubelet::{Settings, Version};
+use crate::mounts::{MountTable, Tree};
+use crate::node::{Known, Live, Node, Role, Runtime, Systemd};
+use crate::path::BytePath;
+use crate::progress;
+use crate::systemd::systemctl;
+
+/// How to find the kubelet, and in what capacity the guard runs.
+#[derive(Clone)]
+pub struct Request {
+    /// What followed `--`.
+    pub command: Vec<OsString>,
+    pub unit: Option<String>,
+    pub version: Option<Version>,
+    pub role: Role,
+    /// The mode is `repair`, in which the link adds its names.
+    pub link_is_enabled: bool,
+}
+
+/// A node of which only the mount table is known, and a kubelet configuration if one is named.
+pub fn saved(table: MountTable, request: &Request) -> Node {
+    let command = CommandLine::given(&request.command);
+    Node {
+        settings: config::settings(&command.arguments, Path::new("")),
+        version: request.version.ok_or_else(|| "a saved table does not show it".into()),
+        live: None,
+        table,
+    }
+}
+
+/// Reads the local node, as often as asked. What repairs cannot change is read once.
+pub struct Observer<'a> {
+    request: &'a Request,
+    policy: &'a Policy,
+    deadline: Deadline,
+    command: Known<CommandLine>,
+    settings: Known<Settings>,
+    /// Absent until somebody needs it: asking starts the kubelet's binary.
+    version: Option<Known<Version>>,
+    runtime: Runtime,
+}
+
+impl<'a> Observer<'a> {
+    pub fn new(request: &'a Request, policy: &'a Policy, deadline: Deadline) -> Self {
+        progress::set("reading the kubelet's settings", 0);
+        let command = match &request.command[..] {
+            [] => unit::command_line(request.unit.as_deref(), deadline),
+            given => Ok(CommandLine::given(given)),
+        };
+        let settings = command.as_ref().map_err(String::clone).and_then(CommandLine::settings);
+        let runtime = settings.as_ref().map(|it| runtime::ask(it, deadline)).unwrap_or_default();
+        Self {
+            request,
+            policy,
+            deadline,
+            command,
+            settings,
+            version: request.version.map(Ok),
+            runtime,
+        }
+    }
+
+    pub fn node(&self) -> (Node, Option<Watch>) {
+        let (memberships, cgroup_names) = kernel::memberships();
+        let root_dir = self.settings.as_ref().ok().map(|settings| settings.root_dir.as_path());
+        let live = Live {
+            role: self.request.role,
+            sandboxed: processes::is_sandboxed_by_systemd(),
+            kernel: kernel::kernel(),
+            memberships,
+            cgroup_names,
+            runtime: self.runtime.clone(),
+            real_root_dir: root_dir
+                .and_then(|it| fs::canonicalize(it).ok())
+                .map(BytePath::from_path),
+            ..Live::default()
+        };
+        // The rest of the run needs little time, and can go on without the table's end.
+        let (table, watch) = mountinfo::read(self.deadline.share(0.8));
+        let version = self.version.clone().unwrap_or_else(|| Err("it was not asked for".into()));
+        let mut node = Node { settings: self.settings.clone(), version, live: Some(live), table };
+        self.add_what_the_table_leads_to(&mut node);
+        self.add_cgroups(&mut node);
+        (node, watch)
+    }
+
+    /// Asks the kubelet for its version, unless that has been done. Returns whether `node` changed.
+    pub fn learn_version(&mut self, node: &mut Node, may_remember: bool) -> bool {
+        if self.version.is_some() {
+            return false;
+        }
+        progress::set("asking the kubelet for its version", 0);
+        let command = self.command.as_ref().map_err(|_| "no kubelet was found".to_owned());
+        let binary = command.and_then(CommandLine::binary);
+        node.version = binary.and_then(|binary| version::of(&binary, may_remember, self.deadline));
+        self.version = Some(node.version.clone());
+        // The version can decide the driver, and so which cgroups matter.
+        if self.runtime.offered_driver.is_some() {
+            self.add_cgroups(node);
+        }
+        true
+    }
+
+    fn add_cgroups(&self, node: &mut Node) {
+        progress::set("reading cgroups", 0);
+        let tree = Tree::new(&node.table.mounts);
+        let cgroups = cgroups::read(&View::new(node, &tree, self.policy), &tree, self.deadline);
+        node.live.get_or_insert_default().cgroups = cgroups;
+    }
+
+    fn add_what_the_table_leads_to(&self, node: &mut Node) {
+        let tree = Tree::new(&node.table.mounts);
+        let view = View::new(node, &tree, self.policy);
+        let systemd = systemctl::is_booted().then(|| self.systemd(&view));
+        let has_duplicates = view.hierarchies.all.iter().any(|it| it.mounts.len() > 1);
+        let command = self.command.as_ref().ok();
+        let running_kubelet = has_duplicates
+            .then(|| processes::running_kubelet(command, &view.hierarchies))
+            .flatten();
+        let pod_names = volumes::names_of_stacking_pods(&tree);
+
+        let live = node.live.get_or_insert_default();
+        let root_dir =
+            live.real_root_dir.as_ref().or(self.settings.as_ref().ok().map(|it| &it.root_dir));
+        let root_dir = root_dir.filter(|_| self.policy.runs(&checks::dead_mounts::CHECK));
+        live.dead_mounts = root_dir.and_then(|it| volumes::dead_mounts(&tree, it, self.deadline));
+        (live.systemd, live.running_kubelet, live.pod_names) =
+            (systemd, running_kubelet, pod_names);
+    }
+
+    fn systemd(&self, view: &View) -> Systemd {
+        let is_wanted = [checks::scope_leak::CHECK, checks::scope_names::CHECK]
+            .iter()
+            .any(|it| self.policy.runs(it));
+        if !is_wanted {
+            return Systemd::default();
+        }
+        progress::set("listing scopes", 0);
+        let gets_link = self.request.role == Role::PreStart
+            || self.command.as_ref().is_ok_and(|it| it.gets_link);
+        let scopes = scopes::list(&view.hierarchies, self.deadline);
+        Systemd {
+            release: scopes::release_if_old(self.deadline),
+            link_is_in_effect: gets_link && self.request.link_is_enabled,
+            scopes_trouble: scopes.as_ref().err().cloned(),
+            scopes: scopes.unwrap_or_default(),
+        }
+    }
+}

@@ -1,0 +1,92 @@
+//! Reading the live mount table, and noticing when it changes.
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader};
+use std::time::{Duration, Instant};
+
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::fs::{AtFlags, CWD, StatxFlags, statx};
+
+use crate::deadline::Deadline;
+use crate::mounts::{MountTable, TableBuilder};
+use crate::progress;
+
+const MOUNTINFO: &str = "/proc/self/mountinfo";
+const ATTEMPTS: usize = 10;
+
+/// Each line costs the kernel the depth of its stack, so a read can take minutes. One that took
+/// longer than this is not repeated.
+const CHEAP_READ: Duration = Duration::from_millis(200);
+
+/// Tells whether the table has changed since it was read.
+pub struct Watch {
+    file: File,
+    missed_change: bool,
+    pub is_cheap_to_read: bool,
+}
+
+impl Watch {
+    /// Reports each change once.
+    pub fn take_change(&mut self) -> bool {
+        let mut events = [PollFd::new(&self.file, PollFlags::PRI)];
+        let is_quiet = poll(&mut events, Some(&Timespec::default())) == Ok(0);
+        std::mem::take(&mut self.missed_change) || !is_quiet
+    }
+}
+
+/// What could be read by the deadline. A table that lacks lines says why.
+pub fn read(deadline: Deadline) -> (MountTable, Option<Watch>) {
+    let mut attempts = 0;
+    loop {
+        let (mut table, mut watch) = match read_once(deadline) {
+            Ok(read) => read,
+            Err(error) => {
+                let incomplete = Some(format!("cannot read {MOUNTINFO}: {error}"));
+                return (MountTable { mounts: Vec::new(), incomplete }, None);
+            }
+        };
+        attempts += 1;
+        watch.missed_change = watch.take_change();
+        if watch.missed_change && table.incomplete.is_none() && changes_can_hide_lines() {
+            if watch.is_cheap_to_read && attempts < ATTEMPTS {
+                continue;
+            }
+            table.incomplete =
+                Some("the mount table changed while it was read, so it may lack lines".into());
+        }
+        return (table, Some(watch));
+    }
+}
+
+fn read_once(deadline: Deadline) -> io::Result<(MountTable, Watch)> {
+    let started = Instant::now();
+    let mut reader = BufReader::with_capacity(64 << 10, File::open(MOUNTINFO)?);
+    let (mut builder, mut line, mut incomplete) = (TableBuilder::default(), Vec::new(), None);
+    for number in 1.. {
+        if reader.buffer().len() < 512 {
+            progress::set("reading the mount table", number - 1);
+            if deadline.has_passed() {
+                incomplete =
+                    Some(format!("time ran out after {} lines of the mount table", number - 1));
+                break;
+            }
+        }
+        line.clear();
+        if reader.read_until(b'\n', &mut line)? == 0 {
+            break;
+        }
+        if let Err(cause) = builder.push(line.strip_suffix(b"\n").unwrap_or(&line)) {
+            incomplete.get_or_insert(format!("{MOUNTINFO}, line {number}: {cause}"));
+        }
+    }
+    let is_cheap_to_read = started.elapsed() < CHEAP_READ;
+    let watch = Watch { file: reader.into_inner(), missed_change: false, is_cheap_to_read };
+    Ok((MountTable { mounts: builder.finish(), incomplete }, watch))
+}
+
+/// Before Linux 5.8, an unmount during the read makes it skip other mounts. The same release
+/// brought STATX_MNT_ID, which can be probed for.
+fn changes_can_hide_lines() -> bool {
+    let probe = statx(CWD, "/proc", AtFlags::STATX_DONT_SYNC, StatxFlags::MNT_ID);
+    !probe.is_ok_and(|it| it.stx_mask & StatxFlags::MNT_ID.bits() != 0)
+}

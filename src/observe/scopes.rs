@@ -1,0 +1,125 @@
+//! The kubelet's transient mount scopes, and whether anything still runs in them.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+use super::cgroupfs::{is_populated, subdirectories};
+use crate::cgroups::Hierarchies;
+use crate::cgroups::owner::Owner;
+use crate::deadline::Deadline;
+use crate::node::{Known, Scope};
+use crate::systemd::systemctl;
+
+/// Where systemd keeps transient units from release 230 on.
+const TRANSIENT_UNITS: &str = "/run/systemd/transient";
+const DESCRIPTIONS: &[&str] = &["Kubernetes transient mount for ", "Kubernetes systemd probe"];
+
+pub fn release_if_old(deadline: Deadline) -> Option<u32> {
+    if Path::new(TRANSIENT_UNITS).is_dir() {
+        return None;
+    }
+    systemctl::release(&systemctl::ask(&["--version"], deadline).ok()?)
+}
+
+pub fn list(hierarchies: &Hierarchies, deadline: Deadline) -> Known<Vec<Scope>> {
+    let Some(tree) = SystemdTree::of(hierarchies).filter(|_| may_be_any()) else {
+        return Ok(Vec::new());
+    };
+    let arguments = ["list-units", "--type=scope", "--all", "--full", "--plain", "--no-legend"];
+    let listing = systemctl::ask(&arguments, deadline)
+        .map_err(|error| format!("cannot list systemd's scopes: {error}"))?;
+    // The cgroups are read second: a scope that was active and is empty afterwards stays empty.
+    let directories =
+        tree.scopes().map_err(|error| format!("cannot read the scopes' cgroups: {error}"))?;
+    let scope = |line: &str| {
+        let (unit, failed) = kubelets_scope(line)?;
+        Some(Scope { unit: unit.to_owned(), failed, populated: directories.has_processes(unit) })
+    };
+    Ok(String::from_utf8_lossy(&listing).lines().filter_map(scope).collect())
+}
+
+/// Spares a healthy node the call to systemctl.
+fn may_be_any() -> bool {
+    let is_candidate = |name: &str| {
+        name.ends_with(".scope")
+            && !name.starts_with("session-")
+            && name != "init.scope"
+            && Owner::of_cgroup(name.as_bytes()).is_none()
+    };
+    fs::read_dir(TRANSIENT_UNITS).map_or(true, |units| {
+        units.flatten().any(|it| is_candidate(&it.file_name().to_string_lossy()))
+    })
+}
+
+/// The name in a line of `list-units`, and whether it failed. Scopes with a job are in motion.
+fn kubelets_scope(line: &str) -> Option<(&str, bool)> {
+    let words: Vec<_> =
+        line.split_whitespace().skip_while(|word| !word.ends_with(".scope")).collect();
+    let [unit, _load, state @ ("active" | "failed"), _sub, description @ ..] = &words[..] else {
+        return None;
+    };
+    let description = description.join(" ");
+    DESCRIPTIONS.iter().any(|it| description.starts_with(it)).then_some((unit, *state == "failed"))
+}
+
+/// The hierarchy in which systemd tracks processes.
+pub struct SystemdTree(PathBuf);
+
+impl SystemdTree {
+    /// Absent where the guard cannot see all processes, so that a busy scope might look empty.
+    pub fn of(hierarchies: &Hierarchies) -> Option<Self> {
+        let top = hierarchies.of_systemd()?.mount.point.as_path();
+        let sees_everything = fs::read("/proc/1/comm").is_ok_and(|name| name == b"systemd\n")
+            && top.join("system.slice").is_dir();
+        sees_everything.then(|| Self(top.to_owned()))
+    }
+
+    /// A scope is always directly in a slice.
+    pub fn scopes(&self) -> io::Result<ScopeDirectories> {
+        let mut scopes = BTreeMap::new();
+        let mut slices = vec![self.0.clone()];
+        while let Some(slice) = slices.pop() {
+            for child in subdirectories(&slice)? {
+                let name = child.file_name().unwrap_or_default().to_string_lossy().into_owned();
+                if name.ends_with(".slice") {
+                    slices.push(child);
+                } else if name.ends_with(".scope") {
+                    // systemd puts `_` before names that could clash with the kernel's files.
+                    scopes.insert(name.trim_start_matches('_').to_owned(), child);
+                }
+            }
+        }
+        Ok(ScopeDirectories(scopes))
+    }
+}
+
+pub struct ScopeDirectories(BTreeMap<String, PathBuf>);
+
+impl ScopeDirectories {
+    /// One that cannot be read counts as having some.
+    pub fn has_processes(&self, unit: &str) -> bool {
+        self.0
+            .get(unit.trim_start_matches('_'))
+            .is_some_and(|directory| is_populated(directory).unwrap_or(true))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_kubelets_settled_scopes_are_listed() {
+        let mount = "Kubernetes transient mount for /var/lib/kubelet/pods/a";
+        for (line, expected) in [
+            (format!("run-1.scope   loaded active running {mount}"), Some(("run-1.scope", false))),
+            (format!("● a.scope loaded failed failed  {mount}"), Some(("a.scope", true))),
+            (format!("a.scope loaded inactive dead start {mount}"), None),
+            (format!("a.scope loaded active running stop {mount}"), None),
+            ("session-1.scope loaded active running Session 1 of User root".into(), None),
+        ] {
+            assert_eq!(kubelets_scope(&line), expected, "{line}");
+        }
+    }
+}

@@ -1,0 +1,106 @@
+//! Pods' volumes: whose they are, and whether they answer.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+use std::path::Path;
+use std::process::{Child, Command, ExitCode, Stdio};
+use std::thread::sleep;
+use std::time::Duration;
+
+use rustix::io::Errno;
+
+use crate::deadline::Deadline;
+use crate::kubelet::pod_of_volume;
+use crate::mounts::{Mount, Tree};
+use crate::node::DeadMount;
+use crate::path::BytePath;
+use crate::{process, progress};
+
+const PATIENCE: Duration = Duration::from_secs(2);
+const PROBES_AT_ONCE: usize = 64;
+const REMOTE_KINDS: &[&str] =
+    &["nfs", "nfs4", "cifs", "smb3", "ceph", "9p", "lustre", "fuse", "fuseblk"];
+
+/// The kubelet calls a pod's log directory NAMESPACE_NAME_UID.
+pub fn names_of_stacking_pods(tree: &Tree) -> BTreeMap<String, String> {
+    let stacked = tree.tops().filter(|&top| tree.below(top).is_some());
+    let paths = stacked.flat_map(|top| [&tree[top].point, &tree[top].root]);
+    let uids: BTreeSet<_> = paths.filter_map(|path| pod_of_volume(path)).collect();
+    let logs = (!uids.is_empty()).then(|| fs::read_dir("/var/log/pods").ok()).flatten();
+    let name = |directory: String| match directory.splitn(3, '_').collect::<Vec<_>>()[..] {
+        [namespace, name, uid] if uids.contains(uid) => {
+            Some((uid.into(), format!("{namespace}/{name}")))
+        }
+        _ => None,
+    };
+    logs.into_iter()
+        .flatten()
+        .flatten()
+        .filter_map(|it| name(BytePath::from_path(it.file_name()).to_string()))
+        .collect()
+}
+
+/// Probes each remote filesystem under `root_dir` once. Absent if that could not be done.
+pub fn dead_mounts(tree: &Tree, root_dir: &BytePath, deadline: Deadline) -> Option<Vec<DeadMount>> {
+    progress::set("probing volumes", 0);
+    let is_remote = |mount: &Mount| {
+        REMOTE_KINDS.contains(&mount.filesystem.kind.split('.').next().unwrap_or_default())
+    };
+    let visible = tree.tops().filter(|&it| {
+        is_remote(&tree[it]) && tree[it].point.is_within(root_dir) && tree.is_visible(it)
+    });
+    let mut by_device = BTreeMap::<_, Vec<&Mount>>::new();
+    visible.for_each(|it| by_device.entry(tree[it].device).or_default().push(&tree[it]));
+
+    let mut dead = Vec::new();
+    for batch in by_device.into_values().collect::<Vec<_>>().chunks(PROBES_AT_ONCE) {
+        let probes: Vec<_> =
+            batch.iter().map(|mounts| start_probe(&mounts[0].point)).collect::<Option<_>>()?;
+        let deadline = deadline.share(0.5).at_most(PATIENCE);
+        for (probe, mounts) in probes.into_iter().zip(batch) {
+            let Some(symptom) = symptom(probe, deadline) else { continue };
+            dead.extend(mounts.iter().map(|mount| DeadMount {
+                point: mount.point.clone(),
+                kind: mount.filesystem.kind.clone(),
+                symptom: symptom.into(),
+            }));
+        }
+    }
+    Some(dead)
+}
+
+/// A process, not a thread: one that is stuck in FUSE cannot be killed, and would keep the guard
+/// from exiting. It holds none of the guard's streams open.
+fn start_probe(point: &BytePath) -> Option<Child> {
+    let mut command = Command::new(process::OWN_EXECUTABLE);
+    command.arg("probe-mount").arg(point.as_path());
+    command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().ok()
+}
+
+/// The child's side: exits with the error number.
+pub fn probe(point: &Path) -> ExitCode {
+    let outcome = rustix::fs::statfs(point).and_then(|_| rustix::fs::stat(point));
+    outcome.map_or_else(|errno| ExitCode::from(errno.raw_os_error() as u8), |_| ExitCode::SUCCESS)
+}
+
+fn symptom(mut probe: Child, deadline: Deadline) -> Option<&'static str> {
+    let status = loop {
+        match probe.try_wait().ok()? {
+            Some(status) => break status.code().filter(|&code| code != 0)?,
+            None if deadline.has_passed() => {
+                let _ = probe.kill();
+                return Some("it does not answer");
+            }
+            None => sleep(Duration::from_millis(2)),
+        }
+    };
+    match Errno::from_raw_os_error(status) {
+        Errno::NOTCONN | Errno::CONNABORTED | Errno::CONNREFUSED => Some("it is disconnected"),
+        Errno::STALE => Some("its file handle is stale"),
+        Errno::IO | Errno::TIMEDOUT | Errno::HOSTDOWN | Errno::HOSTUNREACH => {
+            Some("its server fails")
+        }
+        // Such as a lack of permission, which says nothing about the mount.
+        _ => None,
+    }
+}

@@ -1,0 +1,117 @@
+//! Creating and removing cgroups: safety rules 7 and 8.
+
+use std::fs::File;
+use std::io::{Read, Write};
+use std::os::fd::OwnedFd;
+
+use anyhow::{Context, Result, bail, ensure};
+use rustix::fs::{AtFlags, Mode, OFlags, fstatfs, mkdirat, openat, unlinkat};
+use rustix::io::Errno;
+
+use super::walk;
+use crate::cgroups::names::{CgroupName, Driver};
+use crate::cgroups::orphans;
+use crate::deadline::Deadline;
+use crate::mounts::{Mount, Tree};
+use crate::node::Node;
+use crate::path::{BytePath, components};
+use crate::systemd::systemctl::{self, Properties};
+
+/// The gate that all creation passes. `cgroup` is named from `top`, the root of a mount.
+pub fn permit(top: &BytePath, cgroup: &BytePath) -> Result<()> {
+    for step in cgroup.descent().skip(1) {
+        if orphans::is_mistakable(&top.join(step)) {
+            bail!(
+                "refusing to create {}: a kubelet would take it for an orphaned pod and destroy it, \
+                 and under the systemd driver `kubepods` there stands for every pod",
+                BytePath::new(step)
+            );
+        }
+    }
+    Ok(())
+}
+
+/// Creates `cgroup` and its ancestors below `mount`. Those that exist are left as they are.
+pub fn create(mount: &Mount, cgroup: &BytePath) -> Result<()> {
+    permit(&mount.root, cgroup)?;
+    let mut parent = open_cgroup(&mount.point)?;
+    for name in components(cgroup) {
+        match mkdirat(&parent, name, Mode::from_raw_mode(0o755)) {
+            Ok(()) | Err(Errno::EXIST) => {}
+            Err(errno) => return Err(errno).context("cannot create it"),
+        }
+        let child = confirmed(walk::subdirectory(&parent, name))?;
+        if mount.filesystem.subsystems.iter().any(|it| it == "cpuset") {
+            inherit_cpuset(&parent, &child).context("cannot give it CPUs and memory nodes")?;
+        }
+        parent = child;
+    }
+    Ok(())
+}
+
+pub(super) fn create_under(node: &Node, hierarchy: &BytePath, cgroup: &BytePath) -> Result<()> {
+    let tree = Tree::new(&node.table.mounts);
+    create(&tree[tree.resolve(hierarchy).context("its hierarchy is not mounted")?], cgroup)
+}
+
+/// A new v1 cpuset has no CPUs and no memory nodes, and takes no process until it does.
+fn inherit_cpuset(parent: &OwnedFd, child: &OwnedFd) -> Result<()> {
+    // With the `noprefix` option the files have the short names.
+    for names in [["cpuset.cpus", "cpus"], ["cpuset.mems", "mems"]] {
+        let name =
+            if walk::entry(child, names[0].as_bytes()).is_ok() { names[0] } else { names[1] };
+        if read(child, name)?.trim().is_empty() {
+            write(child, name, &read(parent, name)?)?;
+        }
+    }
+    Ok(())
+}
+
+pub(super) fn start_slice(unit: &str, deadline: Deadline) -> Result<()> {
+    let path = CgroupName::parse(unit, Driver::Systemd).path(Driver::Systemd);
+    permit(&BytePath::root(), &path.context("it is no slice name")?)?;
+    systemctl::ask(&["start", "--", unit], deadline).context("cannot run systemctl")?;
+    let state = Properties::of(unit, "ActiveState", deadline).context("cannot run systemctl")?;
+    ensure!(state.get("ActiveState") == b"active", "systemd did not start it");
+    Ok(())
+}
+
+pub(super) fn enable(directory: &BytePath, controllers: &[String]) -> Result<()> {
+    let line: Vec<_> = controllers.iter().map(|it| format!("+{it}")).collect();
+    write(&open_cgroup(directory)?, "cgroup.subtree_control", &line.join(" "))
+        .context("cannot enable them")
+}
+
+/// The kernel itself refuses if the cgroup has gained a process or a child.
+pub(super) fn remove(directory: &BytePath) -> Result<()> {
+    match unlinkat(open_cgroup(directory.directory())?, directory.name(), AtFlags::REMOVEDIR) {
+        Err(Errno::NOENT) => Ok(()),
+        removed => removed.context("cannot remove it"),
+    }
+}
+
+fn open_cgroup(directory: &[u8]) -> Result<OwnedFd> {
+    confirmed(walk::directory(directory))
+}
+
+fn confirmed(opened: rustix::io::Result<OwnedFd>) -> Result<OwnedFd> {
+    let directory = opened.context("cannot open the cgroup")?;
+    let kind = i128::from(fstatfs(&directory)?.f_type);
+    let is_cgroup =
+        [libc::CGROUP_SUPER_MAGIC, libc::CGROUP2_SUPER_MAGIC].map(i128::from).contains(&kind);
+    ensure!(is_cgroup, "another filesystem is mounted over the cgroup");
+    Ok(directory)
+}
+
+fn read(directory: &OwnedFd, name: &str) -> Result<String> {
+    let mut text = String::new();
+    File::from(openat(directory, name, OFlags::RDONLY | OFlags::CLOEXEC, Mode::empty())?)
+        .read_to_string(&mut text)?;
+    Ok(text)
+}
+
+fn write(directory: &OwnedFd, name: &str, text: &str) -> Result<()> {
+    let mut file =
+        File::from(openat(directory, name, OFlags::WRONLY | OFlags::CLOEXEC, Mode::empty())?);
+    Ok(file.write_all(text.as_bytes())?)
+}

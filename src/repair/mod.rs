@@ -1,0 +1,60 @@
+//! Act: the only code that changes the node.
+
+pub mod cgroup;
+pub mod cgroup_tree;
+mod lock;
+mod scopes;
+mod unmount;
+mod walk;
+
+pub use self::lock::Lock;
+use self::unmount::Unmounter;
+use crate::deadline::Deadline;
+use crate::node::Node;
+use crate::observe::mountinfo::Watch;
+use crate::plan::{Action, Status, Step};
+use crate::{log, progress};
+
+/// The reason given for an unmount whose premises no longer hold. A new plan may succeed.
+pub const TABLE_CHANGED: &str = "the mount table changed after it was judged";
+
+/// Carries out the planned ones of `actions`, in order, and sets their status.
+pub fn carry_out(
+    actions: &mut [&mut Action],
+    node: &Node,
+    watch: Option<Watch>,
+    deadline: Deadline,
+) {
+    let mut unmounter = Unmounter::new(&node.table, watch, deadline);
+    for position in 0..actions.len() {
+        progress::set("repairing", position);
+        if matches!(actions[position].step, Step::Unmount { .. }) {
+            unmounter.drop_outdated(&mut actions[position..]);
+        }
+        let action = &mut *actions[position];
+        if !action.is_planned() {
+            continue;
+        }
+        if deadline.has_passed() {
+            action.status = Status::Refused("time ran out; the next run goes on from here".into());
+            continue;
+        }
+        if !matches!(action.step, Step::Unmount { .. }) {
+            log::notice(format_args!("about to {}", action.step));
+        }
+        let outcome = match &action.step {
+            Step::Unmount { mounts, .. } => unmounter.unmount(mounts),
+            Step::CreateCgroup { hierarchy, cgroup } => {
+                cgroup::create_under(node, hierarchy, cgroup)
+            }
+            Step::RemoveCgroup { path } => cgroup::remove(path),
+            Step::EnableControllers { path, controllers } => cgroup::enable(path, controllers),
+            Step::StartSlice { unit } => cgroup::start_slice(unit, deadline),
+            Step::ClearScopes { scopes } => scopes::clear(node, scopes, deadline),
+        };
+        action.status = match outcome {
+            Ok(()) => Status::Done,
+            Err(error) => Status::Failed(format!("{error:#}").into()),
+        };
+    }
+}

@@ -1,0 +1,143 @@
+//! For programs. packaging/report.schema.json describes it; fields are added, never changed.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::io::{self, Write};
+
+use serde::{Serialize, Serializer};
+
+use super::Report;
+use crate::cgroups::Layout;
+use crate::cgroups::names::Driver;
+use crate::kubelet::Version;
+use crate::plan::{Action, Casualty, Finding, Step};
+
+#[derive(Serialize)]
+struct Document<'a> {
+    schema: u32,
+    kubelet: Kubelet<'a>,
+    cgroups: Cgroups<'a>,
+    mounts: Mounts,
+    findings: Vec<JsonFinding<'a>>,
+    #[serde(serialize_with = "stream_actions")]
+    actions: &'a Report,
+}
+
+#[derive(Serialize)]
+struct Kubelet<'a> {
+    version: Option<Version>,
+    cgroup_driver: Option<Driver>,
+    cgroup_root: Option<&'a str>,
+}
+
+#[derive(Serialize)]
+struct Cgroups<'a> {
+    layout: Layout,
+    pods: BTreeMap<&'a str, Cow<'a, str>>,
+}
+
+#[derive(Serialize)]
+struct Mounts {
+    count: usize,
+    max: Option<usize>,
+    deepest_stack: usize,
+}
+
+#[derive(Serialize)]
+struct JsonFinding<'a> {
+    check: &'a str,
+    severity: &'a str,
+    summary: &'a str,
+    details: &'a [String],
+    remedy: String,
+    harm: bool,
+    fixed: bool,
+}
+
+#[derive(Serialize)]
+struct JsonAction<'a> {
+    op: &'a str,
+    check: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    path: Option<String>,
+    /// Where `path` cannot be exact, because it is not UTF-8.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    path_bytes: Option<Vec<u8>>,
+    mount_ids: &'a [Casualty],
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    units: Vec<&'a str>,
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    controllers: &'a [String],
+    status: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reason: Option<&'a str>,
+}
+
+pub fn write(report: &Report, out: &mut impl Write) -> io::Result<()> {
+    let overview = &report.overview;
+    let document = Document {
+        schema: 1,
+        kubelet: Kubelet {
+            version: overview.version,
+            cgroup_driver: overview.driver,
+            cgroup_root: overview.cgroup_root.as_deref(),
+        },
+        cgroups: Cgroups {
+            layout: overview.layout.unwrap_or(Layout::None),
+            pods: overview
+                .pods
+                .iter()
+                .map(|(name, path)| (&**name, String::from_utf8_lossy(path)))
+                .collect(),
+        },
+        mounts: Mounts {
+            count: overview.mounts,
+            max: overview.mount_max,
+            deepest_stack: overview.deepest_stack,
+        },
+        findings: report.by_urgency().into_iter().map(finding).collect(),
+        actions: report,
+    };
+    serde_json::to_writer(&mut *out, &document)?;
+    writeln!(out)
+}
+
+fn finding(finding: &Finding) -> JsonFinding<'_> {
+    JsonFinding {
+        check: finding.check,
+        severity: finding.severity.name(),
+        summary: &finding.summary,
+        details: &finding.details,
+        remedy: finding.advice().collect::<Vec<_>>().join(" "),
+        harm: finding.harm,
+        fixed: finding.fixed,
+    }
+}
+
+/// There can be as many actions as mounts.
+fn stream_actions<S: Serializer>(report: &&Report, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_seq(report.actions().map(|(finding, it)| action(finding.check, it)))
+}
+
+fn action<'a>(check: &'a str, action: &'a Action) -> JsonAction<'a> {
+    let path = action.step.path();
+    let mut json = JsonAction {
+        op: action.step.op(),
+        check,
+        path: path.as_ref().map(|path| String::from_utf8_lossy(path).into_owned()),
+        path_bytes: path.filter(|path| str::from_utf8(path).is_err()).map(|path| path.to_vec()),
+        mount_ids: &[],
+        units: Vec::new(),
+        controllers: &[],
+        status: action.status.name(),
+        reason: action.status.reason(),
+    };
+    match &action.step {
+        Step::Unmount { mounts, .. } => json.mount_ids = mounts,
+        Step::EnableControllers { controllers, .. } => json.controllers = controllers,
+        Step::StartSlice { unit } => json.units = vec![unit],
+        Step::ClearScopes { scopes } => json.units = scopes.iter().map(|it| &*it.unit).collect(),
+        Step::CreateCgroup { .. } | Step::RemoveCgroup { .. } => {}
+    }
+    json
+}

@@ -1,0 +1,111 @@
+//! Report: one run's outcome, in each output format.
+
+mod json;
+mod npd;
+pub mod prometheus;
+mod text;
+
+use std::io::{self, Write};
+
+use clap::ValueEnum;
+
+use crate::checks::{self, Overview};
+use crate::log::Destination;
+use crate::plan::{Action, Finding, Lack, Severity};
+
+#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
+pub enum Format {
+    Text,
+    Json,
+    /// node-problem-detector's custom plugin protocol
+    Npd,
+    Prometheus,
+}
+
+/// The mildest finding that makes the exit status 1.
+#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
+pub enum FailOn {
+    /// Starting the kubelet would harm running pods
+    Harm,
+    Error,
+    Warning,
+    Never,
+}
+
+#[derive(Default)]
+pub struct Report {
+    pub overview: Overview,
+    /// In the order in which their actions run.
+    pub findings: Vec<Finding>,
+    /// The checks that ran. None did in mode `off`.
+    pub checks: Vec<&'static str>,
+    /// Repairs were asked for, but the mode is `report`.
+    pub repairs_withheld: bool,
+}
+
+impl Report {
+    /// Adds trouble of the guard's own.
+    pub fn add_trouble(&mut self, finding: Finding) {
+        self.findings.push(Finding { check: checks::guard::CHECK.id, ..finding });
+    }
+
+    pub fn write(
+        &self,
+        format: Format,
+        out: &mut impl Write,
+        destination: Destination,
+    ) -> io::Result<()> {
+        match format {
+            Format::Text => text::write(self, out, destination),
+            Format::Json => json::write(self, out),
+            Format::Npd => npd::write(self, out),
+            Format::Prometheus => prometheus::write(self, out),
+        }?;
+        out.flush()
+    }
+
+    pub fn fails(&self, level: FailOn) -> bool {
+        self.left().any(|finding| match level {
+            FailOn::Harm => finding.harm,
+            FailOn::Error => finding.severity == Severity::Error,
+            FailOn::Warning => finding.severity <= Severity::Warning,
+            FailOn::Never => false,
+        })
+    }
+
+    /// Whether a check could not tell, other than because a saved table cannot show it.
+    pub fn is_inconclusive(&self) -> bool {
+        self.left().any(Finding::is_open_question)
+    }
+
+    /// Whether there is a fault, mended or not, or trouble of the guard's own.
+    pub fn has_news(&self) -> bool {
+        let is_news =
+            |it: &Finding| it.severity <= Severity::Warning || it.check == checks::guard::CHECK.id;
+        self.findings.iter().any(is_news)
+    }
+
+    fn left(&self) -> impl Iterator<Item = &Finding> {
+        self.findings.iter().filter(|finding| !finding.fixed)
+    }
+
+    /// What is left comes before what is fixed, and the gravest first.
+    fn by_urgency(&self) -> Vec<&Finding> {
+        let mut findings: Vec<_> = self.findings.iter().collect();
+        findings
+            .sort_by_key(|it| (it.severity > Severity::Warning, it.fixed, !it.harm, it.severity));
+        findings
+    }
+
+    fn actions(&self) -> impl Iterator<Item = (&Finding, &Action)> {
+        self.findings
+            .iter()
+            .flat_map(|finding| finding.actions.iter().map(move |action| (finding, action)))
+    }
+}
+
+impl Finding {
+    fn is_open_question(&self) -> bool {
+        self.severity == Severity::Unknown && self.lacks != Some(Lack::LiveNode)
+    }
+}

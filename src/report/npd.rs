@@ -1,0 +1,21 @@
+//! For node-problem-detector, which makes one short line the message of a node condition.
+
+use std::io::{self, Write};
+
+use super::Report;
+use crate::log::{Destination, Priority};
+use crate::plan::Severity;
+
+pub fn write(report: &Report, out: &mut impl Write) -> io::Result<()> {
+    let mut left = report.by_urgency();
+    left.retain(|it| !it.fixed && (it.severity <= Severity::Warning || it.is_open_question()));
+    // The check comes first, since the detector cuts the line at its max_output_length.
+    let message = match &left[..] {
+        [] => "no cgroup or mount fault found".into(),
+        [only] => format!("{}: {}", only.check, only.summary),
+        [first, rest @ ..] => {
+            format!("{} (and {} more): {}", first.check, rest.len(), first.summary)
+        }
+    };
+    out.write_all(Destination::Plain.line(Priority::Info, "", message).as_bytes())
+}

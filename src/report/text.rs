@@ -1,0 +1,119 @@
+//! For people: what is wrong, then why, then what was or can be done.
+
+use std::io::{self, Write};
+
+use super::Report;
+use crate::checks::Overview;
+use crate::log::{Destination, Priority};
+use crate::plan::{Finding, Lack, Severity, Status};
+use crate::words::{count, list};
+
+const ACTIONS_SHOWN: usize = 8;
+
+pub fn write(report: &Report, out: &mut impl Write, destination: Destination) -> io::Result<()> {
+    let mut line = |priority, label: &str, text: &str| {
+        out.write_all(destination.line(priority, label, text).as_bytes())
+    };
+    if report.checks.is_empty() && report.findings.is_empty() {
+        return line(
+            Priority::Info,
+            "off: ",
+            "nothing was checked; `--mode report` looks and changes nothing",
+        );
+    }
+    let findings = report.by_urgency();
+    let has_fault = findings.iter().any(|it| it.severity <= Severity::Warning);
+    let is_shown = |it: &&Finding| {
+        it.lacks != Some(Lack::LiveNode) && (has_fault || it.severity != Severity::Info)
+    };
+    let (shown, mentioned): (Vec<_>, Vec<_>) = findings.into_iter().partition(is_shown);
+
+    for (position, finding) in shown.iter().enumerate() {
+        // One cause, such as a missing configuration, can stop many checks. It is said once.
+        let is_alike = |other: &&&Finding| {
+            other.summary == finding.summary && other.severity == Severity::Unknown
+        };
+        if shown[..position].iter().any(|it| is_alike(&it)) {
+            continue;
+        }
+        let checks = [finding].into_iter().chain(shown[position + 1..].iter().filter(is_alike));
+        let checks: Vec<_> = checks.map(|it| it.check).collect();
+        let (priority, label) = heading(finding);
+        line(priority, &label, &format!("{} [{}]", finding.summary, checks.join(", ")))?;
+        for text in body(finding) {
+            line(priority, "", &format!("  {text}"))?;
+        }
+    }
+    if report.repairs_withheld && report.actions().any(|(_, action)| action.is_planned()) {
+        line(Priority::Notice, "note: ", "the mode is report, so nothing was changed")?;
+    }
+    let asides = asides(&mentioned);
+    if has_fault {
+        asides.iter().try_for_each(|aside| line(Priority::Info, "note: ", aside))
+    } else if report.overview.layout.is_some() {
+        let scope = if shown.is_empty() { "" } else { " by the checks that could tell" };
+        let verdict = format!("no fault found{scope} ({})", figures(&report.overview));
+        line(
+            Priority::Info,
+            "ok: ",
+            &[verdict].into_iter().chain(asides).collect::<Vec<_>>().join("; "),
+        )
+    } else {
+        Ok(())
+    }
+}
+
+fn heading(finding: &Finding) -> (Priority, String) {
+    let name = finding.severity.name();
+    match finding.severity {
+        _ if finding.fixed => (Priority::Notice, format!("fixed {name}: ")),
+        Severity::Error => (Priority::Error, format!("{name}: ")),
+        Severity::Warning => (Priority::Warning, format!("{name}: ")),
+        Severity::Unknown => (Priority::Notice, format!("{name}: ")),
+        Severity::Info => (Priority::Info, format!("{name}: ")),
+    }
+}
+
+fn body(finding: &Finding) -> Vec<String> {
+    let mut lines = finding.details.clone();
+    for status in Status::NAMES {
+        let mut actions = finding.actions.iter().filter(|action| action.status.name() == status);
+        lines.extend(actions.by_ref().take(ACTIONS_SHOWN).map(
+            |action| match action.status.reason() {
+                Some(reason) => format!("{status}: {}: {reason}", action.step),
+                None => format!("{status}: {}", action.step),
+            },
+        ));
+        match actions.count() {
+            0 => {}
+            more => lines.push(format!("{status}: {more} more, which --output json lists")),
+        }
+    }
+    lines.extend(finding.advice().map(str::to_owned));
+    lines
+}
+
+/// What does not deserve a line of its own.
+fn asides(findings: &[&Finding]) -> Vec<String> {
+    let (unjudged, infos): (Vec<&Finding>, Vec<_>) =
+        findings.iter().partition(|it| it.severity == Severity::Unknown);
+    let mut asides: Vec<_> =
+        infos.iter().map(|it| format!("{} [{}]", it.summary, it.check)).collect();
+    if !unjudged.is_empty() {
+        asides.push(format!(
+            "unknown from a saved table: {}",
+            list(unjudged.iter().map(|it| it.check))
+        ));
+    }
+    asides
+}
+
+fn figures(overview: &Overview) -> String {
+    let figures = [
+        overview.version.map(|version| format!("kubelet {version}")),
+        overview.driver.map(|driver| format!("{driver} driver")),
+        overview.layout.map(|layout| format!("cgroup layout {}", layout.name())),
+        Some(count(overview.mounts, "mount")),
+    ];
+    figures.into_iter().flatten().collect::<Vec<_>>().join(", ")
+}

@@ -1,0 +1,9 @@
+//! Asking the container runtime for its cgroup driver.
+
+pub mod cri;
+pub mod docker;
+mod grpc;
+mod protobuf;
+mod socket;
+
+pub use self::socket::Socket;

@@ -1,0 +1,47 @@
+//! The only `unsafe` code: two things that neither std nor rustix offers.
+
+#![allow(unsafe_code)]
+
+use std::io;
+use std::os::fd::AsRawFd;
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+/// Rust ignores SIGPIPE before `main` and resets it to the default on exec. Either would be a
+/// change that the kubelet, or a mount helper, did not ask for.
+static INHERITED_SIGPIPE: AtomicUsize = AtomicUsize::new(libc::SIG_DFL);
+
+#[used]
+#[unsafe(link_section = ".init_array")]
+static BEFORE_MAIN: extern "C" fn() = remember_sigpipe;
+
+extern "C" fn remember_sigpipe() {
+    // SAFETY: no thread exists yet, and ignoring the signal is what the runtime does next.
+    let inherited = unsafe { libc::signal(libc::SIGPIPE, libc::SIG_IGN) };
+    INHERITED_SIGPIPE.store(inherited, Ordering::Relaxed);
+}
+
+/// Replaces this process with `command`. Returns only if that fails.
+pub fn exec(command: &mut Command) -> io::Error {
+    let restore = || {
+        // SAFETY: across exec a disposition is SIG_DFL or SIG_IGN, never a handler's address.
+        unsafe { libc::signal(libc::SIGPIPE, INHERITED_SIGPIPE.load(Ordering::Relaxed)) };
+        Ok(())
+    };
+    // SAFETY: `restore` makes one async-signal-safe call.
+    unsafe { command.pre_exec(restore) }.exec()
+}
+
+/// The process at the other end, or 0 if it is outside this PID namespace. rustix cannot return 0.
+pub fn peer_pid(socket: &UnixStream) -> io::Result<libc::pid_t> {
+    let mut peer = libc::ucred { pid: 0, uid: 0, gid: 0 };
+    let mut size = size_of_val(&peer) as libc::socklen_t;
+    let (level, option) = (libc::SOL_SOCKET, libc::SO_PEERCRED);
+    // SAFETY: the kernel writes at most `size` bytes to `peer`, and both outlive the call.
+    let status = unsafe {
+        libc::getsockopt(socket.as_raw_fd(), level, option, (&raw mut peer).cast(), &raw mut size)
+    };
+    if status == 0 { Ok(peer.pid) } else { Err(io::Error::last_os_error()) }
+}

@@ -1,0 +1,23 @@
+//! Counts and lists in sentences.
+
+use std::fmt::Display;
+
+/// "1 mount", "2 mounts".
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// "a, b and c"; a long list ends in "and 7 more".
+pub fn list<T: Display>(items: impl IntoIterator<Item = T>) -> String {
+    const SHOWN: usize = 8;
+    let mut items = items.into_iter();
+    let mut names: Vec<_> = items.by_ref().take(SHOWN).map(|item| item.to_string()).collect();
+    match items.count() {
+        0 => {}
+        more => names.push(format!("{more} more")),
+    }
+    match names.pop() {
+        Some(last) if !names.is_empty() => format!("{} and {last}", names.join(", ")),
+        last => last.unwrap_or_default(),
+    }
+}
