@@ -50,6 +50,8 @@ mount_many() {
 
 mounted() { grep -c " /run/$1/" /proc/1/mountinfo; }
 
+both_failed() { systemctl is-failed failed.scope && systemctl is-failed unrelated.scope; }
+
 mkdir -p /srv/part
 echo content >/srv/part/file
 prepare_node 1.18.8 cgroupfs
@@ -98,9 +100,9 @@ hash -r
 step 'leaked scopes are cleared'
 systemd-run -q "--description=$description /run/fuse" --unit live --scope -- sleep 7201 >/dev/null 2>&1 &
 daemon=$!
-systemd-run -q "--description=$description /run/failed" --unit failed -p RuntimeMaxSec=1 --scope -- sleep 7202
-systemd-run -q --description=Unrelated --unit unrelated -p RuntimeMaxSec=1 --scope -- sleep 7202
-must 'one more has failed' wait_for "$PATIENCE" systemctl is-failed failed.scope
+systemd-run -q "--description=$description /run/failed" --unit failed -p RuntimeMaxSec=1 --scope -- sleep 7202 >/dev/null 2>&1 &
+systemd-run -q --description=Unrelated --unit unrelated -p RuntimeMaxSec=1 --scope -- sleep 7202 >/dev/null 2>&1 &
+must 'two more have failed' wait_for "$PATIENCE" both_failed
 # The guard spares a scope that is a few seconds old: its mount may be about to start.
 sleep 10
 expect_eq 'the leaked ones are still there' $((count + 2)) "$(mount_scopes | wc -l)"

@@ -73,7 +73,7 @@ expect_new_pod() {
 
 # expect_held_back: the hook fails the unit's start, and no kubelet runs.
 expect_held_back() {
-  systemctl reset-failed kubelet
+  systemctl reset-failed kubelet 2>/dev/null
   expect 'the unit does not start' not systemctl restart kubelet
   expect_eq 'the kubelet was never run' 0 "$(systemctl show -P ExecMainStartTimestampMonotonic kubelet)"
 }
