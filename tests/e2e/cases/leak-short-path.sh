@@ -13,6 +13,7 @@ expect_pods_survive_restart
 capture long
 expect 'check warns' found long cgroup-leak warning
 expect 'and sees no error' not found long cgroup-leak error
+expect_new_pod beside-leak
 umount -R /run/leaked/rootfs/sys/fs/cgroup
 
 step 'a leak on a short path, without the guard'

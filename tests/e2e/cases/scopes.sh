@@ -5,7 +5,7 @@
 # kubelets: 1.18.8
 # files: files/pid-named-systemd-run
 
-uuid='[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}'
+uuid='[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}'
 description='Kubernetes transient mount for'
 count=200 first_pid=20001
 
@@ -66,8 +66,7 @@ install_guard
 expect_pods_survive_restart
 add_subpath_pod guarded
 scope=$(subpath_scope guarded)
-expect "the scope has a uuid: $scope" matches "$scope" "$uuid\.scope$"
-expect 'which systemd did not choose' not matches "$scope" '^run-[ru][0-9a-f]{32}\.'
+expect "the scope has a uuid: $scope" matches "$scope" "^$uuid\.scope$"
 guarded_path=$(kubelet_env PATH)
 systemctl stop kubelet
 
