@@ -2,7 +2,8 @@
 
 use serde::Deserialize;
 use serde_json::Value;
-use serde_saphyr::options::DuplicateKeyPolicy;
+
+use super::yaml;
 
 /// The keys that the checks need. Others, known to the kubelet or not, are passed over.
 #[derive(Debug, Default, Deserialize)]
@@ -22,12 +23,13 @@ pub(super) struct Keys {
     pub system_reserved_cgroup: Option<String>,
 }
 
-/// Reads the first document of YAML or JSON `text`. The error quotes nothing of it.
-pub fn parse(text: &[u8]) -> Result<Value, String> {
+/// Reads the first document of YAML or JSON. The error quotes nothing of it.
+pub fn parse(bytes: &[u8]) -> Result<Value, String> {
+    let text = &decode(bytes).ok_or("it is neither UTF-8 nor UTF-16")?;
     // JSON may be indented with tabs, which YAML forbids.
-    let document = match serde_json::from_slice(text) {
+    let document = match serde_json::from_str(text) {
         Ok(json) => json,
-        Err(_) => first_yaml_document(text)?,
+        Err(_) => yaml::first_document(text)?,
     };
     let Value::Object(keys) = &document else {
         return Err("it is not a mapping of keys to values".into());
@@ -46,26 +48,21 @@ pub fn parse(text: &[u8]) -> Result<Value, String> {
     Ok(document)
 }
 
-fn first_yaml_document(mut text: &[u8]) -> Result<Value, String> {
-    let options = serde_saphyr::options! {
-        duplicate_keys: DuplicateKeyPolicy::LastWins,
-        with_snippet: false,
+/// A byte order mark may announce UTF-16, as PowerShell writes it.
+fn decode(bytes: &[u8]) -> Option<String> {
+    let utf16 = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
+        String::from_utf16(&rest.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>()).ok()
     };
-    match serde_saphyr::read_with_options(&mut text, options).next() {
-        Some(Ok(document)) => Ok(document),
-        Some(Err(error)) => Err(match error.location() {
-            Some(at) => {
-                format!("line {}, column {}: not valid YAML or JSON", at.line(), at.column())
-            }
-            None => "it is not valid YAML or JSON in UTF-8 or UTF-16".into(),
-        }),
-        None => Err("it is empty".into()),
+    match bytes {
+        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
+        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
+        [0xef, 0xbb, 0xbf, rest @ ..] | rest => String::from_utf8(rest.to_vec()).ok(),
     }
 }
 
-fn line_of(key: &str, text: &[u8]) -> Option<usize> {
+fn line_of(key: &str, text: &str) -> Option<usize> {
     let starts_line = |line: &str| line.trim_start_matches([' ', '\t', '"', '\'']).starts_with(key);
-    String::from_utf8_lossy(text).lines().position(starts_line).map(|line| line + 1)
+    text.lines().position(starts_line).map(|line| line + 1)
 }
 
 /// JSON merge patch (RFC 7386): objects merge, null removes, anything else replaces.
@@ -120,7 +117,7 @@ mod tests {
             error("cgroupsPerQOS: s3cret"),
             "line 3: cgroupsPerQOS has a value of the wrong type"
         );
-        assert!(error("a: b: s3cret").starts_with("line 3, column"));
+        assert!(error("a: b: s3cret").starts_with("line 3: not valid YAML"));
         assert!(parse(b"cgroupRoot: /a").unwrap_err().contains("KubeletConfiguration"));
         assert_eq!(parse(b"").unwrap_err(), "it is empty");
     }

@@ -5,6 +5,7 @@ pub mod flags;
 pub mod pick;
 mod settings;
 mod version;
+mod yaml;
 
 pub use self::settings::{Reserved, Settings};
 pub use self::version::{Behaviour, Version};

@@ -1,0 +1,13 @@
+# shellcheck shell=bash
+# Timing and printing, for the parts that run on the host.
+
+# median_ms [HYPERFINE OPTION]... COMMAND
+median_ms() {
+  hyperfine --shell=none --ignore-failure --style none --export-csv /dev/fd/3 "$@" 3>&1 >/dev/null 2>&1 |
+    awk -F, 'NR == 2 { printf "%.1f", $(NF - 4) * 1000 }'
+}
+
+# peak_mib COMMAND...
+peak_mib() { { /usr/bin/time -o /dev/fd/3 -f %M "$@" 3>&1 >/dev/null 2>&1 || true; } | awk 'END { printf "%.1f", $1 / 1024 }'; }
+
+ratio() { awk -v a="$1" -v b="$2" 'BEGIN { printf "%.3f", a / b }'; }
