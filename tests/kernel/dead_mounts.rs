@@ -1,0 +1,64 @@
+//! `dead-mounts`, and the promise of safety rule 6 that the guard never hangs on one.
+
+use std::fs;
+use std::time::{Duration, Instant};
+
+use crate::harness::*;
+
+fn guard() -> Guard {
+    Guard::new().only("dead-mounts")
+}
+
+#[test]
+fn a_disconnected_volume_is_reported_and_stays() {
+    sandbox_with(&[Need::Fuse], |_| {
+        for point in [TOKEN, "/var/not-the-kubelets"] {
+            mkdir(point);
+            drop(fuse(point));
+        }
+        assert_eq!(fs::metadata(TOKEN).unwrap_err().kind(), std::io::ErrorKind::NotConnected);
+        for verb in ["check", "fix"] {
+            let outcome = guard().run_idle(verb);
+            assert_eq!(outcome.verdicts(), ["dead-mounts warning"]);
+            assert!(outcome.says("disconnected") && outcome.says(&format!("pod {POD}")));
+        }
+    });
+}
+
+#[test]
+fn a_volume_that_never_answers_is_reported_in_time() {
+    sandbox_with(&[Need::Fuse], |_| {
+        mkdir(TOKEN);
+        let _daemon = fuse(TOKEN);
+        let started = Instant::now();
+        let check = guard().with("--timeout 2").run_idle("check");
+        assert_eq!(check.verdicts(), ["dead-mounts warning"]);
+        assert!(check.says("does not answer") && started.elapsed() < Duration::from_secs(10));
+    });
+}
+
+#[test]
+fn repairs_go_on_beside_volumes_that_never_answer() {
+    sandbox_with(&[Need::Fuse], |node| {
+        let covered = node.directory(&node.container(2));
+        bind(&covered, "/run/covered");
+        make(PRIVATE, "/run/covered");
+        mkdir(TOKEN);
+        let _daemons = [TOKEN, "/run/covered", &covered].map(fuse);
+        bind(&node.directory(&node.container(1)), "/run/m");
+        let fix = Guard::new().only("").with("--timeout 10").run("fix --pre-start");
+        assert!(fix.verdicts().iter().all(|it| !it.starts_with("guard")));
+        assert_eq!(Table::read().depth("/run/m"), 0);
+    });
+}
+
+#[test]
+fn a_stack_of_a_volume_that_never_answers_collapses() {
+    sandbox_with(&[Need::Fuse], |_| {
+        [TOKEN, ACCOUNT].into_iter().for_each(mkdir);
+        let _daemon = fuse(TOKEN);
+        (0..6).for_each(|_| try_bind(TOKEN, ACCOUNT, nix::mount::MsFlags::empty()).unwrap());
+        let fix = Guard::new().with("--timeout 10").repair();
+        assert_eq!(fix.verdicts(), ["mount-stack fixed"]);
+    });
+}

@@ -1,0 +1,17 @@
+//! A throw-away node, and the means to break it, run the guard on it and see what changed.
+
+mod guard;
+mod hierarchies;
+mod mounts;
+mod node;
+mod root;
+mod sandbox;
+mod strace;
+mod table;
+
+pub use self::guard::{GUARD, Guard, Outcome};
+pub use self::mounts::*;
+pub use self::node::{ACCOUNT, Node, POD, TOKEN};
+pub use self::sandbox::{Need, sandbox, sandbox_with};
+pub use self::strace::Strace;
+pub use self::table::{Mount, Sights, Table};

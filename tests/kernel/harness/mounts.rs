@@ -1,0 +1,151 @@
+//! Changing the sandbox's mounts and files. Missing directories are made on the way.
+
+use std::fs::{self, File};
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+use std::{panic, thread};
+
+use nix::mount::{MntFlags, MsFlags, mount, umount2};
+use nix::sched::{CloneFlags, setns, unshare};
+
+use super::node::Process;
+use super::sandbox::require_isolation;
+
+pub const SHARED: MsFlags = MsFlags::MS_SHARED;
+pub const SLAVE: MsFlags = MsFlags::MS_SLAVE;
+pub const PRIVATE: MsFlags = MsFlags::MS_PRIVATE;
+pub const RECURSIVE: MsFlags = MsFlags::MS_REC;
+
+pub fn exists(path: &str) -> bool {
+    Path::new(path).exists()
+}
+
+#[track_caller]
+pub fn mkdir(path: &str) {
+    require_isolation();
+    fs::create_dir_all(path).unwrap();
+}
+
+#[track_caller]
+pub fn write(path: &str, text: &str) {
+    mkdir(path.rsplit_once('/').unwrap().0);
+    fs::write(path, text).unwrap();
+}
+
+pub fn write_program(path: &str, contents: impl AsRef<[u8]>) {
+    write(path, "");
+    fs::write(path, contents).unwrap();
+    fs::set_permissions(path, fs::Permissions::from_mode(0o755)).unwrap();
+}
+
+#[track_caller]
+pub fn mount_new(kind: &str, path: &str, options: &str) {
+    assert!(!kind.starts_with("cgroup"), "only the node's own hierarchies may be mounted");
+    mkdir(path);
+    mount(Some(kind), path, Some(kind), MsFlags::empty(), Some(options)).unwrap();
+}
+
+#[track_caller]
+pub fn tmpfs(path: &str) {
+    mount_new("tmpfs", path, "mode=755");
+}
+
+/// Mounts FUSE on an existing directory. It hangs while the result is held, and is disconnected
+/// once that is dropped.
+pub fn fuse(path: &str) -> File {
+    require_isolation();
+    let device = File::options().read(true).write(true).open("/dev/fuse").unwrap();
+    let options = format!("fd={},rootmode=40000,user_id=0,group_id=0", device.as_raw_fd());
+    mount(Some("test"), path, Some("fuse.test"), MsFlags::empty(), Some(&*options)).unwrap();
+    device
+}
+
+#[track_caller]
+pub fn bind(source: &str, target: &str) {
+    bind_with(source, target, MsFlags::empty());
+}
+
+#[track_caller]
+pub fn rbind(source: &str, target: &str) {
+    bind_with(source, target, RECURSIVE);
+}
+
+#[track_caller]
+fn bind_with(source: &str, target: &str, flags: MsFlags) {
+    if !exists(target) {
+        mkdir(target);
+    }
+    try_bind(source, target, flags).unwrap();
+}
+
+/// Looks at neither path first.
+pub fn try_bind(source: &str, target: &str, flags: MsFlags) -> nix::Result<()> {
+    require_isolation();
+    mount(Some(source), target, None::<&str>, MsFlags::MS_BIND | flags, None::<&str>)
+}
+
+/// Changes the propagation of a mount, or remounts it.
+#[track_caller]
+pub fn make(flags: MsFlags, path: &str) {
+    require_isolation();
+    mount(None::<&str>, path, None::<&str>, flags, None::<&str>).unwrap();
+}
+
+/// Leaves the filesystem, and its other mounts, writable.
+#[track_caller]
+pub fn make_read_only(path: &str) {
+    make(MsFlags::MS_REMOUNT | MsFlags::MS_BIND | MsFlags::MS_RDONLY, path);
+}
+
+#[track_caller]
+pub fn unmount(path: &str) {
+    require_isolation();
+    umount2(path, MntFlags::empty()).unwrap();
+}
+
+/// Like `umount -l`. Returns whether there was a mount.
+pub fn detach(path: &str) -> bool {
+    require_isolation();
+    umount2(path, MntFlags::MNT_DETACH).is_ok()
+}
+
+/// A mount namespace with a process in it, as a container has.
+pub struct Namespace {
+    handle: File,
+    _resident: Process,
+}
+
+impl Namespace {
+    pub fn current() -> Self {
+        let handle = File::open("/proc/thread-self/ns/mnt").unwrap();
+        Self { handle, _resident: Process::sleeping("/usr/bin/sleep") }
+    }
+
+    /// A copy of this namespace whose mounts are peers of the originals.
+    pub fn peer() -> Self {
+        require_isolation();
+        on_another_thread(|| {
+            unshare(CloneFlags::CLONE_NEWNS).unwrap();
+            Self::current()
+        })
+    }
+
+    pub fn slave() -> Self {
+        let namespace = Self::peer();
+        namespace.enter(|| make(SLAVE | RECURSIVE, "/"));
+        namespace
+    }
+
+    pub fn enter<T: Send>(&self, work: impl FnOnce() -> T + Send) -> T {
+        on_another_thread(|| {
+            unshare(CloneFlags::CLONE_FS).unwrap();
+            setns(&self.handle, CloneFlags::CLONE_NEWNS).unwrap();
+            work()
+        })
+    }
+}
+
+fn on_another_thread<T: Send>(work: impl FnOnce() -> T + Send) -> T {
+    thread::scope(|scope| scope.spawn(work).join().unwrap_or_else(|it| panic::resume_unwind(it)))
+}

@@ -1,0 +1,20 @@
+//! The guard against the real kernel.
+//!
+//! Each test runs in mount and PID namespaces of its own, on a tmpfs root, with two named cgroup
+//! v1 hierarchies. That takes root: without it a test says so and passes, unless `CI=true`.
+//! Real controllers, cgroup v2, systemd and kubelets are left to tests/e2e.
+//!
+//! `GUARD_BINARY` names another build of the guard to test.
+
+mod harness;
+
+mod create;
+mod dead_mounts;
+mod exec;
+mod leaks;
+mod look_alikes;
+mod output;
+mod settings;
+mod stacks;
+mod strays;
+mod unit;
