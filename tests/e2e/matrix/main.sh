@@ -5,9 +5,11 @@ for part in trial programs steps reset judge; do . "/opt/lab/matrix/$part.sh"; d
 
 # predict NAME: what the guard says while the kubelet is stopped. The runner replays the snapshot.
 predict() {
+  # For the `kubelet --version` that the guard may run, which is slow under emulation.
+  local -x GOGC=off
   timeout "$PATIENCE" kubelet-guard check --output json >"/out/$1.check.json" 2>"/out/$1.check.txt"
   jq -c '.findings[]' "/out/$1.check.json" >>"/out/$1.check.txt"
-  [[ ${row[fault]} == none ]] || timeout "$PATIENCE" kubelet-guard snapshot >"/out/$1.snapshot"
+  timeout "$PATIENCE" kubelet-guard snapshot >"/out/$1.snapshot"
 }
 
 run_row() {
