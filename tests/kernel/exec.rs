@@ -33,7 +33,7 @@ fn it_repairs_and_becomes_the_kubelet_in_a_root_without_a_shell() {
         bind(&node.directory(&node.container(1)), "/run/m");
         let child = guard("/proc/self/stat /proc/self/mountinfo").spawn("exec");
         let pid = child.id();
-        let exec = Outcome::of(child).shown("exec");
+        let exec = Outcome::of(child);
         assert!(exec.stdout.starts_with(&format!("{pid} (kubelet) ")));
         assert!(!exec.stdout.contains("/run/m ") && exec.stderr.contains("fixed"));
     });
@@ -45,7 +45,7 @@ fn arguments_and_the_exit_status_pass_through() {
         install_kubelet();
         let odd = ["--", "", "a b", "--mode=off", "$HOME\n"];
         let child = guard("/proc/self/cmdline").command("exec").args(odd).spawn().unwrap();
-        let exec = Outcome::of(child).shown("exec");
+        let exec = Outcome::of(child);
         assert_eq!(exec.stdout, format!("kubelet\0/proc/self/cmdline\0{}\0", odd.join("\0")));
         assert_eq!(exec.status, Some(1), "cat fails on those");
     });

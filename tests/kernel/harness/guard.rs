@@ -6,8 +6,8 @@ use std::process::{Child, Command, Stdio};
 
 use serde_json::Value;
 
-use super::Table;
 use super::sandbox::require_isolation;
+use super::{Table, note};
 
 pub const GUARD: &str = "/usr/bin/kubelet-guard";
 const NOBODY: u32 = 65534;
@@ -102,11 +102,12 @@ impl Guard {
     }
 
     pub fn spawn(&self, verb: &str) -> Child {
+        note(&format!("$ kubelet-guard {verb}{}", self.options));
         self.command(verb).spawn().unwrap()
     }
 
     pub fn run(&self, verb: &str) -> Outcome {
-        Outcome::of(self.spawn(verb)).shown(verb)
+        Outcome::of(self.spawn(verb))
     }
 
     /// Runs a command that must leave every mount as it is.
@@ -122,11 +123,22 @@ impl Guard {
     /// those mounts go and no others, the rest keep their peers, and a second run does nothing.
     #[track_caller]
     pub fn repair(&self) -> Outcome {
+        let (fix, further) = self.repair_in_rounds();
+        assert!(further.is_empty(), "`fix` went beyond the plan: {further:?}");
+        fix
+    }
+
+    /// As `repair`, where one repair may uncover a fault that `check` could not reach or judge.
+    /// Also returns the steps that `fix` then added.
+    #[track_caller]
+    pub fn repair_in_rounds(&self) -> (Outcome, BTreeSet<String>) {
         let before = Table::read();
         let plan = self.run_idle("check");
         let fix = self.run("fix");
         let after = Table::read();
-        assert_eq!(fix.steps("done"), plan.steps("planned"), "`fix` departed from the plan");
+        let (planned, done) = (plan.steps("planned"), fix.steps("done"));
+        assert!(done.is_superset(&planned), "`fix` left out {:?}", &planned - &done);
+        assert_eq!(planned.is_empty(), done.is_empty(), "`check` planned nothing");
         assert_eq!(&before.ids() - &after.ids(), fix.mount_ids("done"), "other mounts went");
         for mount in after.iter() {
             let earlier = before.iter().find(|it| it.id == mount.id).expect("a mount is new");
@@ -134,7 +146,7 @@ impl Guard {
         }
         let again = self.run_idle("fix");
         assert!(again.actions("done").is_empty(), "a second `fix` did something");
-        fix
+        (fix, &done - &planned)
     }
 }
 
@@ -150,18 +162,14 @@ pub struct Outcome {
 impl Outcome {
     pub fn of(guard: Child) -> Self {
         let output = guard.wait_with_output().unwrap();
-        Self {
+        let outcome = Self {
             status: output.status.code(),
             report: serde_json::from_slice(&output.stdout).unwrap_or_default(),
             stdout: String::from_utf8_lossy(&output.stdout).into(),
             stderr: String::from_utf8_lossy(&output.stderr).into(),
-        }
-    }
-
-    /// Prints it, for the runner to show if the test fails.
-    pub fn shown(self, verb: &str) -> Self {
-        println!("$ {verb}: {:?}\n{:.4000}{:.8000}", self.status, self.stderr, self.stdout);
-        self
+        };
+        note(&format!("{:.4000}{:.8000}{}", outcome.stderr, outcome.stdout, output.status));
+        outcome
     }
 
     #[track_caller]

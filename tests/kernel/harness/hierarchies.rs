@@ -6,7 +6,7 @@ use std::path::Path;
 use std::thread::sleep;
 use std::time::Duration;
 
-use nix::mount::{MsFlags, mount, umount};
+use nix::mount::{MntFlags, MsFlags, mount, umount2};
 
 pub fn names(sandbox: &str) -> [String; 2] {
     ["a", "b"].map(|letter| format!("{sandbox}{letter}"))
@@ -33,7 +33,8 @@ pub fn free(sandbox: &str, directory: &Path) {
         for name in remaining() {
             attach(&name, directory).unwrap();
             remove_children(directory);
-            umount(directory).unwrap();
+            // A child that another test is starting may hold a descriptor for a moment.
+            umount2(directory, MntFlags::MNT_DETACH).unwrap();
         }
         sleep(pause);
         if remaining().next().is_none() {

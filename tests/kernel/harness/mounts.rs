@@ -88,8 +88,12 @@ pub fn try_bind(source: &str, target: &str, flags: MsFlags) -> nix::Result<()> {
 /// Changes the propagation of a mount, or remounts it.
 #[track_caller]
 pub fn make(flags: MsFlags, path: &str) {
+    try_make(flags, path).unwrap();
+}
+
+pub fn try_make(flags: MsFlags, path: &str) -> nix::Result<()> {
     require_isolation();
-    mount(None::<&str>, path, None::<&str>, flags, None::<&str>).unwrap();
+    mount(None::<&str>, path, None::<&str>, flags, None::<&str>)
 }
 
 /// Leaves the filesystem, and its other mounts, writable.

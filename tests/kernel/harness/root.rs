@@ -37,7 +37,9 @@ pub fn enter(name: &str, directory: &Path, files: &[(PathBuf, String)]) {
     }
     let guard = env::var_os("GUARD_BINARY").unwrap_or(env!("CARGO_BIN_EXE_kubelet-guard").into());
     bind_read_only(Path::new(&guard), &inside(GUARD));
-    bind_read_only(Path::new("/dev/null"), &inside("/dev/null"));
+    for device in ["/dev/null", "/dev/random", "/dev/urandom"] {
+        bind_read_only(Path::new(device), &inside(device));
+    }
     files.iter().for_each(|(file, path)| bind_read_only(file, &inside(path)));
 
     env::set_current_dir(directory).unwrap();

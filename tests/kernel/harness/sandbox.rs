@@ -10,7 +10,7 @@ use std::{env, fs, thread};
 use nix::mount::{MsFlags, mount};
 use nix::sched::{CloneFlags, unshare};
 
-use super::{Node, Table, hierarchies, root};
+use super::{Node, Table, hierarchies, notes, root, take_notes};
 
 /// What the outer run of a test hands to the inner one.
 const OUTER_NAMESPACE: &str = "SANDBOX_OUTER_NAMESPACE";
@@ -129,9 +129,10 @@ fn run_inside(name: &str, files: &[(PathBuf, String)], test: impl FnOnce(&Node))
     assert!(table.iter().all(is_harmless), "refusing to run beside these mounts:\n{table:?}");
     IS_ISOLATED.store(true, Ordering::Relaxed);
 
+    notes::watch_for_a_hang();
     let node = Node::new(name);
     if let Err(failure) = panic::catch_unwind(AssertUnwindSafe(|| test(&node))) {
-        println!("the mount table at the failure:\n{:?}", Table::read());
+        println!("{}the mount table at the failure: {:?}", take_notes(), Table::read());
         panic::resume_unwind(failure);
     }
 }

@@ -10,6 +10,7 @@ use rustix::fs::{StatVfsMountFlags, statvfs};
 pub struct Mount {
     pub id: u64,
     pub parent: u64,
+    pub device: String,
     pub root: String,
     pub point: String,
     pub read_only: bool,
@@ -28,6 +29,7 @@ impl Mount {
         Self {
             id: left[0].parse().unwrap(),
             parent: left[1].parse().unwrap(),
+            device: left[2].into(),
             // A rebuild deletes the guard's binary under a running test.
             root: left[3].trim_end_matches("//deleted").into(),
             point: left[4].replace("\\040", " ").replace("\\012", "\n"),

@@ -1,0 +1,54 @@
+//! What a repair may do to a namespace, worked out without a model of propagation.
+
+use std::path::Path;
+
+use crate::harness::*;
+
+/// One namespace before the repair.
+pub struct Witness {
+    name: &'static str,
+    table: Table,
+    sights: Sights,
+}
+
+impl Witness {
+    pub fn new(name: &'static str) -> Self {
+        let table = Table::read();
+        note(&format!("{name} before the repair: {table:?}"));
+        Self { name, sights: table.sights(), table }
+    }
+
+    /// Only leaks and duplicates went, and only paths in a leak show something else.
+    pub fn confirm_no_harm(&self) {
+        let Self { name, table, .. } = self;
+        let left = Table::read().ids();
+        let (stayed, went): (Vec<_>, Vec<_>) = table.iter().partition(|it| left.contains(&it.id));
+        let (leaks, others): (Vec<&Mount>, Vec<_>) = went.iter().partition(|it| self.may_go(it));
+        for mount in others {
+            let is_duplicate = (stayed.iter())
+                .any(|it| it.device == mount.device && is_within(&mount.point, &it.point));
+            assert!(is_duplicate, "{name} lost mount {} on {}", mount.id, mount.point);
+        }
+        for (path, sight) in table.sights() {
+            let was_in_a_leak = leaks.iter().any(|leak| is_within(&path, &leak.point));
+            assert!(was_in_a_leak || sight == self.sights[&path], "in {name}, {path} has changed");
+        }
+    }
+
+    /// A leak, or part of a copy of /sys/fs/cgroup that has one among its own mounts.
+    fn may_go(&self, mount: &Mount) -> bool {
+        let directory = |it: &Mount| it.point.rsplit_once('/').unwrap().0.to_owned();
+        let tree = if mount.is_cgroup() { directory(mount) } else { mount.point.clone() };
+        let is_copy = tree.ends_with("/sys/fs/cgroup") && tree != "/sys/fs/cgroup";
+        is_leak(mount)
+            || is_copy && self.table.iter().any(|it| is_leak(it) && directory(it) == tree)
+    }
+}
+
+pub fn is_leak(mount: &Mount) -> bool {
+    mount.is_cgroup() && mount.root.contains(POD)
+}
+
+fn is_within(path: &str, directory: &str) -> bool {
+    Path::new(path).starts_with(directory)
+}

@@ -1,0 +1,89 @@
+//! The guard's model of propagation against the kernel's, on random mount trees.
+//!
+//! `TREES=N` sets how many, and `SEED=S` the first seed: tree number `n` has the seed `S + n`,
+//! so `SEED=S TREES=1` repeats one.
+
+mod grow;
+mod judge;
+
+use std::env;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use self::grow::Garden;
+use self::judge::Witness;
+use crate::harness::*;
+
+const FAILURES_SHOWN: usize = 3;
+
+/// How many trees gave the guard each kind of work.
+#[derive(Debug, Default)]
+struct Tally {
+    with_unmounts: u64,
+    with_leaks_unmounted: u64,
+    with_stacks_collapsed: u64,
+    with_refusals: u64,
+    with_a_further_round: u64,
+    with_a_second_namespace: u64,
+    mounts_removed: usize,
+}
+
+impl Tally {
+    fn add(&mut self, fix: &Outcome, garden: &Garden) {
+        let done = fix.actions("done");
+        let by = |check: &str| u64::from(done.iter().any(|it| it["check"] == check));
+        self.with_unmounts += u64::from(!done.is_empty());
+        self.with_leaks_unmounted += by("cgroup-leak");
+        self.with_stacks_collapsed += by("mount-stack");
+        self.with_refusals += u64::from(!fix.actions("refused").is_empty());
+        self.with_a_second_namespace += u64::from(garden.container.is_some());
+        self.mounts_removed += fix.mount_ids("done").len();
+    }
+}
+
+fn setting(name: &str, default: u64) -> u64 {
+    env::var(name).map_or(default, |value| value.parse().expect("expected a number"))
+}
+
+#[test]
+fn fix_removes_what_it_planned_and_nothing_else() {
+    sandbox(|node| {
+        let (first, trees) = (setting("SEED", 0), setting("TREES", 60));
+        let _live = node.run_in(&node.container(grow::LIVE));
+        let (mut tally, mut failed) = (Tally::default(), Vec::new());
+        for seed in first..first + trees {
+            let passed =
+                catch_unwind(AssertUnwindSafe(|| try_tree(node, seed, &mut tally))).is_ok();
+            let notes = take_notes();
+            if !passed {
+                failed.push(seed);
+                println!("SEED={seed} failed");
+                if failed.len() <= FAILURES_SHOWN {
+                    println!("{notes}");
+                }
+            }
+        }
+        announce(&format!("{trees} trees from seed {first}, {} failed: {tally:?}", failed.len()));
+        assert!(failed.is_empty(), "these seeds failed: {failed:?}");
+        assert!(trees < 50 || tally.with_unmounts > trees / 2, "the trees ask too little");
+    });
+}
+
+fn try_tree(node: &Node, seed: u64, tally: &mut Tally) {
+    node.reboot();
+    let garden = Garden::grow(node, seed);
+    let host = Witness::new("the host");
+    let container =
+        garden.container.as_ref().map(|it| (it, it.enter(|| Witness::new("the container"))));
+
+    // With the old kubelets' rule, the plan would depend on the machine's other hierarchies.
+    let (fix, further) = Guard::new().with("--stack-depth 3").repair_in_rounds();
+    tally.add(&fix, &garden);
+    tally.with_a_further_round += u64::from(!further.is_empty());
+    assert_eq!((fix.status, fix.reasons("failed")), (Some(0), String::new()));
+    host.confirm_no_harm();
+    if let Some((namespace, witness)) = container {
+        namespace.enter(|| witness.confirm_no_harm());
+    }
+    let is_reported = fix.verdicts().contains(&"cgroup-leak warning".into());
+    assert_eq!(Table::read().iter().any(judge::is_leak), is_reported, "leaks left, and reported");
+}
