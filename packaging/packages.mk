@@ -1,0 +1,59 @@
+# deb, rpm, dist and lint-packages. The same binary and commit give the same bytes.
+
+VERSION ?= $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
+RELEASE ?= 1
+MAINTAINER ?= Kubeletguard maintainers <maintainers@users.noreply.kubeletguard.example>
+DISTDIR ?= $(CARGO_TARGET_DIR)/dist
+# Where the tarball's units expect it to be unpacked.
+DIST_PREFIX ?= /opt/kubelet-guard
+# Outside a checkout, `git archive` has given every file the commit's time.
+SOURCE_DATE_EPOCH ?= $(shell git log -1 --format=%ct 2>/dev/null || stat -c %Y Cargo.toml)
+
+MACHINE = $(if $(TARGET),$(firstword $(subst -, ,$(TARGET))),$(shell uname -m))
+DEB_MACHINE = $(patsubst x86_64,amd64,$(patsubst aarch64,arm64,$(MACHINE)))
+DEB = $(DISTDIR)/kubelet-guard_$(VERSION)-$(RELEASE)_$(DEB_MACHINE).deb
+RPM = $(DISTDIR)/kubelet-guard-$(VERSION)-$(RELEASE).$(MACHINE).rpm
+TARBALL = $(DISTDIR)/kubelet-guard-$(VERSION)-linux-$(MACHINE).tar.gz
+# Each format has a directory of its own, with the files to pack in root/.
+WORK = $(abspath $(DISTDIR))/.work
+
+ifeq ($(TARGET),aarch64-unknown-linux-gnu)
+export CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER ?= aarch64-linux-gnu-gcc
+endif
+
+# A BINARY that is given is packed as it is.
+FRESH_BINARY = $(if $(filter file,$(origin BINARY)),build,$(BINARY))
+
+REPRODUCIBLY = umask 022 && export LC_ALL=C TZ=UTC SOURCE_DATE_EPOCH=$(SOURCE_DATE_EPOCH) &&
+FACTS = VERSION='$(VERSION)' RELEASE='$(RELEASE)' MAINTAINER='$(MAINTAINER)'
+
+# $(call lay_out,FORMAT,VARIABLES FOR INSTALL)
+lay_out = rm -rf $(WORK)/$(1) && umask 022 && \
+	$(MAKE) -s install DESTDIR=$(WORK)/$(1)/root BINARY=$(BINARY) $(2)
+
+.PHONY: deb
+deb: $(FRESH_BINARY)
+	$(call lay_out,deb,PREFIX=/usr ZSHDIR=/usr/share/zsh/vendor-completions)
+	$(REPRODUCIBLY) $(FACTS) packaging/deb/build $(WORK)/deb $(DEB_MACHINE) $(DEB)
+
+.PHONY: rpm
+rpm: $(FRESH_BINARY)
+	$(call lay_out,rpm,PREFIX=/usr SETTINGS=/etc/sysconfig/kubelet-guard)
+	$(REPRODUCIBLY) $(FACTS) packaging/rpm/build $(WORK)/rpm $(MACHINE) $(RPM)
+
+.PHONY: dist
+dist: $(FRESH_BINARY)
+	$(call lay_out,tar,PREFIX=$(DIST_PREFIX) SETTINGS=$(DIST_PREFIX)/share/kubelet-guard/settings)
+	install -m 644 LICENSE $(WORK)/tar/root$(DIST_PREFIX)
+	$(REPRODUCIBLY) tar -C $(WORK)/tar/root$(dir $(DIST_PREFIX)) --format=ustar --sort=name \
+		--owner=0 --group=0 --numeric-owner --mtime=@$(SOURCE_DATE_EPOCH) \
+		--use-compress-program='gzip -9n' -cf $(abspath $(TARBALL)) $(notdir $(DIST_PREFIX))
+	cd $(DISTDIR) && LC_ALL=C sha256sum kubelet-guard[-_]$(VERSION)-* >SHA256SUMS
+
+.PHONY: lint-packages
+lint-packages: deb rpm
+	lintian --fail-on error,warning $(DEB)
+	rpmlint --rpmlintrc packaging/rpm/rpmlintrc $(RPM)
+	packaging/verify-units $(DEB)
+	promtool check rules packaging/monitoring/alerts.yml
+	promtool test rules packaging/monitoring/alerts.test.yml

@@ -1,0 +1,23 @@
+# shellcheck shell=sh disable=SC2154
+# Reloads systemd if a unit changed. Starts, restarts and enables nothing.
+
+# The binary has taken the place of any stand-in.
+rm -f "${DPKG_ROOT:-}$sweeper" "${DPKG_ROOT:-}$sweeper_link"
+systemd_runs || exit 0
+
+changed=false
+for unit in $units; do
+  old=$state/units/$unit new=$unit_directory/$unit
+  [ -e "$old" ] || continue
+  if [ "$(cat "$old")" = "$(cat "$new")" ]; then
+    # A new time alone would have systemd ask for a reload.
+    touch -r "$old" "$new"
+  else
+    changed=true
+  fi
+done
+
+if $changed && ! { may_reload && systemctl daemon-reload; }; then
+  echo 'kubelet-guard: its units take effect at the next systemctl daemon-reload or boot'
+fi
+finish
