@@ -55,7 +55,8 @@ hand_down_all() { hand_down "$1" cpu cpuset memory pids hugetlb; }
 
 process_in() {
   sleep 3600 >/dev/null 2>&1 &
-  undo kill $!
+  disown
+  undo "kill $! 2>/dev/null"
   echo $! >"$CG/$1/cgroup.procs"
 }
 
