@@ -29,7 +29,7 @@ FACTS = VERSION='$(VERSION)' RELEASE='$(RELEASE)' MAINTAINER='$(MAINTAINER)'
 
 # $(call lay_out,FORMAT,VARIABLES FOR INSTALL)
 lay_out = rm -rf $(WORK)/$(1) && umask 022 && \
-	$(MAKE) -s install DESTDIR=$(WORK)/$(1)/root BINARY=$(BINARY) $(2)
+	MAKEFLAGS= $(MAKE) -s install DESTDIR=$(WORK)/$(1)/root BINARY=$(BINARY) $(2)
 
 .PHONY: deb
 deb: $(FRESH_BINARY)
@@ -41,8 +41,9 @@ rpm: $(FRESH_BINARY)
 	$(call lay_out,rpm,PREFIX=/usr SETTINGS=/etc/sysconfig/kubelet-guard)
 	$(REPRODUCIBLY) $(FACTS) packaging/rpm/build $(WORK)/rpm $(MACHINE) $(RPM)
 
+# The checksums cover the packages too, so it waits for those that are asked for.
 .PHONY: dist
-dist: $(FRESH_BINARY)
+dist: $(FRESH_BINARY) $(filter deb rpm,$(MAKECMDGOALS))
 	$(call lay_out,tar,PREFIX=$(DIST_PREFIX) SETTINGS=$(DIST_PREFIX)/share/kubelet-guard/settings)
 	install -m 644 LICENSE $(WORK)/tar/root$(DIST_PREFIX)
 	$(REPRODUCIBLY) tar -C $(WORK)/tar/root$(dir $(DIST_PREFIX)) --format=ustar --sort=name \
