@@ -255,6 +255,20 @@ fn a_container_keeps_its_own_tree_when_the_hosts_copy_goes() {
 }
 
 #[test]
+fn a_container_keeps_its_own_mount_on_the_spot_of_a_leak() {
+    sandbox(|node| {
+        let container = Namespace::slave();
+        bind(&node.directory(&node.container(1)), ROOTFS);
+        container.enter(|| {
+            tmpfs(ROOTFS);
+            write(&format!("{ROOTFS}/file"), "");
+        });
+        assert_eq!(Guard::new().repair().verdicts(), FIXED);
+        assert!(container.enter(|| exists(&format!("{ROOTFS}/file"))));
+    });
+}
+
+#[test]
 fn whole_copies_stay_unless_they_are_to_be_unmounted() {
     sandbox(|node| {
         let healthy = Table::read();

@@ -56,7 +56,7 @@ fn a_stack_that_containers_build_through_their_own_root_collapses() {
     sandbox(|node| {
         node.double_token(0);
         mkdir(ACCOUNT);
-        let start = |_| {
+        let start = || {
             let container = Namespace::peer();
             container.enter(|| {
                 make(SLAVE, "/var");
@@ -65,7 +65,8 @@ fn a_stack_that_containers_build_through_their_own_root_collapses() {
             });
             container
         };
-        let running = (0..6).map(start).last().unwrap();
+        (0..5).for_each(|_| drop(start()));
+        let running = start();
         assert_eq!(depths([TOKEN, ACCOUNT]), [32, 32]);
         assert_eq!(collapse(&[running]).verdicts(), FIXED);
         assert_eq!(depths([TOKEN, ACCOUNT]), [1, 1]);
@@ -229,6 +230,16 @@ fn a_container_keeps_its_own_volume_on_top_of_the_stack() {
         node.double_token(6);
         let container = Namespace::slave();
         container.enter(|| tmpfs(ACCOUNT));
+        collapse(&[container]);
+    });
+}
+
+#[test]
+fn a_container_keeps_its_read_only_view_of_the_stack() {
+    sandbox(|node| {
+        node.double_token(6);
+        let container = Namespace::slave();
+        container.enter(|| make_read_only(ACCOUNT));
         collapse(&[container]);
     });
 }

@@ -7,15 +7,16 @@ use crate::harness::*;
 /// One namespace before the repair.
 pub struct Witness {
     name: &'static str,
+    unmount_copies: bool,
     table: Table,
     sights: Sights,
 }
 
 impl Witness {
-    pub fn new(name: &'static str) -> Self {
+    pub fn new(name: &'static str, unmount_copies: bool) -> Self {
         let table = Table::read();
         note(&format!("{name} before the repair: {table:?}"));
-        Self { name, sights: table.sights(), table }
+        Self { name, unmount_copies, sights: table.sights(), table }
     }
 
     /// Only leaks and duplicates went, and only paths in a leak show something else.
@@ -35,13 +36,13 @@ impl Witness {
         }
     }
 
-    /// A leak, or part of a copy of /sys/fs/cgroup that has one among its own mounts.
+    /// A leak, or part of a copy of /sys/fs/cgroup that has one among its own mounts or was to go.
     fn may_go(&self, mount: &Mount) -> bool {
         let directory = |it: &Mount| it.point.rsplit_once('/').unwrap().0.to_owned();
         let tree = if mount.is_cgroup() { directory(mount) } else { mount.point.clone() };
         let is_copy = tree.ends_with("/sys/fs/cgroup") && tree != "/sys/fs/cgroup";
-        is_leak(mount)
-            || is_copy && self.table.iter().any(|it| is_leak(it) && directory(it) == tree)
+        let has_leak = || self.table.iter().any(|it| is_leak(it) && directory(it) == tree);
+        is_leak(mount) || is_copy && (self.unmount_copies || has_leak())
     }
 }
 

@@ -71,12 +71,16 @@ fn fix_removes_what_it_planned_and_nothing_else() {
 fn try_tree(node: &Node, seed: u64, tally: &mut Tally) {
     node.reboot();
     let garden = Garden::grow(node, seed);
-    let host = Witness::new("the host");
-    let container =
-        garden.container.as_ref().map(|it| (it, it.enter(|| Witness::new("the container"))));
+    let unmount_copies = seed.is_multiple_of(4);
+    let host = Witness::new("the host", unmount_copies);
+    let container = garden
+        .container
+        .as_ref()
+        .map(|it| (it, it.enter(|| Witness::new("the container", unmount_copies))));
 
     // With the old kubelets' rule, the plan would depend on the machine's other hierarchies.
-    let (fix, further) = Guard::new().with("--stack-depth 3").repair_in_rounds();
+    let guard = Guard::new().with(&format!("--stack-depth 3 --unmount-copies={unmount_copies}"));
+    let (fix, further) = guard.repair_in_rounds();
     tally.add(&fix, &garden);
     tally.with_a_further_round += u64::from(!further.is_empty());
     assert_eq!((fix.status, fix.reasons("failed")), (Some(0), String::new()));
@@ -85,5 +89,7 @@ fn try_tree(node: &Node, seed: u64, tally: &mut Tally) {
         namespace.enter(|| witness.confirm_no_harm());
     }
     let is_reported = fix.verdicts().contains(&"cgroup-leak warning".into());
-    assert_eq!(Table::read().iter().any(judge::is_leak), is_reported, "leaks left, and reported");
+    let is_left = Table::read().iter().any(judge::is_leak);
+    assert!(is_reported || !is_left, "a leak is left and not reported");
+    assert!(is_left || !is_reported || unmount_copies, "a leak is reported and none is left");
 }
