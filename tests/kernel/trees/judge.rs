@@ -36,13 +36,15 @@ impl Witness {
         }
     }
 
-    /// A leak, or part of a copy of /sys/fs/cgroup that has one among its own mounts or was to go.
+    /// A leak, part of a copy of /sys/fs/cgroup that has one among its own mounts, or a copy that
+    /// the guard was told to unmount.
     fn may_go(&self, mount: &Mount) -> bool {
         let directory = |it: &Mount| it.point.rsplit_once('/').unwrap().0.to_owned();
         let tree = if mount.is_cgroup() { directory(mount) } else { mount.point.clone() };
-        let is_copy = tree.ends_with("/sys/fs/cgroup") && tree != "/sys/fs/cgroup";
+        let is_tree = tree.ends_with("/sys/fs/cgroup");
         let has_leak = || self.table.iter().any(|it| is_leak(it) && directory(it) == tree);
-        is_leak(mount) || is_copy && (self.unmount_copies || has_leak())
+        let is_unwanted = self.unmount_copies && (is_tree || mount.is_cgroup());
+        is_leak(mount) || tree != "/sys/fs/cgroup" && (is_unwanted || is_tree && has_leak())
     }
 }
 
