@@ -79,7 +79,7 @@ expect_start_waited
 expect 'the hook is unloaded' not is_hooked
 expect 'the timer is stopped' not systemctl -q is-active kubelet-guard.timer
 expect_eq 'nothing is left' '' "$(leftovers)"
-expect_eq 'no unit has failed' '' "$(systemctl --failed --no-legend 'kubelet*')"
+expect_eq 'no unit has failed' '' "$(systemctl list-units --failed --no-legend 'kubelet*')"
 
 step 'installed beside the running kubelet'
 expect_quietly 1 install_release 1
