@@ -80,10 +80,8 @@ impl BytePath {
         memchr::memrchr(b'/', self).map_or(self, |slash| &self[slash + 1..])
     }
 
-    /// `/`, `/a` and `/a/b` for `/a/b`.
     pub fn descent(&self) -> impl Iterator<Item = &[u8]> {
-        let inner = memchr::memchr_iter(b'/', self).map(|slash| &self[..slash.max(1)]);
-        inner.chain((self.len() > 1).then_some(&**self))
+        descent(self)
     }
 
     /// One shell word, for a command that an operator may paste.
@@ -105,6 +103,12 @@ impl BytePath {
         }
         Some(Self::new(bytes))
     }
+}
+
+/// `/`, `/a` and `/a/b` for `/a/b`.
+pub fn descent(path: &[u8]) -> impl Iterator<Item = &[u8]> {
+    let inner = memchr::memchr_iter(b'/', path).map(|slash| &path[..slash.max(1)]);
+    inner.chain((path.len() > 1).then_some(path))
 }
 
 pub fn components(path: &[u8]) -> impl DoubleEndedIterator<Item = &[u8]> {

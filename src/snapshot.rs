@@ -18,10 +18,11 @@ struct Snapshot<N> {
     node: N,
 }
 
-pub fn write(node: &Node, out: &mut impl Write) -> io::Result<()> {
+pub fn write(node: &Node, out: &mut dyn Write) -> io::Result<()> {
     let written_by = env!("CARGO_PKG_VERSION").into();
+    let mut out = io::BufWriter::new(out);
     serde_json::to_writer(
-        &mut *out,
+        &mut out,
         &Snapshot { kubelet_guard_snapshot: FORMAT, written_by, node },
     )?;
     writeln!(out)?;

@@ -52,35 +52,38 @@ pub struct Hierarchy<'a> {
 pub struct Hierarchies<'a> {
     pub layout: Layout,
     pub all: Vec<Hierarchy<'a>>,
+    mounts: Vec<(Index, u32)>,
 }
 
 impl<'a> Hierarchies<'a> {
     pub fn new(tree: &Tree<'a>, memberships: Option<&'a Memberships>) -> Self {
-        let mut grouped = BTreeMap::<&str, Vec<Index>>::new();
+        let mut grouped = Vec::<(&str, Vec<Index>)>::new();
+        let mut mounts = Vec::new();
         for mount in tree.indices().filter(|&mount| tree[mount].is_cgroup()) {
             // A subsystem is in one hierarchy only, so any of them identifies it.
-            if let Some(key) = subsystems(tree.get(mount)).min() {
-                grouped.entry(key).or_default().push(mount);
-            }
+            let Some(key) = subsystems(tree.get(mount)).min() else { continue };
+            let position =
+                grouped.iter().position(|(known, _)| *known == key).unwrap_or_else(|| {
+                    grouped.push((key, Vec::new()));
+                    grouped.len() - 1
+                });
+            grouped[position].1.push(mount);
+            mounts.push((mount, position as u32));
         }
-        let mut all: Vec<_> = grouped
-            .into_iter()
-            .filter_map(|(key, mounts)| {
-                let homes = memberships.and_then(|all| all.get(key)).map(Vec::as_slice);
-                let canonical = canonical(tree, &mounts, homes)?;
-                let mount = tree.get(canonical);
-                let subsystems = subsystems(mount).collect();
-                Some(Hierarchy {
-                    subsystems,
-                    canonical,
-                    mount,
-                    mounts,
-                    homes: homes.unwrap_or(&[]),
-                })
-            })
-            .collect();
-        all.sort_by_key(|hierarchy| hierarchy.canonical);
-        Self { layout: layout(tree, &all), all }
+        let hierarchy = |(key, mounts): (&str, Vec<Index>)| {
+            let homes = memberships.and_then(|all| all.get(key)).map(Vec::as_slice);
+            let canonical = canonical(tree, &mounts, homes).unwrap_or(mounts[0]);
+            let mount = tree.get(canonical);
+            let subsystems = subsystems(mount).collect();
+            Hierarchy { subsystems, canonical, mount, mounts, homes: homes.unwrap_or(&[]) }
+        };
+        let all: Vec<_> = grouped.into_iter().map(hierarchy).collect();
+        Self { layout: layout(tree, &all), all, mounts }
+    }
+
+    /// Every cgroup mount in the table's order, with its hierarchy's position in `all`.
+    pub fn mounts(&self) -> impl Iterator<Item = (Index, usize)> {
+        self.mounts.iter().map(|&(mount, hierarchy)| (mount, hierarchy as usize))
     }
 
     pub fn with(&self, subsystem: &str) -> Option<&Hierarchy<'a>> {
@@ -147,7 +150,9 @@ impl Hierarchy<'_> {
 impl Mount {
     /// Whether it is on /sys/fs/cgroup or directly in it.
     pub fn is_in_standard_place(&self) -> bool {
-        [&*self.point, self.point.directory()].contains(&CGROUP_DIRECTORY.as_bytes())
+        self.point
+            .below(CGROUP_DIRECTORY.as_bytes())
+            .is_some_and(|rest| !rest.iter().skip(1).any(|&byte| byte == b'/'))
     }
 }
 
@@ -158,7 +163,9 @@ fn subsystems(mount: &Mount) -> impl Iterator<Item = &str> {
 
 /// The mount in the standard place if there is one, else the one that shows the most.
 fn canonical(tree: &Tree, mounts: &[Index], homes: Option<&[BytePath]>) -> Option<Index> {
-    let standard = mounts.iter().copied().filter(|&mount| tree[mount].is_in_standard_place());
+    let standard: Vec<_> =
+        mounts.iter().copied().filter(|&mount| tree[mount].is_in_standard_place()).collect();
+    let standard = standard.into_iter();
     let Some(widest) = standard.clone().min_by_key(|&mount| tree[mount].root.len()) else {
         let narrowest = mounts.iter().map(|&mount| tree[mount].root.len()).min()?;
         let widest = mounts.iter().copied().filter(|&mount| tree[mount].root.len() == narrowest);

@@ -4,29 +4,28 @@ use std::fmt;
 
 use crate::path::{BytePath, components, contains};
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Owner<'a> {
-    pod: Option<&'a [u8]>,
-    container: Option<&'a [u8]>,
-}
+/// A cgroup that is a pod's or a container's, or lies in one.
+#[derive(Clone, Copy)]
+pub struct Owner<'a>(&'a [u8]);
 
 impl<'a> Owner<'a> {
     pub fn of_cgroup(cgroup: &'a [u8]) -> Option<Self> {
-        let mut owner = Self { pod: None, container: None };
-        let mut parent = &b""[..];
-        let mut in_pod_root = false;
-        for name in components(cgroup) {
-            owner.pod = pod_uid(name, in_pod_root).or(owner.pod);
-            owner.container = container_id(name, parent).or(owner.container);
-            in_pod_root |= name == b"kubepods";
-            parent = name;
-        }
-        (owner.pod.is_some() || owner.container.is_some()).then_some(owner)
+        Some(Self(cgroup))
+            .filter(|it| it.pods().next().or_else(|| it.containers().next()).is_some())
     }
 
-    /// The pod's UID, with the dashes that the systemd driver replaces.
-    pub fn pod_uid(&self) -> Option<String> {
-        self.pod.map(|uid| BytePath::new(uid).to_string().replace('_', "-"))
+    fn pods(self) -> impl Iterator<Item = &'a [u8]> {
+        let mut in_pod_root = false;
+        components(self.0).filter_map(move |name| {
+            in_pod_root |= name == b"kubepods";
+            pod_uid(name, in_pod_root)
+        })
+    }
+
+    fn containers(self) -> impl Iterator<Item = &'a [u8]> {
+        let mut parent = &b""[..];
+        components(self.0)
+            .filter_map(move |name| container_id(name, std::mem::replace(&mut parent, name)))
     }
 }
 
@@ -53,8 +52,11 @@ fn container_id<'a>(name: &'a [u8], parent: &[u8]) -> Option<&'a [u8]> {
 
 impl fmt::Display for Owner<'_> {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let container = self.container.map(|id| format!("container {}", BytePath::new(&id[..12])));
-        let pod = self.pod_uid().map(|uid| format!("pod {uid}"));
+        let container =
+            self.containers().last().map(|id| format!("container {}", BytePath::new(&id[..12])));
+        // The systemd driver writes the dashes of a UID as underscores.
+        let pod =
+            self.pods().last().map(|uid| format!("pod {}", BytePath::new(uid)).replace('_', "-"));
         out.write_str(&container.into_iter().chain(pod).collect::<Vec<_>>().join(" of "))
     }
 }

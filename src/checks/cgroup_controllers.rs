@@ -17,9 +17,11 @@ The kubelet exits with one of:
     cgroup [\"kubepods\"] has some missing controllers: cpuset
     root container [kubepods] doesn't exist
 
-On v1 it needs cpu, cpuacct, cpuset and memory, and before 1.22 pids. On v2 it needs cpu and
-memory, and each of cpuset, hugetlb and pids that the top cgroup has must reach `cgroupRoot` and
-the pod root. The finding names the cause: the kernel's build or command line, a hierarchy that is
+On v1 it needs cpu, cpuacct, cpuset and memory, and before 1.22 pids. On v2 it starts without
+cpu or memory, but its pods suffer; and each of those, cpuset, hugetlb and pids that the top cgroup
+has must reach `cgroupRoot` and the pod root.
+
+The finding names the cause: the kernel's build or command line, a hierarchy that is
 not mounted, a nested node that was not given the controller or whose top cgroup has processes,
 or real-time processes that keep cpu from being enabled.
 
@@ -56,35 +58,45 @@ fn on_v1(view: &View, live: &Live) -> Result<Option<Finding>, Unknown> {
     {
         missing.push("pids");
     }
-    Ok(absent(live, &missing, "is not mounted; mount it under /sys/fs/cgroup"))
+    Ok((!missing.is_empty()).then(|| {
+        Finding::error(format!("the kubelet will not start: it lacks the cgroup controller {}", list(&missing)))
+            .remedy(causes(live, &missing, Layout::V1, "is not mounted; mount it under /sys/fs/cgroup"))
+    }))
 }
 
 fn on_v2(view: &View, live: &Live, unified: &Hierarchy) -> Result<Option<Finding>, Unknown> {
+    let absent = absent_on_v2(view, live, unified)?;
+    let kubelet = match view.kubelet() {
+        Err(_) if absent.is_some() => return Ok(absent),
+        kubelet => kubelet?,
+    };
+    let Some(pods) = &kubelet.pods else { return Ok(absent) };
+    let blocked = blocked_above_the_pod_root(view, unified, &kubelet, pods)?;
+    Ok(blocked.or(withheld_from_the_root(view, unified, &kubelet, pods)?).or(absent))
+}
+
+/// On v2 the kubelet asks only for controllers that the top cgroup has, so it starts.
+fn absent_on_v2(view: &View, live: &Live, unified: &Hierarchy) -> Result<Option<Finding>, Unknown> {
     let available = &view.cgroup(unified, &BytePath::root())?.controllers;
     let missing: Vec<_> = ["cpu", "memory"].into_iter().filter(|it| !available.iter().any(|has| has == it)).collect();
-    if !missing.is_empty() {
-        let is_on_v1 = missing.iter().any(|name| view.hierarchies.with(name).is_some());
-        let cause = match is_on_v1 {
-            true => "is bound to a v1 hierarchy; unmount that",
-            false => "is not delegated to this node; enable it in the cgroup above, as Delegate=yes does",
-        };
-        return Ok(absent(live, &missing, cause));
-    }
-    let kubelet = view.kubelet()?;
-    let Some(pods) = &kubelet.pods else { return Ok(None) };
-    match blocked_above_the_pod_root(view, unified, &kubelet, pods)? {
-        None => withheld_from_the_root(view, unified, &kubelet, pods),
-        blocked => Ok(blocked),
-    }
+    let otherwise = match missing.iter().any(|name| view.hierarchies.with(name).is_some()) {
+        true => "is bound to a v1 hierarchy; unmount that",
+        false => "is not delegated to this node; enable it in the cgroup above, as Delegate=yes does",
+    };
+    Ok((!missing.is_empty()).then(|| {
+        Finding::warning(format!("the node lacks the cgroup controller {}", list(&missing)))
+            .detail("Pods get no such limits, or do not start at all.")
+            .remedy(causes(live, &missing, Layout::V2, otherwise))
+    }))
 }
 
 /// `otherwise` is the cause for a controller that the kernel has and has not disabled.
-fn absent(live: &Live, missing: &[&str], otherwise: &str) -> Option<Finding> {
+fn causes(live: &Live, missing: &[&str], layout: Layout, otherwise: &str) -> String {
     let cause = |name: &&str| {
         let names_it = |parameter: &&String| {
             let (key, names) = parameter.split_once('=').unwrap_or_default();
             names.split(',').any(|it| it == *name || key == "cgroup_no_v1" && it == "all")
-                && (key == "cgroup_disable" || otherwise.starts_with("is not mounted"))
+                && (key == "cgroup_disable" || layout.is_v1())
         };
         match (live.kernel.cgroup_parameters.iter().find(names_it), live.kernel.controllers.get(*name)) {
             (Some(parameter), _) => format!("{name} is turned off by {parameter} on the kernel's command line; remove that and reboot"),
@@ -93,10 +105,7 @@ fn absent(live: &Live, missing: &[&str], otherwise: &str) -> Option<Finding> {
             (None, None) => format!("{name} is not in /proc/cgroups; the kernel is built without it, or it {otherwise}"),
         }
     };
-    (!missing.is_empty()).then(|| {
-        Finding::error(format!("the kubelet will not start: it lacks the cgroup controller {}", list(missing)))
-            .remedy(missing.iter().map(cause).collect::<Vec<_>>().join(". ") + ".")
-    })
+    missing.iter().map(cause).collect::<Vec<_>>().join(". ") + "."
 }
 
 /// The kubelet enables what it needs on the way to the pod root, unless the kernel refuses.

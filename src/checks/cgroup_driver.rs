@@ -49,6 +49,10 @@ fn judge(view: &View, _: &mut Planner) -> Verdict {
         Finding::warning(format!("the kubelet's cgroup driver is {ours}, the runtime's is {theirs}"))
             .detail(effect)
             .remedy(format!("Drain the node, then set cgroupDriver: {theirs} or change the runtime's driver."))
+    } else if runtime.driver == Some(Driver::Systemd) && !kubelet.settings.cgroups_per_qos {
+        Finding::warning("with cgroupsPerQOS off, the runtime's systemd driver gets no slice for a pod")
+            .detail("The kubelet starts, but containerd cannot create its pods.")
+            .remedy("Turn cgroupsPerQOS on, or use the cgroupfs driver in both.")
     } else {
         return runtime.trouble.as_ref().map_or(Ok(Vec::new()), |why| Err(Unknown::because(why)));
     };

@@ -42,9 +42,12 @@ fn judge(view: &View, _: &mut Planner) -> Verdict {
 
 /// The deepest paths that each hold a tenth of the table or more.
 fn crowded_paths(mounts: &[Mount]) -> Vec<(BytePath, usize)> {
-    let enough = mounts.len().div_ceil(10).max(1);
+    // A sample finds the paths; its stride is prime, so as not to fall in step with the table.
+    let stride = if mounts.len() > 10_000 { 97 } else { 1 };
+    let sample: Vec<_> = mounts.iter().step_by(stride).map(|it| &*it.point).collect();
+    let enough = sample.len().div_ceil(10).max(1);
     let mut crowded = Vec::new();
-    let mut waiting = vec![(&b""[..], mounts.iter().map(|it| &*it.point).collect::<Vec<_>>())];
+    let mut waiting = vec![(&b""[..], sample)];
     while let Some((directory, points)) = waiting.pop() {
         let children = || points.iter().filter_map(|point| Some((child_towards(directory, point)?, *point)));
         let mut counts = HashMap::<_, usize>::default();
@@ -55,7 +58,9 @@ fn crowded_paths(mounts: &[Mount]) -> Vec<(BytePath, usize)> {
             rest -= count;
         }
         if rest >= enough {
-            crowded.push((BytePath::cleaned(directory), rest));
+            let path = BytePath::cleaned(directory);
+            let count = mounts.iter().filter(|it| it.point.is_within(&path)).count();
+            crowded.push((path, count));
         }
     }
     crowded.sort_by_key(|(path, count)| (Reverse(*count), path.clone()));

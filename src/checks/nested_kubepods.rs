@@ -20,7 +20,8 @@ orphaned pod whose cgroup is the pod root itself, and destroys that. Entrypoints
 
 `fix` removes the stray, and any other directory that the kubelet would read as its pod root. One
 that has processes or children stays, and the kubelet is held back. So is a kubelet whose
-`kubeletCgroups` or `systemCgroups` would create a stray.
+`kubeletCgroups` or `systemCgroups` would create a stray; it makes the latter as soon as it sees a
+process in the top cgroup.
 
 With the cgroupfs driver and a `cgroupRoot` of /kubepods.slice that path is the real pod root. It
 stays, with a warning.",

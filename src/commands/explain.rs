@@ -1,6 +1,5 @@
 //! `explain`.
 
-use std::io::Write;
 use std::process::ExitCode;
 
 use crate::checks;

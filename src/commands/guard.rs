@@ -2,28 +2,28 @@
 
 use std::ffi::OsString;
 use std::fs::File;
-use std::io::{self, BufRead, BufReader};
-use std::path::{Path, PathBuf};
+use std::io::{self, Read};
+use std::path::Path;
 use std::process::{Command, ExitCode};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 
+use super::outcome::Outcome;
 use super::{USAGE_OR_INPUT, print};
 use crate::checks::{self, Policy};
 use crate::deadline::Deadline;
-use crate::log::{self, Destination};
 use crate::mounts::saved;
 use crate::node::{Node, Role};
 use crate::observe::{self, Request};
 use crate::path::BytePath;
 use crate::plan::Finding;
-use crate::report::{FailOn, Format, Report, prometheus};
+use crate::report::{FailOn, Format, Report};
 use crate::run::Job;
 use crate::settings::{Mode, Options, Stored};
 use crate::supervise::supervised;
 use crate::systemd::link;
-use crate::{cli, process, snapshot, state};
+use crate::{cli, log, process, snapshot};
 
 /// Below the 90 seconds for which systemd waits for an ExecStartPre=.
 const DEFAULT_TIMEOUT: f64 = 60.0;
@@ -40,11 +40,15 @@ pub fn check(cli::Check { mountinfo, snapshot, options, kubelet }: cli::Check) -
             read_input(&file, saved::read).map(|table| observe::saved(table, &job.request))
         }
         (_, Some(file)) => read_input(&file, snapshot::read).map(|node| with_version(node, &job)),
-        (None, None) => return run.conclude(run.perform(job)),
+        (None, None) => return run.outcome.conclude(run.perform(job)),
     };
     match node {
-        Ok(node) => run
-            .conclude(run.supervise(job, move |job| job.report(checks::judge(&node, &job.policy)))),
+        Ok(node) => {
+            // The process ends next, which is quicker than freeing every path.
+            let node = Box::leak(Box::new(node));
+            let judge = |job: Job| job.report(checks::judge(node, &job.policy));
+            run.outcome.conclude(run.supervise(job, Box::new(judge)))
+        }
         Err(error) => {
             log::error(format_args!("{error:#}"));
             ExitCode::from(USAGE_OR_INPUT)
@@ -65,13 +69,13 @@ pub fn fix(cli::Fix { dry_run, pre_start, periodic, options, kubelet }: cli::Fix
     if pre_start && run.repairs() {
         link::write_environment_file().unwrap_or_else(warn_of_missing_link);
     }
-    run.conclude(run.perform(job))
+    run.outcome.conclude(run.perform(job))
 }
 
 pub fn exec(cli::Exec { options, command }: cli::Exec) -> ExitCode {
     let (mut run, job) = Run::new(options, Stored::load(), Role::PreStart, true, command.clone());
-    run.text_to_stderr = true;
-    if run.conclude(run.perform(job)) != ExitCode::SUCCESS {
+    run.outcome.text_to_stderr = true;
+    if run.outcome.conclude(run.perform(job)) != ExitCode::SUCCESS {
         return ExitCode::FAILURE;
     }
     let mut kubelet = Command::new(&command[0]);
@@ -99,16 +103,9 @@ pub fn snapshot(cli::Snapshot { source, kubelet }: cli::Snapshot) -> ExitCode {
 
 /// What the options say about a run's manner and its end.
 struct Run {
-    role: Role,
-    /// `fix` or `exec`, as against `check`.
-    wants_repairs: bool,
     mode: Mode,
-    format: Format,
-    fail_on: FailOn,
-    metrics_file: Option<PathBuf>,
     settings_errors: Vec<String>,
-    /// Standard output is the kubelet's.
-    text_to_stderr: bool,
+    outcome: Outcome,
 }
 
 impl Run {
@@ -143,28 +140,27 @@ impl Run {
                 link_is_enabled: mode == Mode::Repair,
             },
         };
-        let run = Self {
+        let outcome = Outcome {
             role,
-            wants_repairs,
-            mode,
+            is_check: !wants_repairs,
+            is_off: mode == Mode::Off,
             format: options.output.unwrap_or(Format::Text),
+            text_to_stderr: false,
             fail_on,
             metrics_file: options.metrics_file,
-            settings_errors: stored.errors,
-            text_to_stderr: false,
         };
-        (run, job)
+        (Self { mode, settings_errors: stored.errors, outcome }, job)
     }
 
     fn repairs(&self) -> bool {
-        self.wants_repairs && self.mode == Mode::Repair
+        !self.outcome.is_check && self.mode == Mode::Repair
     }
 
     fn perform(&self, job: Job) -> Report {
-        self.supervise(job, if self.repairs() { Job::fix } else { Job::check })
+        self.supervise(job, Box::new(if self.repairs() { Job::fix } else { Job::check }))
     }
 
-    fn supervise(&self, job: Job, work: impl FnOnce(Job) -> Report + Send + 'static) -> Report {
+    fn supervise(&self, job: Job, work: Box<dyn FnOnce(Job) -> Report + Send>) -> Report {
         let mut report = Report::default();
         if self.mode == Mode::Off {
             return report;
@@ -179,36 +175,7 @@ impl Run {
                 finding.remedy("Until that is mended, the guard runs in report mode."),
             );
         }
-        Report { repairs_withheld: self.wants_repairs && !self.repairs(), ..report }
-    }
-
-    fn conclude(&self, report: Report) -> ExitCode {
-        let is_off = self.mode == Mode::Off;
-        let mut is_delivered = match self.format {
-            Format::Text if self.role != Role::Manual && is_off => true,
-            Format::Text if self.role == Role::Periodic && !report.has_news() => true,
-            Format::Text if self.text_to_stderr => report
-                .write(Format::Text, &mut io::stderr(), Destination::of(&io::stderr()))
-                .is_ok(),
-            format => {
-                print(|out| report.write(format, out, Destination::of(&io::stdout())))
-                    == ExitCode::SUCCESS
-            }
-        };
-        if let Some(file) = self.metrics_file.as_ref().filter(|_| !is_off) {
-            is_delivered &= write_metrics(&report, file)
-                .inspect_err(|error| log::warning(format_args!("{error:#}")))
-                .is_ok();
-        }
-        // node-problem-detector reads any other status as "unknown".
-        let is_unknown_to_npd = self.format == Format::Npd && report.is_inconclusive();
-        if report.fails(self.fail_on) {
-            ExitCode::FAILURE
-        } else if !self.wants_repairs && (is_unknown_to_npd || !is_delivered) {
-            ExitCode::from(USAGE_OR_INPUT)
-        } else {
-            ExitCode::SUCCESS
-        }
+        Report { repairs_withheld: !self.outcome.is_check && !self.repairs(), ..report }
     }
 }
 
@@ -233,26 +200,17 @@ fn policy(options: &Options, wants_repairs: bool) -> Policy {
     }
 }
 
-fn read_input<T>(file: &Path, read: impl FnOnce(Box<dyn BufRead>) -> Result<T>) -> Result<T> {
+fn read_input<T>(file: &Path, read: impl FnOnce(Box<dyn Read>) -> Result<T>) -> Result<T> {
     if file == Path::new("-") {
         return read(Box::new(io::stdin().lock())).context("standard input");
     }
     let opened = File::open(file).map_err(Into::into);
-    opened
-        .and_then(|it| read(Box::new(BufReader::with_capacity(64 << 10, it))))
-        .with_context(|| BytePath::from_path(file).to_string())
+    opened.and_then(|it| read(Box::new(it))).with_context(|| BytePath::from_path(file).to_string())
 }
 
 /// --kubelet-version asks what another kubelet would make of the same node.
 fn with_version(node: Node, job: &Job) -> Node {
     Node { version: job.request.version.map_or(node.version, Ok), ..node }
-}
-
-fn write_metrics(report: &Report, file: &Path) -> Result<()> {
-    let mut text = Vec::new();
-    prometheus::write(report, &mut text)?;
-    state::write_atomically(file, &text)
-        .with_context(|| format!("cannot write {}", BytePath::from_path(file)))
 }
 
 fn warn_of_missing_link(error: io::Error) {

@@ -3,9 +3,10 @@
 pub mod create;
 pub mod explain;
 pub mod guard;
+mod outcome;
 pub mod scope;
 
-use std::io::{self, BufWriter, StdoutLock};
+use std::io::{self, BufWriter, Write};
 use std::process::ExitCode;
 
 use crate::log;
@@ -13,9 +14,9 @@ use crate::log;
 pub const USAGE_OR_INPUT: u8 = 2;
 
 /// Writes to standard output. A reader that has seen enough is no error.
-fn print(write: impl FnOnce(&mut BufWriter<StdoutLock>) -> io::Result<()>) -> ExitCode {
-    let mut out = BufWriter::with_capacity(64 << 10, io::stdout().lock());
-    match write(&mut out).and_then(|()| io::Write::flush(&mut out)) {
+fn print(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> ExitCode {
+    let mut out = BufWriter::new(io::stdout().lock());
+    match write(&mut out).and_then(|()| out.flush()) {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
             log::error(format_args!("cannot write the output: {error}"));
             ExitCode::from(USAGE_OR_INPUT)

@@ -27,7 +27,7 @@ pub(super) struct Keys {
 pub fn parse(bytes: &[u8]) -> Result<Value, String> {
     let text = &decode(bytes).ok_or("it is neither UTF-8 nor UTF-16")?;
     // JSON may be indented with tabs, which YAML forbids.
-    let document = match serde_json::from_str(text) {
+    let document = match serde_json::from_slice(text.as_bytes()) {
         Ok(json) => json,
         Err(_) => yaml::first_document(text)?,
     };

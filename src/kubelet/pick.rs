@@ -1,6 +1,6 @@
 //! Which mount of each cgroup v1 subsystem a kubelet takes for the real one.
 
-use std::collections::BTreeMap;
+use foldhash::HashMap;
 
 use crate::cgroups::Hierarchies;
 use crate::mounts::{Index, Tree};
@@ -27,7 +27,7 @@ impl Rule {
 pub struct Picks {
     rule: Rule,
     /// By the hierarchy's canonical mount.
-    picked: BTreeMap<Index, Index>,
+    picked: HashMap<Index, Index>,
     /// Where the scan stopped, if before the table's end.
     stopped_at: Option<Index>,
 }
@@ -39,16 +39,13 @@ impl Picks {
         names: usize,
         tree: &Tree,
         hierarchies: &Hierarchies,
-        is_there: impl Fn(Index) -> bool,
+        is_there: &dyn Fn(Index) -> bool,
     ) -> Self {
-        let v1 = hierarchies.all.iter().filter(|hierarchy| !hierarchy.is_unified());
-        let mut mounts: Vec<_> = v1
-            .flat_map(|hierarchy| hierarchy.mounts.iter().map(move |&mount| (mount, hierarchy)))
-            .filter(|&(mount, _)| is_there(mount))
-            .collect();
-        mounts.sort_by_key(|&(mount, _)| mount);
-
-        let mut picks = Self { rule, picked: BTreeMap::new(), stopped_at: None };
+        let mounts =
+            hierarchies.mounts().map(|(mount, position)| (mount, &hierarchies.all[position]));
+        let mounts =
+            mounts.filter(|(mount, hierarchy)| is_there(*mount) && !hierarchy.is_unified());
+        let mut picks = Self { rule, picked: HashMap::default(), stopped_at: None };
         let mut counted = 0;
         for (mount, hierarchy) in mounts {
             if picks.would_take(tree, hierarchy.canonical, mount) {

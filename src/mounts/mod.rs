@@ -1,15 +1,19 @@
 //! The mount table, and what an unmount would do to it.
 
+mod lines;
 mod parse;
 mod propagation;
 pub mod saved;
+mod set;
 mod tree;
 
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+pub use self::lines::Lines;
 pub use self::parse::TableBuilder;
+pub use self::set::MountSet;
 pub use self::tree::{Index, Tree};
 use crate::path::BytePath;
 
@@ -86,4 +90,11 @@ impl Mount {
     pub fn locate(&self, path: &BytePath) -> BytePath {
         self.root.join(path.below(&self.point).unwrap_or_default())
     }
+}
+
+/// Each mount's id and position, sorted.
+fn by_id(mounts: &[Mount]) -> Vec<(u32, u32)> {
+    let mut by_id: Vec<_> = mounts.iter().map(|mount| mount.id).zip(0..).collect();
+    by_id.sort_unstable();
+    by_id
 }

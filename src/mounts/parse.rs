@@ -1,10 +1,10 @@
 //! The mountinfo format, as proc(5) describes it.
 
 use std::borrow::Cow;
-use std::collections::hash_map::Entry;
+
 use std::sync::Arc;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use super::{Filesystem, Flags, Mount};
 use crate::path::BytePath;
@@ -33,21 +33,16 @@ const CGROUP_OPTIONS: &[&str] = &[
 #[derive(Default)]
 pub struct TableBuilder {
     mounts: Vec<Mount>,
-    position_of_id: HashMap<u32, u32>,
-    filesystems: HashMap<Vec<u8>, Arc<Filesystem>>,
+    last_options: (Vec<u8>, Flags),
+    /// What follows the `-` on a line, with the filesystem and the count of words that it gives.
+    endings: HashMap<Vec<u8>, (Arc<Filesystem>, usize)>,
 }
 
 impl TableBuilder {
     /// Adds the mount on `line`. The error never quotes the line, which may hold secrets.
     pub fn push(&mut self, line: &[u8]) -> Result<(), &'static str> {
         let mount = self.parse(line)?;
-        match self.position_of_id.entry(mount.id) {
-            Entry::Occupied(seen) if self.mounts[*seen.get() as usize].is_same_mount(&mount) => {}
-            entry => {
-                entry.insert_entry(self.mounts.len() as u32);
-                self.mounts.push(mount);
-            }
-        }
+        self.mounts.push(mount);
         Ok(())
     }
 
@@ -55,7 +50,17 @@ impl TableBuilder {
         self.mounts.is_empty()
     }
 
-    pub fn finish(self) -> Vec<Mount> {
+    /// A line that is there twice, from a paste or a read during changes, counts once.
+    pub fn finish(mut self) -> Vec<Mount> {
+        let by_id = super::by_id(&self.mounts);
+        let is_repeat = |pair: &&[(u32, u32)]| {
+            pair[0].0 == pair[1].0
+                && self.mounts[pair[0].1 as usize].is_same_mount(&self.mounts[pair[1].1 as usize])
+        };
+        let repeats: HashSet<_> =
+            by_id.windows(2).filter(is_repeat).map(|pair| pair[1].1).collect();
+        let mut positions = 0..;
+        self.mounts.retain(|_| positions.next().is_some_and(|it| !repeats.contains(&it)));
         self.mounts
     }
 
@@ -64,11 +69,11 @@ impl TableBuilder {
         let id = number(fields.next()).ok_or("the mount id is not a number")?;
         let parent_id = number(fields.next()).ok_or("the parent's id is not a number")?;
         let device = device(fields.next()).ok_or("the device is not MAJOR:MINOR")?;
-        let (root, point) = (fields.next(), fields.next());
+        let (root, point) = (fields.next_long(), fields.next_long());
         if !point.starts_with(b"/") {
             return Err("the mount point is not an absolute path");
         }
-        let mut flags = flags(fields.next());
+        let mut flags = self.flags(fields.next_long());
         let (mut shared, mut master) = (None, None);
         loop {
             match split_once(fields.next(), b':') {
@@ -83,13 +88,9 @@ impl TableBuilder {
                 _ => {}
             }
         }
-        let described = fields.0;
-        let kind = fields.next();
-        if kind.is_empty() {
-            return Err("it ends before the filesystem type");
-        }
-        let options = memchr::memrchr(b' ', fields.0).map_or(fields.0, |at| &fields.0[at + 1..]);
+        let (filesystem, words) = self.ending(fields.0)?;
         let live_root = root.strip_suffix(b"//deleted");
+        let words_in_path = if is_plain(point) { 1 } else { word_count(point) };
         let previous = self.mounts.last();
         Ok(Mount {
             id,
@@ -97,28 +98,44 @@ impl TableBuilder {
             device,
             root: path(live_root.unwrap_or(root), previous.map(|mount| &mount.root)),
             point: path(point, previous.map(|mount| &mount.point)),
-            filesystem: self.filesystem(kind, options),
+            filesystem,
             flags,
             shared,
             master,
             deleted: live_root.is_some(),
             // /proc/mounts has the same words, and two zeros.
-            fields: u8::try_from(word_count(point) + word_count(described) + 2).unwrap_or(u8::MAX),
+            fields: u8::try_from(words_in_path + words + 2).unwrap_or(u8::MAX),
         })
     }
 
-    fn filesystem(&mut self, kind: &[u8], options: &[u8]) -> Arc<Filesystem> {
-        let is_v1 = kind == b"cgroup";
-        let key: Cow<[u8]> = if is_v1 { [b" ", options].concat().into() } else { kind.into() };
-        if let Some(known) = self.filesystems.get(&*key) {
-            return known.clone();
+    fn flags(&mut self, options: &[u8]) -> Flags {
+        if self.last_options.0 != options {
+            self.last_options = (options.to_vec(), flags(options));
         }
-        let filesystem = Arc::new(Filesystem {
+        self.last_options.1
+    }
+
+    fn ending(&mut self, text: &[u8]) -> Result<(Arc<Filesystem>, usize), &'static str> {
+        // Endings mostly repeat, but each overlay has its own.
+        const REMEMBERED: usize = 256;
+        if let Some(known) = self.endings.get(text) {
+            return Ok(known.clone());
+        }
+        let kind = Fields(text).next();
+        if kind.is_empty() {
+            return Err("it ends before the filesystem type");
+        }
+        let options = memchr::memrchr(b' ', text).map_or(&b""[..], |space| &text[space + 1..]);
+        let filesystem = Filesystem {
             kind: BytePath::new(kind).to_string(),
-            subsystems: if is_v1 { subsystems(options) } else { Vec::new() },
-        });
-        self.filesystems.insert(key.into_owned(), filesystem.clone());
-        filesystem
+            subsystems: if kind == b"cgroup" { subsystems(options) } else { Vec::new() },
+        };
+        let ending = (Arc::new(filesystem), word_count(text));
+        if self.endings.len() == REMEMBERED {
+            self.endings.clear();
+        }
+        self.endings.insert(text.to_vec(), ending.clone());
+        Ok(ending)
     }
 }
 
@@ -128,19 +145,34 @@ struct Fields<'a>(&'a [u8]);
 impl<'a> Fields<'a> {
     /// The next field, or nothing at the end of the line.
     fn next(&mut self) -> &'a [u8] {
-        let padding = self.0.iter().take_while(|&&byte| byte == b' ').count();
-        let (field, rest) = split_once(&self.0[padding..], b' ');
+        self.take(|rest| rest.iter().position(|&byte| byte == b' '))
+    }
+
+    /// The same, where the field is long enough to repay a call.
+    fn next_long(&mut self) -> &'a [u8] {
+        self.take(|rest| memchr::memchr(b' ', rest))
+    }
+
+    fn take(&mut self, find_space: impl Fn(&[u8]) -> Option<usize>) -> &'a [u8] {
+        while let [b' ', rest @ ..] = self.0 {
+            self.0 = rest;
+        }
+        let (field, rest) = self.0.split_at(find_space(self.0).unwrap_or(self.0.len()));
         self.0 = rest;
         field
     }
 }
 
 fn split_once(text: &[u8], separator: u8) -> (&[u8], &[u8]) {
-    memchr::memchr(separator, text).map_or((text, b""), |at| (&text[..at], &text[at + 1..]))
+    let position = text.iter().position(|&byte| byte == separator);
+    position.map_or((text, b""), |at| (&text[..at], &text[at + 1..]))
 }
 
 fn number(field: &[u8]) -> Option<u32> {
-    str::from_utf8(field).ok()?.parse().ok()
+    let append = |number: u32, digit: &u8| {
+        number.checked_mul(10)?.checked_add(char::from(*digit).to_digit(10)?)
+    };
+    field.iter().try_fold(0, append).filter(|_| !field.is_empty())
 }
 
 fn device(field: &[u8]) -> Option<(u32, u32)> {
@@ -201,13 +233,25 @@ fn path(field: &[u8], previous: Option<&BytePath>) -> BytePath {
 
 /// Counts words as Go's `strings.Fields` does: any Unicode space separates them.
 fn word_count(text: &[u8]) -> usize {
-    // No early exit, so that the compiler can vectorise the common case.
-    let is_plain = text.iter().fold(true, |plain, byte| plain & (b' '..=b'~').contains(byte));
-    if !is_plain {
-        return String::from_utf8_lossy(text).split_whitespace().count();
+    if is_plain(text) {
+        let mut fields = Fields(text);
+        return std::iter::repeat_with(|| fields.next_long())
+            .take_while(|it| !it.is_empty())
+            .count();
     }
-    let mut fields = Fields(text);
-    std::iter::repeat_with(|| fields.next()).take_while(|word| !word.is_empty()).count()
+    String::from_utf8_lossy(text).split_whitespace().count()
+}
+
+/// Whether it is all ASCII and has no control character, tested eight bytes at a time.
+fn is_plain(text: &[u8]) -> bool {
+    let (words, rest) = text.as_chunks();
+    let spread = |byte: u8| u64::from_ne_bytes([byte; 8]);
+    // A byte's top bit is set if it is not ASCII, and becomes set if taking 0x20 from it wraps.
+    let tops = words
+        .iter()
+        .map(|&it| u64::from_ne_bytes(it))
+        .fold(0, |tops, word| tops | word | word.wrapping_sub(spread(0x20)));
+    tops & spread(0x80) == 0 && rest.iter().all(|byte| (0x20..0x80).contains(byte))
 }
 
 #[cfg(test)]

@@ -4,107 +4,150 @@
 //! under every peer and slave of the parent, unless something stays mounted inside it. Kernels
 //! before 4.11 spare more than this model does, never less.
 
-use std::collections::BTreeSet;
 use std::hash::BuildHasher;
 
+use foldhash::HashMap;
 use foldhash::fast::FixedState;
-use foldhash::{HashMap, HashSet};
 
-use super::{Index, Tree};
-use crate::path::BytePath;
+use super::{Index, Mount, MountSet, Tree};
 
-#[derive(Clone, Default)]
+/// A peer group that a mount's parent receives from, and a hash of the directory that it is on.
+type Key = (u32, u32);
+
 pub(super) struct Peers {
-    /// Mounts by a group that their parent receives from and a hash of the directory they are on.
-    attached: BTreeSet<(u32, u32, Index)>,
-    slave_groups: HashMap<u32, BTreeSet<u32>>,
+    groups: HashMap<u32, Group>,
+    /// Sorted. Only groups that can propagate are here, and entries are never taken out.
+    attached: Vec<(Key, Index)>,
+    /// Mounts that have slid onto another parent since.
+    moved: HashMap<Key, Vec<Index>>,
+}
+
+#[derive(Default)]
+struct Group {
+    first_parent: Option<Index>,
+    /// Mounts are on two of its members or slaves, or it is linked to another group.
+    can_propagate: bool,
+    slave_groups: Vec<u32>,
 }
 
 impl Peers {
     fn new(tree: &Tree) -> Self {
-        let mut slave_groups = HashMap::<_, BTreeSet<_>>::default();
+        let mut groups = HashMap::<u32, Group>::default();
         for mount in tree.indices() {
-            if let (Some(master), Some(group)) = (tree[mount].master, tree[mount].shared) {
-                slave_groups.entry(master).or_default().insert(group);
+            if let (Some(master), Some(slave)) = (tree[mount].master, tree[mount].shared) {
+                groups.entry(slave).or_default().can_propagate = true;
+                let master = groups.entry(master).or_default();
+                master.can_propagate = true;
+                master.slave_groups.push(slave);
+            }
+            if let Some(parent) = tree.parent(mount)
+                && let Some(group) = received_group(&tree[parent])
+            {
+                let group = groups.entry(group).or_default();
+                group.can_propagate |= *group.first_parent.get_or_insert(parent) != parent;
             }
         }
-        let attached = tree.indices().flat_map(|mount| keys(tree, mount)).collect();
-        Self { attached, slave_groups }
+        groups.retain(|_, group| group.can_propagate);
+        let mut peers = Self { groups, attached: Vec::new(), moved: HashMap::default() };
+        let mut spot = Vec::new();
+        let entry = |mount| Some((peers.key(tree, mount, &mut spot)?, mount));
+        let mut attached: Vec<_> = tree.indices().filter_map(entry).collect();
+        attached.sort_unstable();
+        peers.attached = attached;
+        peers
     }
 
-    pub(super) fn record(&mut self, tree: &Tree, mount: Index) {
-        self.attached.extend(keys(tree, mount));
+    /// Leaves the mount's directory in `spot`. A mount that nothing can propagate to has no key.
+    fn key(&self, tree: &Tree, mount: Index, spot: &mut Vec<u8>) -> Option<Key> {
+        let group =
+            received_group(&tree[tree.parent(mount)?]).filter(|it| self.groups.contains_key(it))?;
+        tree.write_spot(mount, spot);
+        Some((group, FixedState::default().hash_one(&*spot) as u32))
     }
 
-    pub(super) fn forget(&mut self, tree: &Tree, mount: Index) {
-        for key in keys(tree, mount) {
-            self.attached.remove(&key);
+    pub(super) fn note_move(&mut self, tree: &Tree, mount: Index) {
+        if let Some(key) = self.key(tree, mount, &mut Vec::new()) {
+            self.moved.entry(key).or_default().push(mount);
         }
     }
 
     /// `group` and every group that receives from it.
-    fn receivers(&self, group: u32) -> BTreeSet<u32> {
-        let mut reached = BTreeSet::from([group]);
-        let mut waiting = vec![group];
-        while let Some(group) = waiting.pop() {
-            let slaves = self.slave_groups.get(&group).into_iter().flatten();
-            waiting.extend(slaves.filter(|&&slave| reached.insert(slave)));
+    fn receivers(&self, group: u32) -> Vec<u32> {
+        let (mut reached, mut seen) = (vec![group], foldhash::HashSet::default());
+        let mut next = 0;
+        while let Some(current) = reached.get(next) {
+            let slaves = self.groups.get(current).into_iter().flat_map(|it| &it.slave_groups);
+            reached.extend(slaves.filter(|&&slave| slave != group && seen.insert(slave)));
+            next += 1;
         }
         reached
     }
+
+    /// Every mount that has had `key`.
+    fn candidates(&self, key: Key) -> impl Iterator<Item = Index> {
+        let from_first = &self.attached[self.attached.partition_point(|entry| entry.0 < key)..];
+        let attached =
+            from_first.iter().take_while(move |entry| entry.0 == key).map(|entry| entry.1);
+        attached.chain(self.moved.get(&key).into_iter().flatten().copied())
+    }
 }
 
-fn keys(tree: &Tree, mount: Index) -> impl Iterator<Item = (u32, u32, Index)> + use<> {
-    let key = || {
-        let parent = &tree[tree.parent(mount)?];
-        Some((parent.shared.or(parent.master)?, hash(&tree.spot(mount)?), mount))
-    };
-    key().into_iter()
-}
-
-fn hash(spot: &BytePath) -> u32 {
-    FixedState::default().hash_one(spot) as u32
+/// A slave that is shared as well receives through its own group, a slave of its master's.
+fn received_group(parent: &Mount) -> Option<u32> {
+    parent.shared.or(parent.master)
 }
 
 impl Tree<'_> {
-    /// The directory, in its parent's filesystem, that `mount` is on.
-    pub fn spot(&self, mount: Index) -> Option<BytePath> {
-        Some(self[self.parent(mount)?].locate(&self[mount].point))
+    /// Sets `spot` to the directory, in its parent's filesystem, that `mount` is on. The top
+    /// directory is empty.
+    fn write_spot(&self, mount: Index, spot: &mut Vec<u8>) {
+        spot.clear();
+        if let Some(parent) = self.parent(mount).map(|parent| &self[parent]) {
+            spot.extend_from_slice(parent.root.strip_suffix(b"/").unwrap_or(&parent.root));
+            spot.extend_from_slice(self[mount].point.below(&parent.point).unwrap_or_default());
+        }
     }
 
     /// The other mounts that the unmount of `target` propagates to, whether or not they can go.
-    pub fn echoes(&self, target: Index) -> Vec<Index> {
-        let group = self.parent(target).and_then(|parent| self[parent].shared);
-        let (Some(group), Some(spot)) = (group, self.spot(target)) else {
-            return Vec::new();
-        };
+    fn echoes(&self, target: Index) -> Vec<Index> {
+        let mut echoes = Vec::new();
+        if self.parent(target).is_none_or(|parent| self[parent].shared.is_none()) {
+            return echoes;
+        }
         let peers = self.peers.get_or_init(|| Peers::new(self));
-        let hash = hash(&spot);
-        let on_spot = |group| (group, hash, Index::FIRST)..=(group, hash, Index::LAST);
-        (peers.receivers(group).into_iter())
-            .flat_map(|group| peers.attached.range(on_spot(group)))
-            .map(|&(_, _, mount)| mount)
-            .filter(|&mount| self.parent(mount) != self.parent(target))
-            .filter(|&mount| self.spot(mount).as_ref() == Some(&spot))
-            .collect()
+        let (mut spot, mut other_spot) = (Vec::new(), Vec::new());
+        let Some((source, hash)) = peers.key(self, target, &mut spot) else { return echoes };
+        let mut seen = MountSet::default();
+        for group in peers.receivers(source) {
+            echoes.extend(peers.candidates((group, hash)).filter(|&mount| {
+                let parent = self.parent(mount).filter(|&it| Some(it) != self.parent(target));
+                self.contains(mount)
+                    && parent.is_some_and(|parent| received_group(&self[parent]) == Some(group))
+                    && {
+                        self.write_spot(mount, &mut other_spot);
+                        other_spot == spot && (peers.moved.is_empty() || seen.insert(mount))
+                    }
+            }));
+        }
+        echoes
     }
 
-    /// Every mount that goes when `target` is made private, with all inside it, and detached.
-    /// `target` comes first.
+    /// Every mount that goes when `target` is made private, with all inside it, and detached:
+    /// its subtree, and then what goes by propagation.
     pub fn casualties(&self, target: Index) -> Vec<Index> {
         let mut going = self.subtree(target);
         let mut echoes = self.echoes(target);
         if echoes.is_empty() {
             return going;
         }
-        let mut is_going: HashSet<Index> = going.iter().copied().collect();
-        echoes.retain(|echo| !is_going.contains(echo));
+        let mut is_going: MountSet = going.iter().copied().collect();
+        echoes.retain(|&echo| !is_going.contains(echo));
         // One echo can be all that is mounted inside another, so repeat until none is freed.
         loop {
             let before = echoes.len();
             echoes.retain(|&echo| {
                 let mut inside = self.tops_inside(echo).flat_map(|top| self.downwards(top));
-                let is_held = inside.any(|mount| !is_going.contains(&mount));
+                let is_held = inside.any(|mount| !is_going.contains(mount));
                 if !is_held {
                     is_going.insert(echo);
                     going.push(echo);

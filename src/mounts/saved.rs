@@ -1,10 +1,10 @@
 //! A mount table that somebody saved or pasted.
 
-use std::io::{BufRead, Read};
+use std::io::Read;
 
 use anyhow::{Result, bail};
 
-use super::{MountTable, TableBuilder};
+use super::{Lines, MountTable, TableBuilder};
 
 /// Ten times the default of fs.mount-max.
 const MAX_LINES: usize = 1_000_000;
@@ -14,26 +14,22 @@ const MAX_BYTES: usize = 512 << 20;
 const ASK_FOR_MOUNTINFO: &str = "save /proc/self/mountinfo (or /proc/1/mountinfo) instead";
 
 /// Reads a table, passing over the prompt, title or code fence around it.
-pub fn read(mut input: impl BufRead) -> Result<MountTable> {
+pub fn read(input: impl Read) -> Result<MountTable> {
     let mut table = TableBuilder::default();
-    let mut buffer = Vec::new();
+    let mut lines = Lines::new(input);
     let mut total = 0;
     let mut stray_text = None;
     for number in 1.. {
-        buffer.clear();
-        let length =
-            input.by_ref().take(MAX_LINE_BYTES as u64 + 1).read_until(b'\n', &mut buffer)?;
-        total += length;
-        if length == 0 {
-            break;
-        } else if length > MAX_LINE_BYTES {
+        let Some(buffer) = lines.next(MAX_LINE_BYTES)? else { break };
+        total += buffer.len();
+        if buffer.len() > MAX_LINE_BYTES {
             bail!("line {number}: longer than the limit of {} KiB", MAX_LINE_BYTES >> 10);
         } else if number > MAX_LINES || total > MAX_BYTES {
             bail!("line {number}: past the limit of {MAX_LINES} lines or {} MiB", MAX_BYTES >> 20);
         } else if number == 1 && matches!(buffer[..], [0xff, 0xfe, ..] | [0xfe, 0xff, ..]) {
             bail!("line 1: this is UTF-16; convert it with iconv -f UTF-16 -t UTF-8");
         }
-        let line = buffer.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&buffer).trim_ascii();
+        let line = buffer.strip_prefix("\u{feff}".as_bytes()).unwrap_or(buffer).trim_ascii();
         match table.push(line) {
             Ok(()) => {
                 if let Some(stray) = stray_text {
@@ -76,7 +72,7 @@ fn lacks_mount_ids(line: &[u8]) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use std::io::{BufReader, repeat};
+    use std::io::repeat;
 
     use super::*;
 
@@ -109,7 +105,7 @@ mod tests {
 
     #[test]
     fn endless_input_is_refused() {
-        let endless = |byte| read(BufReader::new(repeat(byte))).unwrap_err().to_string();
+        let endless = |byte| read(repeat(byte)).unwrap_err().to_string();
         assert_eq!(endless(b'x'), "line 1: longer than the limit of 256 KiB");
         assert!(endless(b'\n').starts_with("line 1000001: past the limit"));
     }

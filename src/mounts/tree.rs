@@ -3,25 +3,26 @@
 //! Mounts on one spot form a *pile*, of which only the top is seen. A pile sits in a directory
 //! of its *host* mount.
 
+use std::cell::OnceCell;
+use std::hash::BuildHasher;
 use std::iter::successors;
+use std::num::NonZeroU32;
 use std::ops;
 
-use foldhash::{HashMap, HashMapExt};
+use foldhash::fast::FixedState;
+use hashbrown::HashTable;
 
 use super::Mount;
 use super::propagation::Peers;
-use crate::path::BytePath;
+use crate::path;
 
 /// A position in the table. Unlike a mount id, it is unique.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Index(std::num::NonZeroU32);
+pub struct Index(NonZeroU32);
 
 impl Index {
-    pub(super) const FIRST: Self = Self(std::num::NonZeroU32::MIN);
-    pub(super) const LAST: Self = Self(std::num::NonZeroU32::MAX);
-
     fn at(position: usize) -> Self {
-        Self(Self::FIRST.0.saturating_add(position as u32))
+        Self(NonZeroU32::MIN.saturating_add(position as u32))
     }
 
     pub(super) fn position(self) -> usize {
@@ -29,33 +30,47 @@ impl Index {
     }
 }
 
-#[derive(Clone, Default)]
+#[derive(Default)]
 struct Links {
     /// The kernel's parent: the layer below, or for the lowest layer the host.
     parent: Option<Index>,
     below: Option<Index>,
     above: Option<Index>,
     /// Also marks the mount as present.
-    pile: Option<u32>,
+    pile: Option<Index>,
     /// The first of the piles inside this mount, which `Pile::next` chains.
-    first_inner: Option<u32>,
+    first_inner: Option<Index>,
+    inner_lengths: Lengths,
 }
 
-#[derive(Clone)]
+/// Named by the mount that started it.
+#[derive(Clone, Default)]
 struct Pile {
+    /// A mount whose parent the table lacks has none.
+    host: Option<Index>,
     top: Option<Index>,
-    next: Option<u32>,
+    next: Option<Index>,
 }
 
-#[derive(Clone)]
+/// The lengths of some mount points, modulo 32. It spares most steps of a lookup their hashing.
+#[derive(Clone, Copy, Default)]
+struct Lengths(u32);
+
+impl Lengths {
+    fn bit(point: &[u8]) -> u32 {
+        1 << (point.len() % 32)
+    }
+}
+
 pub struct Tree<'a> {
     mounts: &'a [Mount],
     links: Vec<Links>,
     piles: Vec<Pile>,
-    /// By host and mount point. A mount whose parent the table lacks has no host.
-    pile_at: HashMap<(Option<Index>, &'a [u8]), u32>,
+    /// The piles, by host and mount point.
+    places: HashTable<Index>,
+    hostless_lengths: Lengths,
     /// Built at the first question about propagation, which a healthy node never raises.
-    pub(super) peers: std::cell::OnceCell<Peers>,
+    pub(super) peers: OnceCell<Peers>,
 }
 
 impl<'a> Tree<'a> {
@@ -63,9 +78,10 @@ impl<'a> Tree<'a> {
         let mut tree = Self {
             mounts,
             links: parents(mounts).map(|parent| Links { parent, ..Links::default() }).collect(),
-            piles: Vec::new(),
-            pile_at: HashMap::new(),
-            peers: Default::default(),
+            piles: vec![Pile::default(); mounts.len()],
+            places: HashTable::with_capacity(mounts.len()),
+            hostless_lengths: Lengths::default(),
+            peers: OnceCell::new(),
         };
         let is_layer = |tree: &Self, mount| {
             tree.parent(mount).is_some_and(|parent| tree[parent].point == tree[mount].point)
@@ -74,7 +90,7 @@ impl<'a> Tree<'a> {
         let mut layers: Vec<_> =
             all.clone().filter(|&it| is_layer(&tree, it)).map(|it| (tree.parent(it), it)).collect();
         layers.sort_unstable();
-        tree.pile_at.reserve(mounts.len() - layers.len());
+
         for mount in all.clone() {
             if !is_layer(&tree, mount) {
                 tree.pile_up(mount, &layers);
@@ -92,18 +108,11 @@ impl<'a> Tree<'a> {
 
     /// Puts `bottom` and all that is mounted over it on their pile.
     fn pile_up(&mut self, bottom: Index, layers: &[(Option<Index>, Index)]) {
-        let host = self.parent(bottom);
-        let point = &*self.get(bottom).point;
-        let pile = *self.pile_at.entry((host, point)).or_insert_with(|| {
-            let pile = self.piles.len() as u32;
-            let next = host.and_then(|it| self.links[it.position()].first_inner.replace(pile));
-            self.piles.push(Pile { top: None, next });
-            pile
-        });
+        let pile = self.pile_for(bottom);
         let mut waiting = Vec::new();
         let mut next = Some(bottom);
         while let Some(mount) = next {
-            let below = self.piles[pile as usize].top.replace(mount);
+            let below = self.piles[pile.position()].top.replace(mount);
             if let Some(below) = below {
                 self.links[below.position()].above = Some(mount);
             }
@@ -116,6 +125,32 @@ impl<'a> Tree<'a> {
             waiting[already_waiting..].reverse();
             next = waiting.pop();
         }
+    }
+
+    /// The pile that `bottom` starts. Old kernels can put two mounts on one spot of one parent.
+    fn pile_for(&mut self, bottom: Index) -> Index {
+        let (host, point) = (self.parent(bottom), &self.get(bottom).point);
+        let hash = hash(host, point);
+        if let Some(pile) = self.find_pile(hash, host, point) {
+            return pile;
+        }
+        let (next, lengths) = match host.map(|host| &mut self.links[host.position()]) {
+            Some(host) => (host.first_inner.replace(bottom), &mut host.inner_lengths),
+            None => (None, &mut self.hostless_lengths),
+        };
+        lengths.0 |= Lengths::bit(point);
+        self.piles[bottom.position()] = Pile { host, top: None, next };
+        let (piles, mounts) = (&self.piles, self.mounts);
+        let rehash =
+            |it: &Index| self::hash(piles[it.position()].host, &mounts[it.position()].point);
+        self.places.insert_unique(hash, bottom, rehash);
+        bottom
+    }
+
+    fn find_pile(&self, hash: u64, host: Option<Index>, point: &[u8]) -> Option<Index> {
+        self.places
+            .find(hash, |&it| self.piles[it.position()].host == host && *self[it].point == *point)
+            .copied()
     }
 
     pub fn get(&self, mount: Index) -> &'a Mount {
@@ -156,13 +191,18 @@ impl<'a> Tree<'a> {
     /// The top of each pile inside `host`.
     pub fn tops_inside(&self, host: Index) -> impl Iterator<Item = Index> {
         let first = self.links[host.position()].first_inner;
-        successors(first, |&pile| self.piles[pile as usize].next)
-            .filter_map(|pile| self.piles[pile as usize].top)
+        successors(first, |&pile| self.piles[pile.position()].next)
+            .filter_map(|pile| self.piles[pile.position()].top)
     }
 
     /// The top of the pile on `point` inside `host`.
-    pub fn top_at(&self, host: Option<Index>, point: &[u8]) -> Option<Index> {
-        self.piles[*self.pile_at.get(&(host, point))? as usize].top
+    fn top_at(&self, host: Option<Index>, point: &[u8]) -> Option<Index> {
+        let lengths =
+            host.map_or(self.hostless_lengths, |it| self.links[it.position()].inner_lengths);
+        if lengths.0 & Lengths::bit(point) == 0 {
+            return None;
+        }
+        self.piles[self.find_pile(hash(host, point), host, point)?.position()].top
     }
 
     /// `mount` and everything mounted inside it, at any depth, outermost first.
@@ -177,8 +217,8 @@ impl<'a> Tree<'a> {
     }
 
     /// The mount in which a lookup of `path` ends.
-    pub fn resolve(&self, path: &BytePath) -> Option<Index> {
-        path.descent().fold(None, |current, step| {
+    pub fn resolve(&self, path: &[u8]) -> Option<Index> {
+        path::descent(path).fold(None, |current, step| {
             let inside = current.and_then(|host| self.top_at(Some(host), step));
             inside.or_else(|| self.top_at(None, step)).or(current)
         })
@@ -186,38 +226,47 @@ impl<'a> Tree<'a> {
 
     /// Whether its mount point leads to `mount`. No other mount can be named to the kernel.
     pub fn is_visible(&self, mount: Index) -> bool {
-        self.above(mount).is_none() && self.resolve(&self[mount].point) == Some(mount)
+        let Links { pile: Some(pile), above: None, .. } = self.links[mount.position()] else {
+            return false;
+        };
+        match self.piles[pile.position()].host {
+            None => self.resolve(&self[mount].point) == Some(mount),
+            host => self.resolve(self[mount].point.directory()) == host,
+        }
     }
 
     /// Takes `mounts` away. As in the kernel, what lay on one of them slides down.
     pub fn remove(&mut self, mounts: &[Index]) {
-        let mut peers = self.peers.take();
+        let mut slid = Vec::new();
         for &mount in mounts {
-            let Links { parent, below, above, pile: Some(pile), .. } = self.links[mount.position()]
-            else {
-                continue;
-            };
-            let sliding = above.filter(|&above| self.parent(above) == Some(mount));
-            if let Some(peers) = &mut peers {
-                [Some(mount), sliding].into_iter().flatten().for_each(|it| peers.forget(self, it));
-            }
-            self.links[mount.position()].pile = None;
+            let Links { parent, below, above, .. } = self.links[mount.position()];
+            let Some(pile) = self.links[mount.position()].pile.take() else { continue };
             if let Some(below) = below {
                 self.links[below.position()].above = above;
             }
-            match above {
-                Some(above) => self.links[above.position()].below = below,
-                None => self.piles[pile as usize].top = below,
-            }
-            if let Some(sliding) = sliding {
-                self.links[sliding.position()].parent = parent;
-                if let Some(peers) = &mut peers {
-                    peers.record(self, sliding);
-                }
+            let Some(above) = above else {
+                self.piles[pile.position()].top = below;
+                continue;
+            };
+            let links = &mut self.links[above.position()];
+            links.below = below;
+            if links.parent == Some(mount) {
+                links.parent = parent;
+                slid.push(above);
             }
         }
-        self.peers = peers.map(Into::into).unwrap_or_default();
+        slid.retain(|&mount| self.contains(mount));
+        if !slid.is_empty()
+            && let Some(mut peers) = self.peers.take()
+        {
+            slid.into_iter().for_each(|mount| peers.note_move(self, mount));
+            self.peers = peers.into();
+        }
     }
+}
+
+fn hash(host: Option<Index>, point: &[u8]) -> u64 {
+    FixedState::default().hash_one((host, point))
 }
 
 impl ops::Index<Index> for Tree<'_> {
@@ -232,8 +281,7 @@ impl ops::Index<Index> for Tree<'_> {
 /// child's mount point.
 fn parents(mounts: &[Mount]) -> impl Iterator<Item = Option<Index>> {
     const MOST_SHARING_AN_ID: usize = 8;
-    let mut by_id: Vec<_> = mounts.iter().zip(0u32..).map(|(mount, at)| (mount.id, at)).collect();
-    by_id.sort_unstable();
+    let by_id = super::by_id(mounts);
     mounts.iter().enumerate().map(move |(position, mount)| {
         let first = by_id.partition_point(|&(id, _)| id < mount.parent_id);
         let namesakes = by_id[first..].iter().take_while(|(id, _)| *id == mount.parent_id);

@@ -1,14 +1,14 @@
 //! Reading the live mount table, and noticing when it changes.
 
 use std::fs::File;
-use std::io::{self, BufRead, BufReader};
+use std::io;
 use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fs::{AtFlags, CWD, StatxFlags, statx};
 
 use crate::deadline::Deadline;
-use crate::mounts::{MountTable, TableBuilder};
+use crate::mounts::{Lines, MountTable, TableBuilder};
 use crate::progress;
 
 const MOUNTINFO: &str = "/proc/self/mountinfo";
@@ -36,6 +36,7 @@ impl Watch {
 
 /// What could be read by the deadline. A table that lacks lines says why.
 pub fn read(deadline: Deadline) -> (MountTable, Option<Watch>) {
+    progress::set("reading the mount table", 0);
     let mut attempts = 0;
     loop {
         let (mut table, mut watch) = match read_once(deadline) {
@@ -60,27 +61,24 @@ pub fn read(deadline: Deadline) -> (MountTable, Option<Watch>) {
 
 fn read_once(deadline: Deadline) -> io::Result<(MountTable, Watch)> {
     let started = Instant::now();
-    let mut reader = BufReader::with_capacity(64 << 10, File::open(MOUNTINFO)?);
-    let (mut builder, mut line, mut incomplete) = (TableBuilder::default(), Vec::new(), None);
+    let file = File::open(MOUNTINFO)?;
+    let (mut lines, mut builder, mut incomplete) =
+        (Lines::new(&file), TableBuilder::default(), None);
     for number in 1.. {
-        if reader.buffer().len() < 512 {
-            progress::set("reading the mount table", number - 1);
+        let Some(line) = lines.next(usize::MAX)? else { break };
+        if number % 64 == 0 {
+            progress::set("reading the mount table", number);
             if deadline.has_passed() {
-                incomplete =
-                    Some(format!("time ran out after {} lines of the mount table", number - 1));
+                incomplete = Some(format!("time ran out after {number} lines of the mount table"));
                 break;
             }
         }
-        line.clear();
-        if reader.read_until(b'\n', &mut line)? == 0 {
-            break;
-        }
-        if let Err(cause) = builder.push(line.strip_suffix(b"\n").unwrap_or(&line)) {
+        if let Err(cause) = builder.push(line) {
             incomplete.get_or_insert(format!("{MOUNTINFO}, line {number}: {cause}"));
         }
     }
     let is_cheap_to_read = started.elapsed() < CHEAP_READ;
-    let watch = Watch { file: reader.into_inner(), missed_change: false, is_cheap_to_read };
+    let watch = Watch { file, missed_change: false, is_cheap_to_read };
     Ok((MountTable { mounts: builder.finish(), incomplete }, watch))
 }
 

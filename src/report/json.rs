@@ -73,7 +73,7 @@ struct JsonAction<'a> {
     reason: Option<&'a str>,
 }
 
-pub fn write(report: &Report, out: &mut impl Write) -> io::Result<()> {
+pub fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
     let overview = &report.overview;
     let document = Document {
         schema: 1,
@@ -98,8 +98,10 @@ pub fn write(report: &Report, out: &mut impl Write) -> io::Result<()> {
         findings: report.by_urgency().into_iter().map(finding).collect(),
         actions: report,
     };
-    serde_json::to_writer(&mut *out, &document)?;
-    writeln!(out)
+    let mut out = io::BufWriter::new(out);
+    serde_json::to_writer(&mut out, &document)?;
+    writeln!(out)?;
+    out.flush()
 }
 
 fn finding(finding: &Finding) -> JsonFinding<'_> {

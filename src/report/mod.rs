@@ -52,7 +52,7 @@ impl Report {
     pub fn write(
         &self,
         format: Format,
-        out: &mut impl Write,
+        out: &mut dyn Write,
         destination: Destination,
     ) -> io::Result<()> {
         match format {

@@ -6,7 +6,7 @@ use super::Report;
 use crate::log::{Destination, Priority};
 use crate::plan::Severity;
 
-pub fn write(report: &Report, out: &mut impl Write) -> io::Result<()> {
+pub fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
     let mut left = report.by_urgency();
     left.retain(|it| !it.fixed && (it.severity <= Severity::Warning || it.is_open_question()));
     // The check comes first, since the detector cuts the line at its max_output_length.

@@ -7,7 +7,7 @@ use super::{FailOn, Report};
 use crate::checks;
 use crate::plan::{Severity, Status, Step};
 
-pub fn write(report: &Report, out: &mut impl Write) -> io::Result<()> {
+pub fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
     let mut gauge = |name: &str, help: &str, samples: Vec<(String, usize)>| {
         writeln!(out, "# HELP kubelet_guard_{name} {help}\n# TYPE kubelet_guard_{name} gauge")?;
         samples

@@ -10,7 +10,7 @@ use crate::words::{count, list};
 
 const ACTIONS_SHOWN: usize = 8;
 
-pub fn write(report: &Report, out: &mut impl Write, destination: Destination) -> io::Result<()> {
+pub fn write(report: &Report, out: &mut dyn Write, destination: Destination) -> io::Result<()> {
     let mut line = |priority, label: &str, text: &str| {
         out.write_all(destination.line(priority, label, text).as_bytes())
     };

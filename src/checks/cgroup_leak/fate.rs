@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use foldhash::HashSet;
+
 
 use super::suspects::{Kind, Suspect};
 use crate::checks::support::View;
 use crate::kubelet::pick::{Picks, Rule};
-use crate::mounts::{Index, Tree};
+use crate::mounts::{MountSet, Tree};
 use crate::node::Role;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -33,10 +33,10 @@ pub struct Judge<'a> {
 }
 
 impl<'a> Judge<'a> {
-    pub fn new(view: &'a View, tree: &'a Tree, sites: &[&[Suspect]]) -> Self {
-        let suspect_sites = sites.iter().filter(|site| worst(site) >= Kind::Misleading);
-        let leaks: HashSet<Index> = suspect_sites.flat_map(|site| site.iter().map(|it| it.mount)).collect();
-        Self { view, tree, picks: view.picks(tree, |mount| !leaks.contains(&mount)) }
+    pub fn new<'s>(view: &'a View, tree: &'a Tree, sites: impl Iterator<Item = &'s [Suspect<'s>]>) -> Self {
+        let suspect_sites = sites.filter(|site| worst(site) >= Kind::Misleading);
+        let leaks: MountSet = suspect_sites.flat_map(|site| site.iter().map(|it| it.mount)).collect();
+        Self { view, tree, picks: view.picks(tree, |mount| !leaks.contains(mount)) }
     }
 
     pub fn fate(&self, site: &[Suspect]) -> Fate {

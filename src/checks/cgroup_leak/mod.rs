@@ -12,7 +12,7 @@ use self::wording::Wording;
 use super::support::{Planner, View};
 use super::{Check, Verdict};
 use crate::kubelet::pick::Rule;
-use crate::mounts::{Index, Tree};
+use crate::mounts::{Index, MountSet, Tree};
 
 pub const CHECK: Check = Check {
     id: "cgroup-leak",
@@ -43,6 +43,8 @@ struct Site<'a> {
     fate: Fate,
     /// A running kubelet may have picked one of them.
     may_be_in_use: bool,
+    /// A kubelet picks one of them now, and fails on it.
+    is_culprit: bool,
 }
 
 impl Site<'_> {
@@ -63,10 +65,11 @@ fn judge(view: &View, planner: &mut Planner) -> Verdict {
     if suspects.is_empty() {
         return view.whole_table().map(|()| Vec::new());
     }
-    let sites = sites(view, planner.tree(), &suspects);
     let culprits = culprits(view, planner.tree());
+    let sites = sites(view, planner.tree(), &suspects, &culprits);
     let wording = Wording { view, culprits: &culprits };
-    let is_fatal = |site: &&Site| wording.kubelet_fails() && wording.is_culprit(site);
+    let kubelet_fails = wording.kubelet_fails();
+ let is_fatal = |site: &&Site| kubelet_fails && site.is_culprit;
     let with_fate = |fate| sites.iter().filter(move |site| site.fate == fate);
 
     let (fatal, others): (Vec<_>, Vec<_>) = with_fate(Fate::Goes).partition(is_fatal);
@@ -87,15 +90,17 @@ fn judge(view: &View, planner: &mut Planner) -> Verdict {
     Ok(findings.into_iter().flatten().collect())
 }
 
-fn sites<'a>(view: &View, tree: &Tree, suspects: &'a [Suspect<'a>]) -> Vec<Site<'a>> {
-    let groups: Vec<_> = suspects.chunk_by(|one, other| one.site == other.site).collect();
-    let judge = Judge::new(view, tree, &groups);
+fn sites<'a>(view: &View, tree: &Tree, suspects: &'a [Suspect<'a>], culprits: &Culprits) -> Vec<Site<'a>> {
+ let culprits: MountSet = culprits.values().flatten().copied().collect();
+    let groups = || suspects.chunk_by(|one, other| one.site == other.site);
+    let judge = Judge::new(view, tree, groups());
     let site = |suspects: &'a [Suspect]| Site {
         suspects,
         fate: judge.fate(suspects),
+ is_culprit: suspects.iter().any(|it| culprits.contains(it.mount)),
         may_be_in_use: suspects.iter().any(|it| judge.running_kubelet_may_use(it)),
     };
-    groups.into_iter().map(site).collect()
+    groups().map(site).collect()
 }
 
 /// The kubelet creates the pod root through the canonical mount, and looks for it through its pick.

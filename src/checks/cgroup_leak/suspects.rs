@@ -1,11 +1,15 @@
 //! What each extra mount of a cgroup hierarchy is, and which of them belong together.
 
-use foldhash::HashMap;
+use std::hash::BuildHasher;
+
+use foldhash::fast::FixedState;
+use hashbrown::HashTable;
 
 use crate::cgroups::{CGROUP_DIRECTORY, Hierarchy};
 use crate::checks::support::View;
 use crate::mounts::{Index, Mount, Tree};
-use crate::path::{BytePath, contains};
+use crate::node::Cgroup;
+use crate::path::contains;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Kind {
@@ -29,22 +33,22 @@ pub struct Suspect<'a> {
     pub site: Index,
 }
 
-/// Every mount of a hierarchy but its canonical one, ordered by site.
+/// Every mount of a hierarchy but its canonical one, those of one site together.
 pub fn find<'a>(view: &'a View, tree: &Tree) -> Vec<Suspect<'a>> {
+    let all: Vec<_> = view.hierarchies.all.iter().map(|it| (it, view.seen(it).ok())).collect();
     let mut suspects = Vec::new();
-    for hierarchy in &view.hierarchies.all {
-        for &mount in hierarchy.mounts.iter().filter(|&&it| it != hierarchy.canonical) {
-            suspects.push(Suspect { mount, hierarchy, kind: kind(view, tree, hierarchy, mount), site: mount });
+    for (mount, position) in view.hierarchies.mounts() {
+        let (hierarchy, seen) = all[position];
+        if mount != hierarchy.canonical {
+            let kind = kind(view, tree, hierarchy, &tree[mount], seen.and_then(|it| it.get(&tree[mount].root)));
+            suspects.push(Suspect { mount, hierarchy, kind, site: mount });
         }
     }
     gather_trees(tree, &mut suspects);
-    suspects.sort_unstable_by_key(|suspect| (suspect.site, suspect.mount));
     suspects
 }
 
-fn kind(view: &View, tree: &Tree, hierarchy: &Hierarchy, index: Index) -> Kind {
-    let mount = &tree[index];
-    let seen = view.seen(hierarchy).ok().and_then(|seen| seen.get(&mount.root));
+fn kind(view: &View, tree: &Tree, hierarchy: &Hierarchy, mount: &Mount, seen: Option<&Cgroup>) -> Kind {
     if mount.deleted || seen.is_some_and(|cgroup| !cgroup.exists) {
         Kind::Dead
     } else if hierarchy.owner(mount).is_some() {
@@ -80,21 +84,25 @@ fn is_deliberate(view: &View, hierarchy: &Hierarchy, mount: &Mount) -> bool {
 
 /// Gives one site to the mounts of each copy of /sys/fs/cgroup.
 fn gather_trees(tree: &Tree, suspects: &mut [Suspect]) {
-    let mut siblings = HashMap::<_, Vec<usize>>::default();
-    for (position, suspect) in suspects.iter().enumerate() {
-        let mount = &tree[suspect.mount];
-        if suspect.kind != Kind::Deliberate && is_named_for(suspect.hierarchy, mount.point.name()) {
-            siblings.entry((mount.parent_id, mount.point.directory())).or_default().push(position);
+    let place = |mount: Index| (tree[mount].parent_id, tree[mount].point.directory());
+    let hash = |mount: &Index| FixedState::default().hash_one(place(*mount));
+    let mut first_siblings = HashTable::with_capacity(suspects.len());
+    for suspect in suspects.iter_mut().filter(|it| it.kind != Kind::Deliberate) {
+        let mount = suspect.mount;
+        if is_named_for(suspect.hierarchy, tree[mount].point.name()) {
+            let first = first_siblings.entry(hash(&mount), |&it| place(it) == place(mount), hash);
+            suspect.site = *first.or_insert(mount).get();
         }
     }
-    for ((_, directory), members) in siblings {
-        let leaks = members.iter().filter(|&&it| suspects[it].kind >= Kind::Dead).count();
+    suspects.sort_unstable_by_key(|suspect| (suspect.site, suspect.mount));
+    for members in suspects.chunk_by_mut(|one, other| one.site == other.site).filter(|it| it.len() > 1) {
+        let leaks = members.iter().filter(|it| it.kind >= Kind::Dead).count();
         // Elsewhere, one leak must not take an operator's mounts beside it along.
-        let is_one_thing = directory.ends_with(b"/cgroup")
-            || members.iter().all(|&it| suspects[it].kind == Kind::Copy)
+        let is_one_thing = place(members[0].mount).1.ends_with(b"/cgroup")
+            || members.iter().all(|it| it.kind == Kind::Copy)
             || leaks > 1 && leaks * 2 >= members.len();
-        if let Some(site) = members.iter().map(|&it| suspects[it].mount).min().filter(|_| is_one_thing) {
-            members.into_iter().for_each(|it| suspects[it].site = site);
+        if !is_one_thing {
+            members.iter_mut().for_each(|it| it.site = it.mount);
         }
     }
 }
@@ -109,7 +117,7 @@ pub fn holder(tree: &Tree, mount: Index) -> Option<Index> {
     let parent = tree.parent(mount).filter(|&parent| tree[parent].is("tmpfs"))?;
     let holder = &tree[parent];
     let is_bind_of_the_real_one = || {
-        let real = tree.resolve(&BytePath::new(CGROUP_DIRECTORY)).map(|real| &tree[real]);
+        let real = tree.resolve(CGROUP_DIRECTORY.as_bytes()).map(|real| &tree[real]);
         real.is_some_and(|real| real.is_in_standard_place() && real.shows_same(holder))
     };
     (*holder.point == *tree[mount].point.directory()

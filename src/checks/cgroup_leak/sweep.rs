@@ -3,21 +3,21 @@
 use std::cmp::Reverse;
 use std::sync::Arc;
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 
 use super::Site;
 use super::fate::Fate;
-use super::suspects::{self, Kind};
+use super::suspects::{self, Kind, Suspect};
 use crate::checks::support::Planner;
-use crate::mounts::{Index, Tree};
+use crate::mounts::{Index, MountSet, Tree};
 use crate::plan::Action;
 
 pub struct Sweep<'p, 'a> {
     planner: &'p mut Planner<'a>,
     /// The mounts of the sites that go, and their holders.
-    going: HashSet<Index>,
+    going: MountSet,
     /// Leaks that need not go, but may as the copy or the child of one that does.
-    dispensable: HashSet<Index>,
+    dispensable: MountSet,
     obstacles: HashMap<Index, Arc<str>>,
 }
 
@@ -26,37 +26,40 @@ impl<'p, 'a> Sweep<'p, 'a> {
         let mounts_of = |wanted: fn(&Site) -> bool| {
             sites.iter().filter(move |site| wanted(site)).flat_map(|site| site.mounts())
         };
-        let mut going: HashSet<_> = mounts_of(|site| site.fate == Fate::Goes).collect();
-        let dispensable: HashSet<_> =
+        let mut going: MountSet = mounts_of(|site| site.fate == Fate::Goes).collect();
+        let dispensable: MountSet =
             mounts_of(|site| site.fate != Fate::Goes && site.is_leak() && !site.may_be_in_use).collect();
 
         let tree = planner.tree();
         let holders = mounts_of(|site| site.fate == Fate::Goes).filter_map(|it| suspects::holder(tree, it));
-        let holds_only_leaks = |&holder: &Index| {
-            tree.subtree(holder)[1..].iter().all(|it| going.contains(it) || dispensable.contains(it))
-        };
-        let holders: Vec<_> = holders.collect::<HashSet<_>>().into_iter().filter(holds_only_leaks).collect();
-        going.extend(holders);
+        let mut seen = MountSet::default();
+        for holder in holders.filter(|&holder| seen.insert(holder)) {
+            if tree.subtree(holder)[1..].iter().all(|&it| going.contains(it) || dispensable.contains(it)) {
+                going.insert(holder);
+            }
+        }
         Self { planner, going, dispensable, obstacles: HashMap::default() }
     }
 
     /// Plans the removal of `sites`.
     pub fn clear(&mut self, sites: &[&Site]) -> Vec<Action> {
         let tree = self.planner.tree();
-        let mut leaks: Vec<_> = sites.iter().flat_map(|site| site.suspects).collect();
         // A tree goes in one step with its holder. Without one, the mounts that show it to be a
         // leak go last, so that a run which is cut short leaves the evidence. Then deepest first.
-        leaks.sort_by_cached_key(|it| {
+        let rank = |it: &Suspect| {
             let is_loose = self.holder(tree, it.mount).is_none();
-            (is_loose, it.kind >= Kind::Misleading, Reverse((tree[it.mount].point.len(), it.mount)))
-        });
-        let mut actions = Vec::new();
-        for leak in leaks {
-            while self.planner.tree().contains(leak.mount) {
-                match self.unmount_towards(leak.mount) {
+            (is_loose, it.kind >= Kind::Misleading, Reverse(tree[it.mount].point.len() as u32))
+        };
+        let suspects = sites.iter().flat_map(|site| site.suspects);
+        let mut leaks: Vec<_> = suspects.map(|it| (rank(it), it.mount)).collect();
+        leaks.sort_by_key(|&(rank, _)| rank);
+        let mut actions = Vec::with_capacity(sites.len());
+        for (_, leak) in leaks {
+            while self.planner.tree().contains(leak) {
+                match self.unmount_towards(leak) {
                     Ok(action) => actions.push(action),
                     Err(obstacle) => {
-                        self.obstacles.insert(leak.mount, obstacle);
+                        self.obstacles.insert(leak, obstacle);
                         break;
                     }
                 }
@@ -72,27 +75,40 @@ impl<'p, 'a> Sweep<'p, 'a> {
     }
 
     fn holder(&self, tree: &Tree, mount: Index) -> Option<Index> {
-        tree.parent(mount).filter(|&parent| tree[parent].is("tmpfs") && self.going.contains(&parent))
+        tree.parent(mount).filter(|&parent| tree[parent].is("tmpfs") && self.going.contains(parent))
     }
 
     /// Unmounts `leak`, or the leak that covers it.
     fn unmount_towards(&mut self, leak: Index) -> Result<Action, Arc<str>> {
         let tree = self.planner.tree();
-        let on_top = tree.resolve(&tree[leak].point).filter(|it| self.going.contains(it)).unwrap_or(leak);
-        let target = self.holder(tree, on_top).unwrap_or(on_top);
+        let with_holder = |mount| self.holder(tree, mount).unwrap_or(mount);
+        let mut target = with_holder(leak);
+        let mut casualties = self.casualties(target);
+        if casualties.is_err()
+            && let Some(cover) = tree.resolve(&tree[leak].point).filter(|&it| self.going.contains(it))
+        {
+            target = with_holder(cover);
+            casualties = self.casualties(target);
+        }
+        match casualties {
+            Ok(casualties) => Ok(self.planner.unmount(&casualties)),
+            Err(obstacle) => {
+                self.obstacles.insert(target, obstacle.clone());
+                Err(obstacle)
+            }
+        }
+    }
+
+    fn casualties(&self, target: Index) -> Result<Vec<Index>, Arc<str>> {
+        let tree = self.planner.tree();
         if let Some(obstacle) = self.obstacles.get(&target) {
             return Err(obstacle.clone());
         }
         let casualties = self.planner.casualties(target)?;
-        let innocent = casualties.iter().find(|it| !self.going.contains(it) && !self.dispensable.contains(it));
-        match innocent {
-            None => Ok(self.planner.unmount(&casualties)),
-            Some(&innocent) => {
-                let (id, point) = (tree[innocent].id, &tree[innocent].point);
-                let obstacle: Arc<str> = format!("mount {id} on {point} would go with it, and has to stay").into();
-                self.obstacles.insert(target, obstacle.clone());
-                Err(obstacle)
-            }
+        let innocent = casualties.iter().find(|&&it| !self.going.contains(it) && !self.dispensable.contains(it));
+        match innocent.map(|&it| &tree[it]) {
+            None => Ok(casualties),
+            Some(it) => Err(format!("mount {} on {} would go with it, and has to stay", it.id, it.point).into()),
         }
     }
 }

@@ -21,10 +21,6 @@ impl Wording<'_> {
         self.view.settings().is_ok() && self.culprits.values().all(|mounts| !mounts.is_empty())
     }
 
-    pub fn is_culprit(&self, site: &Site) -> bool {
-        self.culprits.values().flatten().any(|&culprit| site.mounts().any(|it| it == culprit))
-    }
-
     pub fn going(&self, tree: &Tree, sites: &[&Site]) -> Option<Finding> {
         let only_copies = sites.iter().all(|site| site.suspects.iter().all(|it| it.kind == Kind::Copy));
         let what = if only_copies { "copied" } else { "leaked" };
@@ -66,7 +62,7 @@ impl Wording<'_> {
                     .remedy("If nothing uses them, `kubelet-guard fix --unmount-copies` unmounts whole copies."),
             ),
             Fate::Ignored => {
-                let culprits: Vec<_> = sites.iter().copied().filter(|site| self.is_culprit(site)).collect();
+                let culprits: Vec<_> = sites.iter().copied().filter(|site| site.is_culprit).collect();
                 let picked = culprits.first().filter(|_| self.kubelet_fails() && self.view.node.version.is_ok())?;
                 let finding = Finding::warning("the kubelet may miss its pod root behind a mount that the node needs");
                 Some(finding.detail(describe(self.view, tree, picked)).remedy("Use a kubelet of 1.21 or later, or mount it on a longer path."))
@@ -79,7 +75,7 @@ impl Wording<'_> {
     /// Where the kubelet's version or flags decide, says what each rule would give.
     pub fn open_question(&self, tree: &Tree, sites: &[Site]) -> Option<Finding> {
         let undecided: Vec<_> = sites.iter().filter(|site| site.fate == Fate::Undecided).collect();
-        let may_fail = sites.iter().any(|site| site.fate != Fate::Ignored && self.is_culprit(site));
+        let may_fail = sites.iter().any(|site| site.fate != Fate::Ignored && site.is_culprit);
         if undecided.is_empty() && (self.kubelet_fails() || !may_fail) {
             return None;
         }
@@ -97,7 +93,7 @@ impl Wording<'_> {
 
     fn finding(&self, tree: &Tree, sites: &[&Site], severity: Severity, noun: &str, tail: &str) -> Option<Finding> {
         let mounts = count(sites.iter().map(|site| site.suspects.len()).sum(), noun);
-        let culprit = sites.iter().flat_map(|site| site.mounts()).find(|it| self.culprits.values().flatten().any(|culprit| culprit == it));
+        let culprit = sites.iter().filter(|site| site.is_culprit).flat_map(|site| site.mounts()).find(|it| self.culprits.values().flatten().any(|culprit| culprit == it));
         let finding = match culprit.filter(|_| self.kubelet_fails()) {
             Some(culprit) => {
                 Finding::error(format!("the kubelet will not start: it takes a leak, {}, for a real cgroup mount", tree[culprit].point))

@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use foldhash::HashSet;
+
 
 use crate::checks::support::Planner;
-use crate::mounts::{Index, Tree};
+use crate::mounts::{Index, MountSet, Tree};
 use crate::plan::Action;
 
 /// Peers with mounts inside go one at a time, and each step visits all the others. This bounds
@@ -59,8 +59,8 @@ impl<'p, 'a> Collapse<'p, 'a> {
 
 fn confirm_nothing_changes(tree: &Tree, casualties: &[Index]) -> Result<(), Arc<str>> {
     let target = casualties[0];
-    let going: HashSet<_> = casualties.iter().copied().collect();
-    let heir = |top| tree.downwards(top).find(|layer| !going.contains(layer));
+    let going: MountSet = casualties.iter().copied().collect();
+    let heir = |top| tree.downwards(top).find(|&layer| !going.contains(layer));
     let fault = |mount: Index, what: &str| {
         Err(format!("mount {} on {} would go, and {what}", tree[mount].id, tree[mount].point).into())
     };
@@ -100,7 +100,7 @@ fn is_transparent(tree: &Tree, mount: Index) -> bool {
     let hides = |other: Index| tree[other].point != bind.point && tree[other].point.is_within(&bind.point);
     tree.parent(mount).is_some_and(|host| {
         (tree[host].device, tree[host].flags) == (bind.device, bind.flags)
-            && tree.spot(mount).as_ref() == Some(&bind.root)
+            && tree[host].locate(&bind.point) == bind.root
             && !tree.tops_inside(host).any(hides)
     })
 }

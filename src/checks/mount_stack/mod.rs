@@ -73,8 +73,10 @@ fn stacks(tree: &Tree, top: Index, threshold: usize) -> Vec<Stack> {
         return Vec::new();
     }
     let mut by_source = BTreeMap::new();
-    for layer in tree.downwards(top) {
-        by_source.entry(source(tree, layer)).or_insert(Stack { top, layer, repeats: 0, depth }).repeats += 1;
+    let layers: Vec<_> = tree.downwards(top).collect();
+    for run in layers.chunk_by(|&one, &other| tree[one].shows_same(&tree[other])) {
+        let stack = Stack { top, layer: run[0], repeats: 0, depth };
+        by_source.entry(source(tree, run[0])).or_insert(stack).repeats += run.len();
     }
     by_source.into_values().filter(|stack| stack.repeats >= threshold).collect()
 }
