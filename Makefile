@@ -7,10 +7,13 @@ TARGET ?=
 BINARY ?= $(CARGO_TARGET_DIR)/$(if $(TARGET),$(TARGET)/)release/kubelet-guard
 STAGE = $(abspath $(CARGO_TARGET_DIR))/stage
 
-# The flag goes to the last step alone: procedural macros cannot be linked statically.
+# Nothing unwinds in a release build, and its bytes should not depend on the builder's home.
+RELEASE_FLAGS = -C force-unwind-tables=no --remap-path-prefix $(or $(CARGO_HOME),$(HOME)/.cargo)=cargo
+
+# The static flag goes to the last step alone: procedural macros cannot be linked statically.
 .PHONY: build
 build:
-	$(CARGO) rustc --locked --release $(if $(TARGET),--target $(TARGET)) --bin kubelet-guard \
+	RUSTFLAGS='$(RELEASE_FLAGS) $(RUSTFLAGS)' $(CARGO) rustc --locked --release $(if $(TARGET),--target $(TARGET)) --bin kubelet-guard \
 		-- -C target-feature=+crt-static
 
 $(BINARY):

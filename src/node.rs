@@ -47,6 +47,21 @@ pub struct Live {
     pub dead_mounts: Option<Vec<DeadMount>>,
     /// `NAMESPACE/NAME` by UID, for pods whose volumes are stacked.
     pub pod_names: BTreeMap<String, String>,
+    /// Looked for only where there is a stack.
+    pub foreign_mounts: Option<Known<Vec<ForeignMount>>>,
+    /// The paths of stacks that an earlier run was killed while collapsing.
+    pub unfinished_stacks: Vec<BytePath>,
+}
+
+/// Another namespace's own mount on a directory that is stacked here.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct ForeignMount {
+    pub pid: u32,
+    pub point: BytePath,
+    pub on_device: (u32, u32),
+    pub on_directory: BytePath,
+    pub parent_shared: Option<u32>,
+    pub parent_master: Option<u32>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]

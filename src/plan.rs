@@ -137,10 +137,11 @@ pub struct Action {
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Step {
-    /// `mounts` are all that go, the one on `path` first.
+    /// `mounts` are all that go, the one on `path` first. A spare layer lies on its like.
     Unmount {
         path: BytePath,
         mounts: Box<[Casualty]>,
+        is_spare_layer: bool,
     },
     /// `cgroup` is named from the mount on `hierarchy`.
     CreateCgroup {
@@ -223,7 +224,7 @@ impl std::fmt::Display for Step {
     fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         use crate::words::{count, list};
         match self {
-            Self::Unmount { path, mounts } => match &mounts[..] {
+            Self::Unmount { path, mounts, .. } => match &mounts[..] {
                 [only] => write!(out, "unmount {path} (mount {})", only.id),
                 all => write!(out, "unmount {path} ({} mounts)", all.len()),
             },

@@ -11,6 +11,7 @@ use crate::path::BytePath;
 use crate::plan::{Action, Finding, Lack, Status};
 use crate::repair::{self, Lock};
 use crate::report::Report;
+use crate::state;
 
 /// A repair can uncover the next fault, or find that the table has changed under it.
 const ROUNDS: usize = 4;
@@ -72,6 +73,12 @@ impl Job {
             }
             attempted.extend(findings.drain(..).filter(|it| !it.actions.is_empty()));
             look = self.look(&mut observer, true);
+        }
+        let stacks = &checks::mount_stack::CHECK;
+        if self.policy.runs(stacks)
+            && !look.judgement.findings.iter().any(|it| it.check == stacks.id)
+        {
+            state::forget_unfinished_stacks();
         }
         look.judgement.findings = reconcile(attempted, look.judgement.findings);
         self.report(look.judgement)

@@ -5,7 +5,29 @@ use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::Path;
 
+use crate::path::BytePath;
+
 pub const DIRECTORY: &str = "/run/kubelet-guard";
+
+const UNFINISHED_STACKS: &str = "/run/kubelet-guard/unfinished-stacks";
+
+/// A stack that is half collapsed may be too shallow to be found again, so its path is noted first.
+pub fn note_unfinished_stacks(paths: &[BytePath]) -> io::Result<()> {
+    create_directory()?;
+    write_atomically(Path::new(UNFINISHED_STACKS), &serde_json::to_vec(paths)?)
+}
+
+pub fn unfinished_stacks() -> Vec<BytePath> {
+    fs::read(UNFINISHED_STACKS)
+        .ok()
+        .and_then(|text| serde_json::from_slice(&text).ok())
+        .unwrap_or_default()
+}
+
+pub fn forget_unfinished_stacks() {
+    // There is none unless a stack has been collapsed.
+    let _ = fs::remove_file(UNFINISHED_STACKS);
+}
 
 pub fn create_directory() -> io::Result<&'static Path> {
     DirBuilder::new().recursive(true).mode(0o755).create(DIRECTORY)?;

@@ -51,15 +51,19 @@ fn judge(view: &View, _: &mut Planner) -> Verdict {
 fn on_v1(view: &View, live: &Live) -> Result<Option<Finding>, Unknown> {
     let is_absent = |name: &&str| view.hierarchies.with(name).is_none();
     let mut missing: Vec<_> = ["cpu", "cpuacct", "cpuset", "memory"].into_iter().filter(is_absent).collect();
+    let mut is_fatal = true;
     if missing.is_empty()
         && is_absent(&"pids")
-        && view.settings()?.cgroups_per_qos
+        && let Some(pods) = view.kubelet()?.pods
         && view.by_version("whether the kubelet needs the pids controller", |it| it.needs_v1_pids)?
     {
         missing.push("pids");
+        // It can create its cgroups without pids, but not update ones that exist.
+        is_fatal = Required { view, cgroup: pods.pod_root, driver: view.kubelet()?.driver }.missing_in()?.is_empty();
     }
+    let (severity, effect) = if is_fatal { (Severity::Error, "start") } else { (Severity::Warning, "start a second time") };
     Ok((!missing.is_empty()).then(|| {
-        Finding::error(format!("the kubelet will not start: it lacks the cgroup controller {}", list(&missing)))
+        Finding::new(severity, format!("the kubelet will not {effect}: it lacks the cgroup controller {}", list(&missing)))
             .remedy(causes(live, &missing, Layout::V1, "is not mounted; mount it under /sys/fs/cgroup"))
     }))
 }

@@ -1,5 +1,6 @@
 use super::support::{Planner, Required, Unknown, View};
 use super::{Check, Verdict};
+use crate::cgroups::Layout;
 use crate::cgroups::names::{Driver, PodTree};
 use crate::plan::{Action, Finding, Step};
 use crate::words::list;
@@ -23,7 +24,7 @@ healthy.
 on v2; a slice is started through systemd. It refuses while pods run under another root, because a
 mistyped `cgroupRoot` only stops the kubelet, but one that exists makes it kill every pod.
 
-`fix` creates the pod root only where the kubelet cannot: with the systemd driver on v1, when the
+`fix` creates the pod root only where the kubelet cannot: with the systemd driver on hybrid, when the
 slice is active but has lost its directory in the systemd hierarchy.",
     judge,
 };
@@ -82,7 +83,8 @@ fn pod_root_beyond_the_kubelet(view: &View, pods: &PodTree) -> Result<Option<Fin
         let directory = hierarchy.directory(pod_root);
         let finding = Finding::error(format!("the kubelet will not start: it cannot create {directory}"));
         let is_systemds = hierarchy.subsystems == ["systemd"];
-        if is_systemds && view.live()?.cgroups.pod_slice_is_active {
+        // On pure v1, systemd makes the directory again.
+ if is_systemds && view.layout() == Layout::Hybrid && view.live()?.cgroups.pod_slice_is_active {
             let hierarchy = hierarchy.mount.point.clone();
             let creation = Action::planned(Step::CreateCgroup { hierarchy, cgroup: pod_root.clone() });
             let finding = finding

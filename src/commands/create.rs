@@ -52,7 +52,7 @@ fn create(request: &cli::Create) -> Result<()> {
     for argument in &request.cgroups {
         let name = cgroup_name(argument, &tree, &all)?;
         for hierarchy in &hierarchies {
-            cgroup::permit(&hierarchy.mount.root, &name)?;
+            cgroup::permit(&tree, &hierarchy.mount.point, &name)?;
             creations.push((hierarchy, name.clone()));
         }
     }
@@ -66,7 +66,7 @@ fn create(request: &cli::Create) -> Result<()> {
     }
     for (hierarchy, name) in creations {
         let (directory, create) =
-            (hierarchy.directory(&name), || cgroup::create(hierarchy.mount, &name));
+            (hierarchy.directory(&name), || cgroup::create(&tree, hierarchy.mount, &name));
         if !directory.as_path().is_dir() {
             steps.need_writable(hierarchy.mount)?;
             steps.take(format_args!("create {directory}"), create)?;

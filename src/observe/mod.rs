@@ -6,6 +6,7 @@ mod command;
 mod config;
 mod kernel;
 pub mod mountinfo;
+mod namespaces;
 mod processes;
 mod runtime;
 pub mod scopes;
@@ -26,8 +27,8 @@ use crate::kubelet::{Settings, Version};
 use crate::mounts::{MountTable, Tree};
 use crate::node::{Known, Live, Node, Role, Runtime, Systemd};
 use crate::path::BytePath;
-use crate::progress;
 use crate::systemd::systemctl;
+use crate::{progress, state};
 
 /// How to find the kubelet, and in what capacity the guard runs.
 #[derive(Clone)]
@@ -94,6 +95,7 @@ impl<'a> Observer<'a> {
             memberships,
             cgroup_names,
             runtime: self.runtime.clone(),
+            unfinished_stacks: state::unfinished_stacks(),
             real_root_dir: root_dir
                 .and_then(|it| fs::canonicalize(it).ok())
                 .map(BytePath::from_path),
@@ -141,9 +143,12 @@ impl<'a> Observer<'a> {
         let running_kubelet = has_duplicates
             .then(|| processes::running_kubelet(command, &view.hierarchies))
             .flatten();
-        let pod_names = volumes::names_of_stacking_pods(&tree);
+        let stacks = checks::mount_stack::suspect_tops(&view, &tree);
+        let pod_names = volumes::names_of_pods(&tree, &stacks);
+        let foreign_mounts = namespaces::foreign_mounts(&tree, &stacks, self.deadline.share(0.8));
 
         let live = node.live.get_or_insert_default();
+        live.foreign_mounts = Some(foreign_mounts);
         let root_dir =
             live.real_root_dir.as_ref().or(self.settings.as_ref().ok().map(|it| &it.root_dir));
         let root_dir = root_dir.filter(|_| self.policy.runs(&checks::dead_mounts::CHECK));

@@ -11,7 +11,6 @@ use crate::deadline::Deadline;
 use crate::mounts::{Lines, MountTable, TableBuilder};
 use crate::progress;
 
-const MOUNTINFO: &str = "/proc/self/mountinfo";
 const ATTEMPTS: usize = 10;
 
 /// Each line costs the kernel the depth of its stack, so a read can take minutes. One that took
@@ -36,13 +35,18 @@ impl Watch {
 
 /// What could be read by the deadline. A table that lacks lines says why.
 pub fn read(deadline: Deadline) -> (MountTable, Option<Watch>) {
+    read_of("self", deadline)
+}
+
+pub fn read_of(process: &str, deadline: Deadline) -> (MountTable, Option<Watch>) {
+    let path = &format!("/proc/{process}/mountinfo");
     progress::set("reading the mount table", 0);
     let mut attempts = 0;
     loop {
-        let (mut table, mut watch) = match read_once(deadline) {
+        let (mut table, mut watch) = match read_once(path, deadline) {
             Ok(read) => read,
             Err(error) => {
-                let incomplete = Some(format!("cannot read {MOUNTINFO}: {error}"));
+                let incomplete = Some(format!("cannot read {path}: {error}"));
                 return (MountTable { mounts: Vec::new(), incomplete }, None);
             }
         };
@@ -59,9 +63,9 @@ pub fn read(deadline: Deadline) -> (MountTable, Option<Watch>) {
     }
 }
 
-fn read_once(deadline: Deadline) -> io::Result<(MountTable, Watch)> {
+fn read_once(path: &str, deadline: Deadline) -> io::Result<(MountTable, Watch)> {
     let started = Instant::now();
-    let file = File::open(MOUNTINFO)?;
+    let file = File::open(path)?;
     let (mut lines, mut builder, mut incomplete) =
         (Lines::new(&file), TableBuilder::default(), None);
     for number in 1.. {
@@ -74,7 +78,7 @@ fn read_once(deadline: Deadline) -> io::Result<(MountTable, Watch)> {
             }
         }
         if let Err(cause) = builder.push(line) {
-            incomplete.get_or_insert(format!("{MOUNTINFO}, line {number}: {cause}"));
+            incomplete.get_or_insert(format!("{path}, line {number}: {cause}"));
         }
     }
     let is_cheap_to_read = started.elapsed() < CHEAP_READ;

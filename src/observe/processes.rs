@@ -50,6 +50,13 @@ pub fn shares_namespace(pid: u32, kind: &str) -> Option<bool> {
     Some(namespace("self")? == namespace(&pid.to_string())?)
 }
 
+pub fn one_in_each_other_mount_namespace() -> impl Iterator<Item = u32> {
+    let namespace = |process: &str| fs::read_link(format!("/proc/{process}/ns/mnt")).ok();
+    let mut seen: foldhash::HashSet<_> = namespace("self").into_iter().collect();
+    numbered_entries("/proc")
+        .filter(move |pid| namespace(&pid.to_string()).is_some_and(|it| seen.insert(it)))
+}
+
 pub fn is_sandboxed_by_systemd() -> bool {
     parent_id() == 1 && shares_namespace(1, "mnt") == Some(false)
 }

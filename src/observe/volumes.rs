@@ -11,7 +11,7 @@ use rustix::io::Errno;
 
 use crate::deadline::Deadline;
 use crate::kubelet::pod_of_volume;
-use crate::mounts::{Mount, Tree};
+use crate::mounts::{Index, Mount, Tree};
 use crate::node::DeadMount;
 use crate::path::BytePath;
 use crate::{process, progress};
@@ -22,9 +22,8 @@ const REMOTE_KINDS: &[&str] =
     &["nfs", "nfs4", "cifs", "smb3", "ceph", "9p", "lustre", "fuse", "fuseblk"];
 
 /// The kubelet calls a pod's log directory NAMESPACE_NAME_UID.
-pub fn names_of_stacking_pods(tree: &Tree) -> BTreeMap<String, String> {
-    let stacked = tree.tops().filter(|&top| tree.below(top).is_some());
-    let paths = stacked.flat_map(|top| [&tree[top].point, &tree[top].root]);
+pub fn names_of_pods(tree: &Tree, volumes: &[Index]) -> BTreeMap<String, String> {
+    let paths = volumes.iter().flat_map(|&it| [&tree[it].point, &tree[it].root]);
     let uids: BTreeSet<_> = paths.filter_map(|path| pod_of_volume(path)).collect();
     let logs = (!uids.is_empty()).then(|| fs::read_dir("/var/log/pods").ok()).flatten();
     let name = |directory: String| match directory.splitn(3, '_').collect::<Vec<_>>()[..] {

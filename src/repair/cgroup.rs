@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{Read, Write};
 use std::os::fd::OwnedFd;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use rustix::fs::{AtFlags, Mode, OFlags, fstatfs, mkdirat, openat, unlinkat};
 use rustix::io::Errno;
 
@@ -17,23 +17,24 @@ use crate::node::Node;
 use crate::path::{BytePath, components};
 use crate::systemd::systemctl::{self, Properties};
 
-/// The gate that all creation passes. `cgroup` is named from `top`, the root of a mount.
-pub fn permit(top: &BytePath, cgroup: &BytePath) -> Result<()> {
-    for step in cgroup.descent().skip(1) {
-        if orphans::is_mistakable(&top.join(step)) {
-            bail!(
-                "refusing to create {}: a kubelet would take it for an orphaned pod and destroy it, \
-                 and under the systemd driver `kubepods` there stands for every pod",
-                BytePath::new(step)
-            );
-        }
+/// The gate that all creation passes. `cgroup` is named from the mount on `top`; it is judged as
+/// it is spelt, and by where the mounts in `tree` make it lead.
+pub fn permit(tree: &Tree, top: &BytePath, cgroup: &BytePath) -> Result<()> {
+    for step in cgroup.descent().skip(1).map(BytePath::new) {
+        let directory = top.join(&*step);
+        let real = tree.resolve(&directory).map(|mount| tree[mount].locate(&directory));
+        ensure!(
+            !real.iter().chain([&step]).any(orphans::is_mistakable),
+            "refusing to create {step}: a kubelet would take it for an orphaned pod and destroy it, \
+             and under the systemd driver `kubepods` there stands for every pod"
+        );
     }
     Ok(())
 }
 
 /// Creates `cgroup` and its ancestors below `mount`. Those that exist are left as they are.
-pub fn create(mount: &Mount, cgroup: &BytePath) -> Result<()> {
-    permit(&mount.root, cgroup)?;
+pub fn create(tree: &Tree, mount: &Mount, cgroup: &BytePath) -> Result<()> {
+    permit(tree, &mount.point, cgroup)?;
     let mut parent = open_cgroup(&mount.point)?;
     for name in components(cgroup) {
         match mkdirat(&parent, name, Mode::from_raw_mode(0o755)) {
@@ -51,7 +52,7 @@ pub fn create(mount: &Mount, cgroup: &BytePath) -> Result<()> {
 
 pub(super) fn create_under(node: &Node, hierarchy: &BytePath, cgroup: &BytePath) -> Result<()> {
     let tree = Tree::new(&node.table.mounts);
-    create(&tree[tree.resolve(hierarchy).context("its hierarchy is not mounted")?], cgroup)
+    create(&tree, &tree[tree.resolve(hierarchy).context("its hierarchy is not mounted")?], cgroup)
 }
 
 /// A new v1 cpuset has no CPUs and no memory nodes, and takes no process until it does.
@@ -69,7 +70,7 @@ fn inherit_cpuset(parent: &OwnedFd, child: &OwnedFd) -> Result<()> {
 
 pub(super) fn start_slice(unit: &str, deadline: Deadline) -> Result<()> {
     let path = CgroupName::parse(unit, Driver::Systemd).path(Driver::Systemd);
-    permit(&BytePath::root(), &path.context("it is no slice name")?)?;
+    permit(&Tree::new(&[]), &BytePath::root(), &path.context("it is no slice name")?)?;
     systemctl::ask(&["start", "--", unit], deadline).context("cannot run systemctl")?;
     let state = Properties::of(unit, "ActiveState", deadline).context("cannot run systemctl")?;
     ensure!(state.get("ActiveState") == b"active", "systemd did not start it");

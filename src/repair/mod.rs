@@ -13,7 +13,7 @@ use crate::deadline::Deadline;
 use crate::node::Node;
 use crate::observe::mountinfo::Watch;
 use crate::plan::{Action, Status, Step};
-use crate::{log, progress};
+use crate::{log, progress, state};
 
 /// The reason given for an unmount whose premises no longer hold. A new plan may succeed.
 pub const TABLE_CHANGED: &str = "the mount table changed after it was judged";
@@ -26,24 +26,33 @@ pub fn carry_out(
     deadline: Deadline,
 ) {
     let mut unmounter = Unmounter::new(&node.table, watch, deadline);
+    note_stacks(actions, node);
     for position in 0..actions.len() {
         progress::set("repairing", position);
-        if matches!(actions[position].step, Step::Unmount { .. }) {
-            unmounter.drop_outdated(&mut actions[position..]);
+        if !actions[position].is_planned() {
+            continue;
+        }
+        if deadline.has_passed() {
+            actions[position].status =
+                Status::Refused("time ran out; the next run goes on from here".into());
+            continue;
+        }
+        // A log can block, so everything is confirmed after it.
+        match &actions[position].step {
+            Step::Unmount { mounts, .. } => {
+                unmounter.log(mounts);
+                unmounter.drop_outdated(&mut actions[position..]);
+            }
+            step => log::notice(format_args!("about to {step}")),
         }
         let action = &mut *actions[position];
         if !action.is_planned() {
             continue;
         }
-        if deadline.has_passed() {
-            action.status = Status::Refused("time ran out; the next run goes on from here".into());
-            continue;
-        }
-        if !matches!(action.step, Step::Unmount { .. }) {
-            log::notice(format_args!("about to {}", action.step));
-        }
         let outcome = match &action.step {
-            Step::Unmount { mounts, .. } => unmounter.unmount(mounts),
+            Step::Unmount { mounts, is_spare_layer, .. } => {
+                unmounter.unmount(mounts, *is_spare_layer)
+            }
             Step::CreateCgroup { hierarchy, cgroup } => {
                 cgroup::create_under(node, hierarchy, cgroup)
             }
@@ -56,5 +65,21 @@ pub fn carry_out(
             Ok(()) => Status::Done,
             Err(error) => Status::Failed(format!("{error:#}").into()),
         };
+    }
+}
+
+fn note_stacks(actions: &[&mut Action], node: &Node) {
+    let layers = actions.iter().filter_map(|action| match &action.step {
+        Step::Unmount { path, is_spare_layer: true, .. } if action.is_planned() => {
+            Some(path.clone())
+        }
+        _ => None,
+    });
+    let mut paths: Vec<_> = layers.collect();
+    paths.dedup();
+    if !paths.is_empty() {
+        paths.extend(node.live.iter().flat_map(|live| live.unfinished_stacks.clone()));
+        // Without the note a run that is killed may leave a few layers, which is no reason to stop.
+        let _ = state::note_unfinished_stacks(&paths);
     }
 }

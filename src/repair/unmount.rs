@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::os::fd::{AsRawFd, OwnedFd};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use foldhash::HashMap;
 use rustix::fs::{AtFlags, StatxFlags, fstat, major, minor, statx};
 use rustix::io::Errno;
@@ -62,9 +62,9 @@ impl<'a> Unmounter<'a> {
         (self.watch, self.is_in_doubt) = (watch, false);
     }
 
-    pub fn unmount(&mut self, casualties: &[Casualty]) -> Result<()> {
+    pub fn unmount(&mut self, casualties: &[Casualty], is_spare_layer: bool) -> Result<()> {
         ensure!(!self.is_forbidden, "unmounting takes root and CAP_SYS_ADMIN");
-        let outcome = self.try_unmount(casualties);
+        let outcome = self.try_unmount(casualties, is_spare_layer);
         match (&outcome, &mut self.watch) {
             (Ok(()), Some(watch)) => drop(watch.take_change()),
             _ => self.is_in_doubt = true,
@@ -74,24 +74,39 @@ impl<'a> Unmounter<'a> {
         outcome
     }
 
-    fn try_unmount(&self, casualties: &[Casualty]) -> Result<()> {
+    fn try_unmount(&mut self, casualties: &[Casualty], is_spare_layer: bool) -> Result<()> {
         let target = self.judged.get(casualties[0].index);
         let parent =
             walk::directory(target.point.directory()).context("cannot open its directory")?;
         // Through the parent: a handle on the mount itself would keep it busy.
         let path = [walk::path_of(&parent).as_bytes(), b"/", target.point.name()].concat();
         drop(self.open_confirmed(&parent, target)?);
-        self.log(casualties);
         match unmount(&path[..], UnmountFlags::NOFOLLOW) {
-            // Detaching takes along whatever is inside, so that has to be known.
-            Err(Errno::BUSY) if self.is_in_doubt => bail!(TABLE_CHANGED),
             Err(Errno::BUSY) => {}
             outcome => return outcome.context("cannot unmount it"),
         }
-        // Otherwise the unmounts of its children would propagate, to other namespaces too.
-        let private = MountPropagationFlags::PRIVATE | MountPropagationFlags::REC;
+        // Detaching takes along whatever is inside, so that has to be known.
+        self.is_in_doubt |= self.watch.as_mut().is_some_and(Watch::take_change);
+        ensure!(!self.is_in_doubt, TABLE_CHANGED);
         let handle = self.open_confirmed(&parent, target)?;
-        mount_change(walk::path_of(&handle), private).context("cannot make it private")?;
+        let is_inside = |it: &Casualty| {
+            self.judged
+                .get(it.index)
+                .point
+                .below(&target.point)
+                .is_some_and(|rest| !rest.is_empty())
+        };
+        if casualties.iter().any(is_inside) {
+            // Otherwise the unmounts of its children would propagate, to other namespaces too. A
+            // layer is a live path: should it stay after all, as a slave it still gets new mounts.
+            let cut = if is_spare_layer {
+                MountPropagationFlags::DOWNSTREAM
+            } else {
+                MountPropagationFlags::PRIVATE
+            };
+            mount_change(walk::path_of(&handle), cut | MountPropagationFlags::REC)
+                .context("cannot cut its propagation")?;
+        }
         unmount(&path[..], UnmountFlags::NOFOLLOW | UnmountFlags::DETACH)
             .context("cannot detach it")
     }
@@ -111,7 +126,7 @@ impl<'a> Unmounter<'a> {
     }
 
     /// The layers of a stack share a line, which keeps them within the journal's rate limit.
-    fn log(&self, casualties: &[Casualty]) {
+    pub fn log(&self, casualties: &[Casualty]) {
         const IDS_PER_LINE: usize = 500;
         let mut ids = BTreeMap::<_, Vec<_>>::new();
         for mount in casualties.iter().map(|it| self.judged.get(it.index)) {

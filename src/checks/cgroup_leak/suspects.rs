@@ -112,15 +112,17 @@ fn is_named_for(hierarchy: &Hierarchy, name: &[u8]) -> bool {
     words.all(|word| hierarchy.subsystems.iter().any(|it| it.as_bytes() == word))
 }
 
-/// The tmpfs that holds the tree of which `mount` is a member, as /sys/fs/cgroup holds the real one.
-pub fn holder(tree: &Tree, mount: Index) -> Option<Index> {
-    let parent = tree.parent(mount).filter(|&parent| tree[parent].is("tmpfs"))?;
-    let holder = &tree[parent];
-    let is_bind_of_the_real_one = || {
-        let real = tree.resolve(CGROUP_DIRECTORY.as_bytes()).map(|real| &tree[real]);
-        real.is_some_and(|real| real.is_in_standard_place() && real.shows_same(holder))
-    };
-    (*holder.point == *tree[mount].point.directory()
-        && (holder.point.ends_with(CGROUP_DIRECTORY.as_bytes()) || is_bind_of_the_real_one()))
-    .then_some(parent)
+/// The mount on /sys/fs/cgroup.
+pub fn real_holder<'a>(tree: &Tree<'a>) -> Option<&'a Mount> {
+    tree.resolve(CGROUP_DIRECTORY.as_bytes()).map(|it| tree.get(it)).filter(|it| it.is_in_standard_place())
+}
+
+/// The tmpfs that holds the tree of which `mount` is a member, as `real` holds the real one.
+pub fn holder(tree: &Tree, mount: Index, real: Option<&Mount>) -> Option<Index> {
+    tree.parent(mount).filter(|&parent| {
+        let holder = &tree[parent];
+        holder.is("tmpfs")
+            && (holder.point.ends_with(CGROUP_DIRECTORY.as_bytes()) || real.is_some_and(|it| it.shows_same(holder)))
+            && *holder.point == *tree[mount].point.directory()
+    })
 }

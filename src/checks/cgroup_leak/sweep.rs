@@ -31,7 +31,8 @@ impl<'p, 'a> Sweep<'p, 'a> {
             mounts_of(|site| site.fate != Fate::Goes && site.is_leak() && !site.may_be_in_use).collect();
 
         let tree = planner.tree();
-        let holders = mounts_of(|site| site.fate == Fate::Goes).filter_map(|it| suspects::holder(tree, it));
+ let real_holder = suspects::real_holder(tree);
+        let holders = mounts_of(|site| site.fate == Fate::Goes).filter_map(|it| suspects::holder(tree, it, real_holder));
         let mut seen = MountSet::default();
         for holder in holders.filter(|&holder| seen.insert(holder)) {
             if tree.subtree(holder)[1..].iter().all(|&it| going.contains(it) || dispensable.contains(it)) {
@@ -45,16 +46,17 @@ impl<'p, 'a> Sweep<'p, 'a> {
     pub fn clear(&mut self, sites: &[&Site]) -> Vec<Action> {
         let tree = self.planner.tree();
         // A tree goes in one step with its holder. Without one, the mounts that show it to be a
-        // leak go last, so that a run which is cut short leaves the evidence. Then deepest first.
-        let rank = |it: &Suspect| {
-            let is_loose = self.holder(tree, it.mount).is_none();
-            (is_loose, it.kind >= Kind::Misleading, Reverse(tree[it.mount].point.len() as u32))
+        // leak go last, so that a run which is cut short leaves the evidence. Then the table's last
+        // first, which puts a mount before the one that it is in.
+        let rank = |it: &Suspect| match self.holder(tree, it.mount) {
+            Some(_) => 0,
+            None => 1 + u32::from(it.kind >= Kind::Misleading),
         };
         let suspects = sites.iter().flat_map(|site| site.suspects);
-        let mut leaks: Vec<_> = suspects.map(|it| (rank(it), it.mount)).collect();
-        leaks.sort_by_key(|&(rank, _)| rank);
+        let mut leaks: Vec<_> = suspects.map(|it| (rank(it), Reverse(it.mount))).collect();
+        leaks.sort_unstable();
         let mut actions = Vec::with_capacity(sites.len());
-        for (_, leak) in leaks {
+        for (_, Reverse(leak)) in leaks {
             while self.planner.tree().contains(leak) {
                 match self.unmount_towards(leak) {
                     Ok(action) => actions.push(action),

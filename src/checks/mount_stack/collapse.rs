@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use crate::checks::support::Planner;
 use crate::mounts::{Index, MountSet, Tree};
+use crate::node::{ForeignMount, Known};
 use crate::plan::Action;
 
 /// Peers with mounts inside go one at a time, and each step visits all the others. This bounds
@@ -15,13 +16,14 @@ const MAX_VISITS: usize = 20_000_000;
 
 pub struct Collapse<'p, 'a> {
     planner: &'p mut Planner<'a>,
-    actions: Vec<Action>,
+    foreign: Option<&'p Known<Vec<ForeignMount>>>,
+ actions: Vec<Action>,
     visits: usize,
 }
 
 impl<'p, 'a> Collapse<'p, 'a> {
-    pub fn new(planner: &'p mut Planner<'a>) -> Self {
-        Self { planner, actions: Vec::new(), visits: 0 }
+    pub fn new(planner: &'p mut Planner<'a>, foreign: Option<&'p Known<Vec<ForeignMount>>>) -> Self {
+ Self { planner, foreign, actions: Vec::new(), visits: 0 }
     }
 
     pub fn finish(self) -> Vec<Action> {
@@ -45,6 +47,7 @@ impl<'p, 'a> Collapse<'p, 'a> {
             };
             let casualties = self.planner.casualties(target)?;
             confirm_nothing_changes(tree, &casualties)?;
+ self.foreign.map_or(Ok(()), |foreign| confirm_containers_keep_theirs(tree, target, foreign))?;
             if tree.tops_inside(target).next().is_some() {
                 self.visits += depth;
             }
@@ -92,6 +95,20 @@ fn confirm_nothing_changes(tree: &Tree, casualties: &[Index]) -> Result<(), Arc<
         }
     }
     Ok(())
+}
+
+fn confirm_containers_keep_theirs(tree: &Tree, target: Index, foreign: &Known<Vec<ForeignMount>>) -> Result<(), Arc<str>> {
+    let Some(group) = tree.parent(target).and_then(|parent| tree[parent].shared) else { return Ok(()) };
+    let foreign = foreign.as_ref().map_err(|why| format!("what containers have mounted on it is not known: {why}"))?;
+    // A group that has no member here may be a slave of any that has.
+    let may_receive = |other: u32| other == group || !tree.indices().any(|it| tree[it].shared == Some(other));
+    let is_reached = |it: &&ForeignMount| {
+        (it.on_device, &it.on_directory) == (tree[target].device, &tree[target].root)
+            && (it.parent_shared == Some(group) || it.parent_master.is_some_and(may_receive))
+    };
+    foreign.iter().find(is_reached).map_or(Ok(()), |it| {
+        Err(format!("process {} has a mount of its own on {}, which would go with it", it.pid, it.point).into())
+    })
 }
 
 /// A directory bound onto itself that hides nothing, as propagation puts on a bind's source.

@@ -27,7 +27,8 @@ each start without looking builds the same, one layer at a time.
 A path is reported from 16 identical layers (`--stack-depth`). `fix` unmounts only layers that lie
 on an identical one, and only if every path then shows what it did: the volume, the first bind and
 all other layers stay. Layers with mounts inside go when the layer beneath has the same mounts and
-is their peer. What cannot be shown safe is reported with the reason. Mounts over autofs stay.
+is their peer. A stack stays while another container has a mount of its own on it, which would go
+too. What cannot be shown safe is reported with the reason. Mounts over autofs stay.
 
 The stack grows while the kubelet runs. `systemctl enable --now kubelet-guard.timer` collapses it
 every five minutes, until the pod is mended.",
@@ -49,7 +50,7 @@ struct Stack {
 fn judge(view: &View, planner: &mut Planner) -> Verdict {
     let tree = planner.tree();
     let mut by_source = BTreeMap::<Source, Vec<Stack>>::new();
-    for stack in tree.tops().flat_map(|top| stacks(tree, top, view.policy.stack_depth)) {
+    for stack in tree.tops().flat_map(|top| stacks(view, tree, top)) {
         by_source.entry(source(tree, stack.layer)).or_default().push(stack);
     }
     if by_source.is_empty() {
@@ -57,7 +58,7 @@ fn judge(view: &View, planner: &mut Planner) -> Verdict {
     }
     let report = |stacks: Vec<Stack>| {
         let finding = describe(view, planner.tree(), &stacks);
-        let actions = collapse(planner, &stacks, view.policy.stack_depth);
+        let actions = collapse(view, planner, &stacks);
         finding.remedy(next_step(view, &actions)).actions(actions)
     };
     Ok(by_source.into_values().map(report).collect())
@@ -67,7 +68,14 @@ fn source<'a>(tree: &Tree<'a>, layer: Index) -> Source<'a> {
     (tree[layer].device, &tree.get(layer).root)
 }
 
-fn stacks(tree: &Tree, top: Index, threshold: usize) -> Vec<Stack> {
+/// The top of every pile that holds a stack.
+pub fn suspect_tops(view: &View, tree: &Tree) -> Vec<Index> {
+    tree.tops().filter(|&top| view.policy.runs(&CHECK) && !stacks(view, tree, top).is_empty()).collect()
+}
+
+fn stacks(view: &View, tree: &Tree, top: Index) -> Vec<Stack> {
+    let is_unfinished = view.node.live.as_ref().is_some_and(|it| it.unfinished_stacks.contains(&tree[top].point));
+    let threshold = if is_unfinished { 2 } else { view.policy.stack_depth };
     let depth = tree.downwards(top).count();
     if depth < threshold {
         return Vec::new();
@@ -83,14 +91,14 @@ fn stacks(tree: &Tree, top: Index, threshold: usize) -> Vec<Stack> {
 
 /// Collapses each stack, and refuses those that are still too deep when all have been tried:
 /// one that cannot be reached may go with its peer.
-fn collapse(planner: &mut Planner, found: &[Stack], threshold: usize) -> Vec<Action> {
-    let mut collapse = Collapse::new(planner);
+fn collapse(view: &View, planner: &mut Planner, found: &[Stack]) -> Vec<Action> {
+    let mut collapse = Collapse::new(planner, view.node.live.as_ref().and_then(|it| it.foreign_mounts.as_ref()));
     let obstacles: Vec<_> = found.iter().map(|stack| collapse.run(stack.top, stack.layer).err()).collect();
     let mut actions = collapse.finish();
     let tree = planner.tree();
     for (stack, obstacle) in found.iter().zip(obstacles) {
         let top = tree.downwards(stack.top).find(|&layer| tree.contains(layer));
-        let remains = |top| stacks(tree, top, threshold).iter().any(|it| tree[it.layer].shows_same(&tree[stack.layer]));
+        let remains = |top| stacks(view, tree, top).iter().any(|it| tree[it.layer].shows_same(&tree[stack.layer]));
         if let Some(top) = top.filter(|&top| remains(top)) {
             let covered = "a different mount lies on top of the repeated ones";
             actions.push(planner.refusal(top, obstacle.unwrap_or_else(|| covered.into())));

@@ -50,8 +50,9 @@ impl<'a> Planner<'a> {
 
     /// Takes what `casualties` returned out of the tree.
     pub fn unmount(&mut self, casualties: &[Index]) -> Action {
+        let step = self.step(casualties);
         self.tree.remove(casualties);
-        Action::planned(self.step(casualties))
+        Action::planned(step)
     }
 
     pub fn refusal(&self, target: Index, reason: Arc<str>) -> Action {
@@ -61,6 +62,10 @@ impl<'a> Planner<'a> {
     fn step(&self, mounts: &[Index]) -> Step {
         Step::Unmount {
             path: self.tree[mounts[0]].point.clone(),
+            is_spare_layer: self
+                .tree
+                .below(mounts[0])
+                .is_some_and(|below| self.tree[below].shows_same(&self.tree[mounts[0]])),
             mounts: mounts
                 .iter()
                 .map(|&index| Casualty { index, id: self.tree[index].id })

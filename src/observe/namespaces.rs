@@ -1,0 +1,73 @@
+//! What other mount namespaces have on their copies of a stack. This table cannot show it, yet
+//! an unmount would propagate to it.
+
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+
+use foldhash::HashSet;
+
+use super::{mountinfo, processes};
+use crate::deadline::Deadline;
+use crate::mounts::{Index, Mount, Tree};
+use crate::node::{ForeignMount, Known};
+use crate::path::BytePath;
+
+/// With more layers than this, a namespace that shares them is too slow to read on spec.
+const SHALLOW: usize = 1024;
+
+/// `tops` are the piles that may be collapsed.
+pub fn foreign_mounts(tree: &Tree, tops: &[Index], deadline: Deadline) -> Known<Vec<ForeignMount>> {
+    let layers = || tops.iter().flat_map(|&top| tree.downwards(top));
+    let mut sources: Vec<&Mount> =
+        layers().map(|it| &tree[it]).filter(|it| it.shared.is_some()).collect();
+    sources.dedup_by(|one, other| one.shows_same(other));
+    if sources.is_empty() {
+        return Ok(Vec::new());
+    }
+    let is_shallow = layers().count() <= SHALLOW;
+    let mut found = Vec::new();
+    for pid in processes::one_in_each_other_mount_namespace() {
+        if !is_shallow && !tops.iter().any(|&top| covers_the_hosts_view(pid, &tree[top].point)) {
+            continue;
+        }
+        let (table, _) = mountinfo::read_of(&pid.to_string(), deadline);
+        match table.incomplete {
+            // A process that has just ended has no table.
+            Some(why) if !table.mounts.is_empty() => {
+                return Err(format!("for process {pid}, {why}"));
+            }
+            _ => found.extend(on_sources(&Tree::new(&table.mounts), &sources, pid)),
+        }
+    }
+    Ok(found)
+}
+
+/// The process sees the host's directory, and in it something else at `point`. Two lookups tell.
+fn covers_the_hosts_view(pid: u32, point: &BytePath) -> bool {
+    let root = BytePath::new(format!("/proc/{pid}/root"));
+    let identity =
+        |path: BytePath| fs::symlink_metadata(path.as_path()).ok().map(|it| (it.dev(), it.ino()));
+    let is_same = |path: &[u8]| identity(root.join(path)) == identity(BytePath::new(path));
+    is_same(point.directory()) && !is_same(point)
+}
+
+fn on_sources(tree: &Tree, sources: &[&Mount], pid: u32) -> Vec<ForeignMount> {
+    let devices: HashSet<_> = sources.iter().map(|it| it.device).collect();
+    let foreign = |index| {
+        let (mount, parent) = (&tree[index], &tree[tree.parent(index)?]);
+        let spot = devices.contains(&parent.device).then(|| parent.locate(&mount.point))?;
+        let source = sources.iter().find(|it| (it.device, &it.root) == (parent.device, &spot))?;
+        // Propagation spares a mount that has others inside.
+        (!mount.shows_same(source) && tree.tops_inside(index).next().is_none()).then(|| {
+            ForeignMount {
+                pid,
+                point: mount.point.clone(),
+                on_device: parent.device,
+                on_directory: spot,
+                parent_shared: parent.shared,
+                parent_master: parent.master,
+            }
+        })
+    };
+    tree.indices().filter_map(foreign).collect()
+}
