@@ -3,6 +3,8 @@
 use std::fs;
 use std::time::{Duration, Instant};
 
+use nix::mount::MsFlags;
+
 use crate::harness::*;
 
 fn guard() -> Guard {
@@ -54,11 +56,16 @@ fn repairs_go_on_beside_volumes_that_never_answer() {
 
 #[test]
 fn a_stack_of_a_volume_that_never_answers_collapses() {
-    sandbox_with(&[Need::Fuse], |_| {
-        [TOKEN, ACCOUNT].into_iter().for_each(mkdir);
-        let _daemon = fuse(TOKEN);
-        (0..6).for_each(|_| try_bind(TOKEN, ACCOUNT, nix::mount::MsFlags::empty()).unwrap());
-        let fix = Guard::new().with("--timeout 10").repair();
-        assert_eq!(fix.verdicts(), ["mount-stack fixed"]);
+    sandbox_with(&[Need::Fuse], |node| {
+        // Other namespaces are looked at differently once the stack is deep.
+        for starts in [6, 11] {
+            node.reboot();
+            [TOKEN, ACCOUNT].into_iter().for_each(mkdir);
+            let _daemon = fuse(TOKEN);
+            (0..starts).for_each(|_| try_bind(TOKEN, ACCOUNT, MsFlags::empty()).unwrap());
+            let _container = Namespace::slave();
+            let fix = Guard::new().with("--timeout 10").run("fix");
+            assert_eq!(fix.verdicts(), ["mount-stack fixed"]);
+        }
     });
 }

@@ -63,7 +63,7 @@ fn a_copy_that_cannot_be_made_private_is_not_detached() {
         rbind("/sys/fs/cgroup", "/var/rkt/sys/fs/cgroup");
         let guard = Guard::new().with("--unmount-copies");
         let fix = Strace::injecting(&guard, "mount", "error=EPERM").run_idle("fix");
-        assert!(fix.reasons("failed").contains("private"));
+        assert!(fix.reasons("failed").contains("propagation"));
     });
 }
 
@@ -84,11 +84,13 @@ fn newer_system_calls_may_be_missing() {
 fn an_unreadable_end_of_the_table_unmounts_nothing() {
     sandbox_with(&[Strace::NEED], |node| {
         break_node(node);
+        (0..5).for_each(|_| bind(TOKEN, ACCOUNT));
         Strace::around(&Guard::new(), "-y -e trace=read").run("check");
         let log = Strace::log();
         let last = log.iter().rposition(|line| line.contains("/mountinfo>")).unwrap();
         let thread = format!("{} ", log[last].split(' ').next().unwrap());
-        let count = log[..=last].iter().filter(|line| line.starts_with(&thread)).count();
+        // Some pages before the end, and later than any other thread's last read.
+        let count = log[..=last].iter().filter(|line| line.starts_with(&thread)).count() - 4;
         let guard = Strace::injecting(&Guard::new(), "read", &format!("error=ENOMEM:when={count}"));
         let fix = guard.run_idle("fix --pre-start");
         assert!(fix.status == Some(0) && fix.says("cannot read /proc/self/mountinfo"));

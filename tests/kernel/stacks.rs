@@ -227,20 +227,30 @@ fn slave_and_peer_namespaces_shrink_too_and_keep_their_files() {
 #[test]
 fn a_container_keeps_its_own_volume_on_top_of_the_stack() {
     sandbox(|node| {
-        node.double_token(6);
-        let container = Namespace::slave();
-        container.enter(|| tmpfs(ACCOUNT));
-        collapse(&[container]);
+        // The tables of other namespaces are read only while that is cheap.
+        for starts in [6, 11] {
+            node.reboot();
+            node.double_token(starts);
+            let container = Namespace::slave();
+            container.enter(|| tmpfs(ACCOUNT));
+            assert_eq!(collapse(&[container]).verdicts(), LEFT);
+        }
     });
 }
 
+/// A known limit. runc remounts the top layer of the very container that doubles the stack, so a
+/// guard that kept those flags could not repair the usual case.
 #[test]
-fn a_container_keeps_its_read_only_view_of_the_stack() {
+fn a_containers_read_only_top_layer_keeps_its_files_and_gets_the_hosts_flags() {
     sandbox(|node| {
         node.double_token(6);
         let container = Namespace::slave();
         container.enter(|| make_read_only(ACCOUNT));
-        collapse(&[container]);
+        assert_eq!(Guard::new().repair().verdicts(), FIXED);
+        container.enter(|| {
+            assert_eq!(fs::read_to_string(format!("{ACCOUNT}/token")).unwrap(), "the token");
+            assert!(!Table::read().top(ACCOUNT).read_only);
+        });
     });
 }
 

@@ -112,10 +112,10 @@ impl fmt::Debug for Table {
 /// mounted, equal sights mean that every path shows the same file.
 pub type Sights = BTreeMap<String, Option<Sight>>;
 
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Sight {
-    device: u64,
-    inode: u64,
+    /// Its device and inode.
+    pub file: (u64, u64),
     read_only: bool,
 }
 
@@ -123,6 +123,6 @@ impl Sight {
     fn of(path: &str) -> Option<Self> {
         let file = fs::metadata(path).ok()?;
         let read_only = statvfs(path).ok()?.f_flag.contains(StatVfsMountFlags::RDONLY);
-        Some(Self { device: file.dev(), inode: file.ino(), read_only })
+        Some(Self { file: (file.dev(), file.ino()), read_only })
     }
 }

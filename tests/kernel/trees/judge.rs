@@ -4,35 +4,47 @@ use std::path::Path;
 
 use crate::harness::*;
 
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Side {
+    Host,
+    /// A collapse promises it the same files, but not the flags of its own top layer.
+    Container,
+}
+
 /// One namespace before the repair.
 pub struct Witness {
-    name: &'static str,
+    side: Side,
     unmount_copies: bool,
     table: Table,
     sights: Sights,
 }
 
 impl Witness {
-    pub fn new(name: &'static str, unmount_copies: bool) -> Self {
+    pub fn new(side: Side, unmount_copies: bool) -> Self {
         let table = Table::read();
-        note(&format!("{name} before the repair: {table:?}"));
-        Self { name, unmount_copies, sights: table.sights(), table }
+        note(&format!("the {side:?} before the repair: {table:?}"));
+        Self { side, unmount_copies, sights: table.sights(), table }
     }
 
     /// Only leaks and duplicates went, and only paths in a leak show something else.
     pub fn confirm_no_harm(&self) {
-        let Self { name, table, .. } = self;
+        let Self { side, table, .. } = self;
         let left = Table::read().ids();
         let (stayed, went): (Vec<_>, Vec<_>) = table.iter().partition(|it| left.contains(&it.id));
         let (leaks, others): (Vec<&Mount>, Vec<_>) = went.iter().partition(|it| self.may_go(it));
         for mount in others {
             let is_duplicate = (stayed.iter())
                 .any(|it| it.device == mount.device && is_within(&mount.point, &it.point));
-            assert!(is_duplicate, "{name} lost mount {} on {}", mount.id, mount.point);
+            assert!(is_duplicate, "the {side:?} lost mount {} on {}", mount.id, mount.point);
         }
         for (path, sight) in table.sights() {
             let was_in_a_leak = leaks.iter().any(|leak| is_within(&path, &leak.point));
-            assert!(was_in_a_leak || sight == self.sights[&path], "in {name}, {path} has changed");
+            let before = self.sights[&path];
+            let is_same = match side {
+                Side::Host => sight == before,
+                Side::Container => sight.map(|it| it.file) == before.map(|it| it.file),
+            };
+            assert!(was_in_a_leak || is_same, "in the {side:?}, {path} has changed");
         }
     }
 

@@ -10,7 +10,7 @@ use std::env;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use self::grow::Garden;
-use self::judge::Witness;
+use self::judge::{Side, Witness};
 use crate::harness::*;
 
 const FAILURES_SHOWN: usize = 3;
@@ -72,11 +72,11 @@ fn try_tree(node: &Node, seed: u64, tally: &mut Tally) {
     node.reboot();
     let garden = Garden::grow(node, seed);
     let unmount_copies = seed.is_multiple_of(4);
-    let host = Witness::new("the host", unmount_copies);
+    let host = Witness::new(Side::Host, unmount_copies);
     let container = garden
         .container
         .as_ref()
-        .map(|it| (it, it.enter(|| Witness::new("the container", unmount_copies))));
+        .map(|it| (it, it.enter(|| Witness::new(Side::Container, unmount_copies))));
 
     // With the old kubelets' rule, the plan would depend on the machine's other hierarchies.
     let guard = Guard::new().with(&format!("--stack-depth 3 --unmount-copies={unmount_copies}"));
