@@ -17,6 +17,12 @@ judge() {
   esac
 }
 
+# judge_exception NAME FAULT: the guard holds back, on purpose, a kubelet that would run for now.
+judge_exception() {
+  expect "$2 alone gives an error" reported "$1" \
+    "[.findings[] | select(.severity == \"error\") | [.check, .harm]] == [[\"$2\", true]]"
+}
+
 # prediction NAME: the report in a few words.
 prediction() {
   jq -r '[.findings[] | select(.severity != "info") | "\(.severity) \(.check)"] | unique | join(", ")

@@ -30,7 +30,12 @@ run_row() {
 
   [[ $OUTCOME == "$expected" ]] || fail "the kubelet's outcome is $OUTCOME, not $expected"
   [[ -z $evidence ]] || expect "the kubelet says: $evidence" logged "$evidence"
-  judge "$name" "${row[fault]}" "$OUTCOME" || verdict=disagrees
+  if [[ -n ${row[exception]:-} ]]; then
+    verdict=exception
+    judge_exception "$name" "${row[fault]}" || verdict=disagrees
+  else
+    judge "$name" "${row[fault]}" "$OUTCOME" || verdict=disagrees
+  fi
   printf '%s\t' "$name" "$CGROUP" "${row[node]}" "$version" "$driver" "${row[fault]}" \
     "$(prediction "$name")" "$OUTCOME" >>/out/matrix.tsv
   echo "$verdict" >>/out/matrix.tsv
