@@ -29,7 +29,7 @@ hook_cost() {
   hook=$(busctl --json=short get-property org.freedesktop.systemd1 /org/freedesktop/systemd1/unit/kubelet_2eservice \
     org.freedesktop.systemd1.Service ExecStartPre | jq '[.data[] | .[6] - .[4]] | add')
   started=$(systemctl show -P ExecMainStartTimestampMonotonic kubelet)
-  looping=$(journalctl -q -o json -n 1 -u kubelet -g 'Starting kubelet main sync loop' | jq -r .__MONOTONIC_TIMESTAMP)
+  looping=$(journalctl -q -o json -u kubelet -g 'Starting kubelet main sync loop' | jq -rs 'last.__MONOTONIC_TIMESTAMP')
   echo "hook $((hook / 1000)) ms, kubelet $(((looping - started) / 1000)) ms" | tee -a /out/hook-cost.txt
 }
 
