@@ -1,0 +1,10 @@
+//! What the guard decides, from saved tables and snapshots. Nothing here reads or changes a node.
+
+mod cgroups;
+mod command_line;
+mod leaks;
+mod look_alikes;
+mod mounts;
+mod published;
+mod replay;
+mod support;
