@@ -7,14 +7,17 @@ TARGET ?=
 BINARY ?= $(CARGO_TARGET_DIR)/$(if $(TARGET),$(TARGET)/)release/kubelet-guard
 STAGE = $(abspath $(CARGO_TARGET_DIR))/stage
 
-# Nothing unwinds in a release build, and its bytes should not depend on the builder's home.
-RELEASE_FLAGS = -C force-unwind-tables=no --remap-path-prefix $(or $(CARGO_HOME),$(HOME)/.cargo)=cargo
+# Static, and small: no relocations, and no index for the unwinding that a release never does.
+# These go to the last step alone, since procedural macros cannot be linked statically.
+LINK_FLAGS = -C target-feature=+crt-static -C relocation-model=static \
+	-C link-arg=-Wl,--no-eh-frame-hdr
+# The bytes should not depend on the builder's home.
+PATH_FLAGS = --remap-path-prefix $(or $(CARGO_HOME),$(HOME)/.cargo)=cargo
 
-# The static flag goes to the last step alone: procedural macros cannot be linked statically.
 .PHONY: build
 build:
-	RUSTFLAGS='$(RELEASE_FLAGS) $(RUSTFLAGS)' $(CARGO) rustc --locked --release $(if $(TARGET),--target $(TARGET)) --bin kubelet-guard \
-		-- -C target-feature=+crt-static
+	RUSTFLAGS='$(PATH_FLAGS) $(RUSTFLAGS)' $(CARGO) rustc --locked --release \
+		$(if $(TARGET),--target $(TARGET)) --bin kubelet-guard -- $(LINK_FLAGS)
 
 $(BINARY):
 	$(MAKE) build

@@ -36,7 +36,7 @@ fn judge(view: &View, _: &mut Planner) -> Verdict {
     view.whole_table()?;
     let finding = match view.hierarchies.of_the_kubelet().next() {
         None => Some(
-            Finding::error("the kubelet will not start: no cgroup hierarchy is mounted")
+            Finding::error("the kubelet would not start: no cgroup hierarchy is mounted")
                 .remedy("Mount /sys/fs/cgroup; a container needs the host's, or one of its own."),
         ),
         Some(unified) if view.layout() == Layout::V2 => on_v2(view, live, unified)?,
@@ -63,7 +63,7 @@ fn on_v1(view: &View, live: &Live) -> Result<Option<Finding>, Unknown> {
     }
     let (severity, effect) = if is_fatal { (Severity::Error, "start") } else { (Severity::Warning, "start a second time") };
     Ok((!missing.is_empty()).then(|| {
-        Finding::new(severity, format!("the kubelet will not {effect}: it lacks the cgroup controller {}", list(&missing)))
+        Finding::new(severity, format!("the kubelet would not {effect}: it lacks the cgroup controller {}", list(&missing)))
             .remedy(causes(live, &missing, Layout::V1, "is not mounted; mount it under /sys/fs/cgroup"))
     }))
 }
@@ -119,7 +119,7 @@ fn blocked_above_the_pod_root(view: &View, unified: &Hierarchy, kubelet: &Kubele
         let withheld = pod_root.withheld_by(&ancestor)?;
         if view.cgroup(unified, &ancestor)?.is_occupied && withheld.iter().any(|it| it == "memory") {
             let directory = unified.directory(&ancestor);
-            let finding = Finding::error(format!("the kubelet will not start: {directory} cannot enable {}", list(withheld)))
+            let finding = Finding::error(format!("the kubelet would not start: {directory} cannot enable {}", list(withheld)))
                 .detail("It has processes of its own, and cgroup v2 lets such a cgroup hand no controller down.")
                 .remedy("Have the entrypoint move its processes to a child cgroup first, or use the host's cgroup namespace.");
             return Ok(Some(finding));
@@ -131,7 +131,7 @@ fn blocked_above_the_pod_root(view: &View, unified: &Hierarchy, kubelet: &Kubele
         _ if cgroups.realtime_processes.is_empty() => Ok(None),
         Some(false) => Ok(None),
         Some(true) => Ok(Some(
-            Finding::error("the kubelet will not start: real-time processes keep the cpu controller from being enabled")
+            Finding::error("the kubelet would not start: real-time processes keep the cpu controller from being enabled")
                 .detail(format!("The kernel has CONFIG_RT_GROUP_SCHED, and these run outside the top cgroup: {processes}."))
                 .remedy("Stop them until the kubelet has started, or run them without real-time scheduling."),
         )),
@@ -153,6 +153,6 @@ fn withheld_from_the_root(view: &View, unified: &Hierarchy, kubelet: &Kubelet, p
         true => "`kubelet-guard fix` enables them.",
         false => "Check cgroupRoot. If it is right, run the kubelet in that slice with Delegate=yes, or with the drop-in.",
     };
-    let summary = format!("the kubelet will not start: its cgroup root {} lacks {}", root.cgroup, list(lacking));
+    let summary = format!("the kubelet would not start: its cgroup root {} lacks {}", root.cgroup, list(lacking));
     Ok(Some(Finding::error(summary).about("root").remedy(remedy).actions(actions)))
 }

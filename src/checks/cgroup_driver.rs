@@ -37,7 +37,7 @@ fn judge(view: &View, _: &mut Planner) -> Verdict {
     } else if let Some(dockers) = runtime.docker_driver.filter(differs)
         && uses_docker(view)?
     {
-        Finding::error(format!("the kubelet will not start: its cgroup driver is {ours}, Docker's is {dockers}"))
+        Finding::error(format!("the kubelet would not start: its cgroup driver is {ours}, Docker's is {dockers}"))
             .remedy(format!("Set cgroupDriver: {dockers}, or Docker's native.cgroupdriver={ours}."))
     } else if let Some(theirs) = runtime.driver.filter(differs)
         && !uses_docker(view)?

@@ -39,7 +39,7 @@ fn judge(view: &View, _: &mut Planner) -> Verdict {
             missing => missing,
         },
         None => kubelet.settings.cgroups_per_qos.then(|| {
-            Finding::error(format!("the kubelet will panic: cgroupRoot {configured:?} makes no slice name"))
+            Finding::error(format!("the kubelet would panic: cgroupRoot {configured:?} makes no slice name"))
                 .remedy("Remove the trailing or doubled slash from cgroupRoot.")
         }),
     };
@@ -59,7 +59,7 @@ fn missing_root(
     }
     let actions = root.unless_pods_run_elsewhere(root.creation()?)?;
     let elsewhere = view.live()?.cgroups.other_pod_roots.as_deref().unwrap_or_default();
-    let mut summary = format!("the kubelet will not start: its cgroup root {} does not exist", root.cgroup);
+    let mut summary = format!("the kubelet would not start: its cgroup root {} does not exist", root.cgroup);
     let remedy = if !elsewhere.is_empty() {
         summary += &format!(", and pods run under {}", list(elsewhere));
         "Correct cgroupRoot or the driver. To move the pods on purpose, drain the node first."
@@ -81,7 +81,7 @@ fn pod_root_beyond_the_kubelet(view: &View, pods: &PodTree) -> Result<Option<Fin
             continue;
         }
         let directory = hierarchy.directory(pod_root);
-        let finding = Finding::error(format!("the kubelet will not start: it cannot create {directory}"));
+        let finding = Finding::error(format!("the kubelet would not start: it cannot create {directory}"));
         let is_systemds = hierarchy.subsystems == ["systemd"];
         // On pure v1, systemd makes the directory again.
  if is_systemds && view.layout() == Layout::Hybrid && view.live()?.cgroups.pod_slice_is_active {

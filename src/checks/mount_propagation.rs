@@ -34,7 +34,7 @@ fn judge(view: &View, planner: &mut Planner) -> Verdict {
     let make_shared = format!("Run `mount --make-rshared {}`, at every boot.", mount.point.shell_word());
 
     let finding = if mount.flags.unbindable && kubelet_mends {
-        Finding::error(format!("the kubelet will not start: {named} is on an unbindable mount"))
+        Finding::error(format!("the kubelet would not start: {named} is on an unbindable mount"))
             .remedy(make_shared)
     } else if live.runtime.in_other_mount_namespace && (!is_shared || live.sandboxed) {
         Finding::warning(format!("volumes that the kubelet mounts in {named} will not reach the runtime"))

@@ -27,7 +27,7 @@ fn judge(view: &View, _: &mut Planner) -> Verdict {
     let is_bad = |it: &&Mount| it.fields > EXPECTED_FIELDS || is_live && it.fields < EXPECTED_FIELDS;
     let bad: Vec<_> = view.node.table.mounts.iter().filter(is_bad).collect();
     let Some(first) = bad.first() else { return view.whole_table().map(|()| Vec::new()) };
-    let summary = format!("the kubelet will not start: it cannot parse the line of {} in /proc/mounts", first.point);
+    let summary = format!("the kubelet would not start: it cannot parse the line of {} in /proc/mounts", first.point);
     let describe = |mount: &&Mount| {
         let cause = if mount.fields < EXPECTED_FIELDS {
             "its source is empty"

@@ -22,7 +22,7 @@ use crate::report::{FailOn, Format, Report};
 use crate::run::Job;
 use crate::settings::{Mode, Options, Stored};
 use crate::supervise::supervised;
-use crate::systemd::link;
+use crate::systemd::{link, systemctl};
 use crate::{cli, log, process, snapshot};
 
 /// Below the 90 seconds for which systemd waits for an ExecStartPre=.
@@ -214,5 +214,10 @@ fn with_version(node: Node, job: &Job) -> Node {
 }
 
 fn warn_of_missing_link(error: io::Error) {
-    log::warning(format_args!("the systemd-run link is not put on the kubelet's PATH: {error}"));
+    // Without systemd the kubelet makes no scopes.
+    if systemctl::is_booted() {
+        log::warning(format_args!(
+            "the systemd-run link is not put on the kubelet's PATH: {error}"
+        ));
+    }
 }

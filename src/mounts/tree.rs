@@ -52,13 +52,13 @@ struct Pile {
     next: Option<Index>,
 }
 
-/// The lengths of some mount points, modulo 32. It spares most steps of a lookup their hashing.
+/// The lengths of some mount points, modulo 64. It spares most steps of a lookup their hashing.
 #[derive(Clone, Copy, Default)]
-struct Lengths(u32);
+struct Lengths(u64);
 
 impl Lengths {
-    fn bit(point: &[u8]) -> u32 {
-        1 << (point.len() % 32)
+    fn bit(point: &[u8]) -> u64 {
+        1 << (point.len() % 64)
     }
 }
 

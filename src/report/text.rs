@@ -76,14 +76,18 @@ fn heading(finding: &Finding) -> (Priority, String) {
 
 fn body(finding: &Finding) -> Vec<String> {
     let mut lines = finding.details.clone();
+    let mut last_reason = None;
     for status in Status::NAMES {
         let mut actions = finding.actions.iter().filter(|action| action.status.name() == status);
-        lines.extend(actions.by_ref().take(ACTIONS_SHOWN).map(
-            |action| match action.status.reason() {
+        for action in actions.by_ref().take(ACTIONS_SHOWN) {
+            let reason = action.status.reason();
+            lines.push(match reason {
+                Some(_) if reason == last_reason => format!("{status}: {}: likewise", action.step),
                 Some(reason) => format!("{status}: {}: {reason}", action.step),
                 None => format!("{status}: {}", action.step),
-            },
-        ));
+            });
+            last_reason = reason;
+        }
         match actions.count() {
             0 => {}
             more => lines.push(format!("{status}: {more} more, which --output json lists")),

@@ -96,7 +96,7 @@ impl Wording<'_> {
         let culprit = sites.iter().filter(|site| site.is_culprit).flat_map(|site| site.mounts()).find(|it| self.culprits.values().flatten().any(|culprit| culprit == it));
         let finding = match culprit.filter(|_| self.kubelet_fails()) {
             Some(culprit) => {
-                Finding::error(format!("the kubelet will not start: it takes a leak, {}, for a real cgroup mount", tree[culprit].point))
+                Finding::error(format!("the kubelet would not start: it takes a leak, {}, for a real cgroup mount", tree[culprit].point))
                     .about("fatal")
             }
             None => {
