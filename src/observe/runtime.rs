@@ -32,6 +32,7 @@ fn ask_cri(runtime: &mut Runtime, connect: &dyn Fn() -> io::Result<Socket>) -> i
     let mut socket = connect()?;
     runtime.in_other_mount_namespace = is_elsewhere(&socket);
     runtime.offered_driver = cri::offered_driver(&mut socket)?;
+    drop(socket);
     runtime.driver = match runtime.offered_driver {
         None => cri::configured_driver(&mut connect()?)?,
         offered => offered,
