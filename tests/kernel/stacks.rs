@@ -238,6 +238,35 @@ fn a_container_keeps_its_own_volume_on_top_of_the_stack() {
     });
 }
 
+#[test]
+fn so_does_one_that_gets_the_stack_through_a_slave_on_the_host() {
+    sandbox(|node| {
+        node.double_token(1);
+        bind(TOKEN, "/run/relay");
+        make(SLAVE, "/run/relay");
+        make(SHARED, "/run/relay");
+        let container = Namespace::slave();
+        container.enter(|| tmpfs("/run/relay"));
+        (0..5).for_each(|_| bind(TOKEN, ACCOUNT));
+        collapse(&[container]);
+    });
+}
+
+#[test]
+fn so_does_one_whose_volume_holds_only_a_leak_that_goes_first() {
+    sandbox(|node| {
+        node.double_token(6);
+        mkdir("/var/volume");
+        let container = Namespace::slave();
+        container.enter(|| bind("/var/volume", ACCOUNT));
+        let sight = || container.enter(|| Table::read().sights()[ACCOUNT]);
+        let before = sight();
+        bind(&node.directory(&node.container(1)), "/var/volume/leak");
+        Guard::new().run("fix");
+        assert_eq!(sight(), before);
+    });
+}
+
 /// A known limit. runc remounts the top layer of the very container that doubles the stack, so a
 /// guard that kept those flags could not repair the usual case.
 #[test]
