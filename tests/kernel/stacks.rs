@@ -283,6 +283,23 @@ fn a_containers_read_only_top_layer_keeps_its_files_and_gets_the_hosts_flags() {
     });
 }
 
+/// A known limit: the container gets back the view that it had before the stack grew.
+#[test]
+fn a_containers_mount_that_the_stack_had_hidden_shows_again() {
+    sandbox(|_| {
+        let container = Namespace::slave();
+        let has_its_file = || container.enter(|| exists("/var/source/own/file"));
+        container.enter(|| {
+            tmpfs("/var/source/own");
+            write("/var/source/own/file", "");
+        });
+        (0..6).for_each(|_| bind("/var/source", ACCOUNT));
+        assert!(!has_its_file());
+        assert_eq!(Guard::new().repair().verdicts(), FIXED);
+        assert!(has_its_file());
+    });
+}
+
 #[test]
 fn a_container_keeps_its_mounts_inside_the_stack_and_its_binds_of_it() {
     sandbox(|node| {

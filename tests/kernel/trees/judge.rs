@@ -1,5 +1,8 @@
 //! What a repair may do to a namespace, worked out without a model of propagation.
 
+use std::collections::BTreeSet;
+use std::fs::{self, File};
+use std::os::fd::AsRawFd;
 use std::path::Path;
 
 use crate::harness::*;
@@ -7,7 +10,8 @@ use crate::harness::*;
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Side {
     Host,
-    /// A collapse promises it the same files, but not the flags of its own top layer.
+    /// A collapse has two known limits here: the top layer gets the host's flags, and a mount
+    /// that only this namespace had hidden under the stack shows again.
     Container,
 }
 
@@ -17,17 +21,26 @@ pub struct Witness {
     unmount_copies: bool,
     table: Table,
     sights: Sights,
+    /// Mount points that lead to none of their mounts.
+    hidden: BTreeSet<String>,
 }
 
 impl Witness {
     pub fn new(side: Side, unmount_copies: bool) -> Self {
         let table = Table::read();
         note(&format!("the {side:?} before the repair: {table:?}"));
-        Self { side, unmount_copies, sights: table.sights(), table }
+        let sights = table.sights();
+        let is_hidden = |point: &&String| {
+            side == Side::Container
+                && mount_id(point).is_none_or(|id| table.at(point).all(|it| it.id != id))
+        };
+        let hidden = sights.keys().filter(is_hidden).cloned().collect();
+        Self { side, unmount_copies, table, sights, hidden }
     }
 
     /// Only leaks and duplicates went, and only paths in a leak show something else.
-    pub fn confirm_no_harm(&self) {
+    /// Returns whether a hidden mount shows again.
+    pub fn confirm_no_harm(&self) -> bool {
         let Self { side, table, .. } = self;
         let left = Table::read().ids();
         let (stayed, went): (Vec<_>, Vec<_>) = table.iter().partition(|it| left.contains(&it.id));
@@ -37,6 +50,7 @@ impl Witness {
                 .any(|it| it.device == mount.device && is_within(&mount.point, &it.point));
             assert!(is_duplicate, "the {side:?} lost mount {} on {}", mount.id, mount.point);
         }
+        let mut has_uncovered = false;
         for (path, sight) in table.sights() {
             let was_in_a_leak = leaks.iter().any(|leak| is_within(&path, &leak.point));
             let before = self.sights[&path];
@@ -44,8 +58,12 @@ impl Witness {
                 Side::Host => sight == before,
                 Side::Container => sight.map(|it| it.file) == before.map(|it| it.file),
             };
-            assert!(was_in_a_leak || is_same, "in the {side:?}, {path} has changed");
+            if !was_in_a_leak && !is_same {
+                assert!(self.hidden.contains(&path), "in the {side:?}, {path} has changed");
+                has_uncovered = true;
+            }
         }
+        has_uncovered
     }
 
     /// A leak, part of a copy of /sys/fs/cgroup that has one among its own mounts, or a copy that
@@ -66,4 +84,11 @@ pub fn is_leak(mount: &Mount) -> bool {
 
 fn is_within(path: &str, directory: &str) -> bool {
     Path::new(path).starts_with(directory)
+}
+
+/// The mount in which a lookup of `path` ends.
+fn mount_id(path: &str) -> Option<u64> {
+    let file = File::open(path).ok()?;
+    let info = fs::read_to_string(format!("/proc/self/fdinfo/{}", file.as_raw_fd())).unwrap();
+    Some(info.lines().find_map(|line| line.strip_prefix("mnt_id:\t")?.parse().ok()).unwrap())
 }

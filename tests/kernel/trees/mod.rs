@@ -24,6 +24,7 @@ struct Tally {
     with_refusals: u64,
     with_a_further_round: u64,
     with_a_second_namespace: u64,
+    with_a_mount_uncovered_there: u64,
     mounts_removed: usize,
 }
 
@@ -86,7 +87,8 @@ fn try_tree(node: &Node, seed: u64, tally: &mut Tally) {
     assert_eq!((fix.status, fix.reasons("failed")), (Some(0), String::new()));
     host.confirm_no_harm();
     if let Some((namespace, witness)) = container {
-        namespace.enter(|| witness.confirm_no_harm());
+        let has_uncovered = namespace.enter(|| witness.confirm_no_harm());
+        tally.with_a_mount_uncovered_there += u64::from(has_uncovered);
     }
     let is_reported = fix.verdicts().contains(&"cgroup-leak warning".into());
     let is_left = Table::read().iter().any(judge::is_leak);
