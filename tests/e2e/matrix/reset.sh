@@ -31,6 +31,16 @@ cgroups_removed() {
   [[ -z $(row_cgroups) ]]
 }
 
+# The kubelet and runc enable hugetlb on v2; systemd knows nothing of it and leaves it on.
+withdraw_hugetlb() {
+  local file
+  [[ ${CGROUP:?} == v2 ]] || return 0
+  for file in /sys/fs/cgroup/{*/*/,*/,}cgroup.subtree_control; do
+    [[ -f $file && $(<"$file") == *hugetlb* ]] || continue
+    echo -hugetlb >"$file" || return
+  done
+}
+
 # Fails if anything is left over, since the next row would then not be the node that it describes.
 reset_node() {
   local command
@@ -42,9 +52,6 @@ reset_node() {
   # Stopping a slice stops its children, which systemctl then misses.
   systemctl stop 'kube*.slice' 'fleet*.slice' 2>/dev/null
   wait_for 60 cgroups_removed || { row_cgroups && return 1; }
-  # Kubelets enable hugetlb at the root of v2; systemd knows nothing of it and leaves it on.
-  if grep -qsw hugetlb /sys/fs/cgroup/cgroup.subtree_control; then
-    echo -hugetlb >/sys/fs/cgroup/cgroup.subtree_control || return
-  fi
+  withdraw_hugetlb || return
   equal "$CLEAN_MOUNTS" "$(mount_table)"
 }
