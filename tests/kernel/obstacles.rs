@@ -101,6 +101,8 @@ fn repairs_and_starts_the_kubelet(spoil_run: impl Fn()) {
     sandbox(|node| {
         write_program("/usr/bin/kubelet", fs::read("/usr/bin/sleep").unwrap());
         let healthy = break_node(node);
+        // The link is missed only under systemd.
+        mkdir("/run/systemd/system");
         spoil_run();
         assert!(fs::write("/run/file", "x").is_err());
         let fix = Guard::new().run("fix --pre-start");
