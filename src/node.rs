@@ -47,7 +47,7 @@ pub struct Live {
     pub dead_mounts: Option<Vec<DeadMount>>,
     /// `NAMESPACE/NAME` by UID, for pods whose volumes are stacked.
     pub pod_names: BTreeMap<String, String>,
-    /// Looked for only where there is a stack.
+    /// Looked for only on stacks, and on stacked leaks.
     pub foreign_mounts: Option<Known<Vec<ForeignMount>>>,
     /// The paths of stacks that an earlier run was killed while collapsing.
     pub unfinished_stacks: Vec<BytePath>,
@@ -90,7 +90,7 @@ pub struct Kernel {
 pub struct Cgroups {
     /// By hierarchy, and by path from its top. One that could not be read is absent.
     pub seen: BTreeMap<String, BTreeMap<BytePath, Cgroup>>,
-    /// Other pod roots that have processes. Looked for only where the cgroup root is unusable.
+    /// Other pod roots that have processes. Looked for only where cgroupRoot is not `/`.
     pub other_pod_roots: Option<Vec<BytePath>>,
     /// systemd holds the pod root's slice active. Asked only where its directory is missing.
     pub pod_slice_is_active: bool,

@@ -61,6 +61,7 @@ pub fn supervised<T: Send + 'static>(
 
 /// The release build aborts as soon as a panic's hook returns, so in a worker it never does.
 fn contain_panics() {
+    const ABORTS: bool = cfg!(panic = "abort");
     static INSTALLED: Once = Once::new();
     INSTALLED.call_once(|| {
         let print = panic::take_hook();
@@ -68,8 +69,10 @@ fn contain_panics() {
             print(panic);
             if let Some(tell_supervisor) = ON_PANIC.take() {
                 tell_supervisor();
-                loop {
-                    thread::park();
+                if ABORTS {
+                    loop {
+                        thread::park();
+                    }
                 }
             }
         }));

@@ -43,28 +43,50 @@ fn judge(view: &View, _: &mut Planner) -> Verdict {
         Some(_) => on_v1(view, live)?,
     };
     // In a user namespace the kubelet is told to get by without some of them.
-    let is_tolerant = view.layout() == Layout::V2 && view.settings().is_ok_and(|it| it.in_user_namespace);
-    let soften = |finding| if is_tolerant { Finding { severity: Severity::Warning, ..finding } } else { finding };
+    let is_tolerant =
+        view.layout() == Layout::V2 && view.settings().is_ok_and(|it| it.in_user_namespace);
+    let soften = |finding| {
+        if is_tolerant { Finding { severity: Severity::Warning, ..finding } } else { finding }
+    };
     Ok(finding.map(soften).into_iter().collect())
 }
 
 fn on_v1(view: &View, live: &Live) -> Result<Option<Finding>, Unknown> {
     let is_absent = |name: &&str| view.hierarchies.with(name).is_none();
-    let mut missing: Vec<_> = ["cpu", "cpuacct", "cpuset", "memory"].into_iter().filter(is_absent).collect();
+    let mut missing: Vec<_> =
+        ["cpu", "cpuacct", "cpuset", "memory"].into_iter().filter(is_absent).collect();
     let mut is_fatal = true;
     if missing.is_empty()
         && is_absent(&"pids")
         && let Some(pods) = view.kubelet()?.pods
-        && view.by_version("whether the kubelet needs the pids controller", |it| it.needs_v1_pids)?
+        && view
+            .by_version("whether the kubelet needs the pids controller", |it| it.needs_v1_pids)?
     {
         missing.push("pids");
         // It can create its cgroups without pids, but not update ones that exist.
-        is_fatal = Required { view, cgroup: pods.pod_root, driver: view.kubelet()?.driver }.missing_in()?.is_empty();
+        is_fatal = Required { view, cgroup: pods.pod_root, driver: view.kubelet()?.driver }
+            .missing_in()?
+            .is_empty();
     }
-    let (severity, effect) = if is_fatal { (Severity::Error, "start") } else { (Severity::Warning, "start a second time") };
+    let (severity, effect) = if is_fatal {
+        (Severity::Error, "start")
+    } else {
+        (Severity::Warning, "start a second time")
+    };
     Ok((!missing.is_empty()).then(|| {
-        Finding::new(severity, format!("the kubelet would not {effect}: it lacks the cgroup controller {}", list(&missing)))
-            .remedy(causes(live, &missing, Layout::V1, "is not mounted; mount it under /sys/fs/cgroup"))
+        Finding::new(
+            severity,
+            format!(
+                "the kubelet would not {effect}: it lacks the cgroup controller {}",
+                list(&missing)
+            ),
+        )
+        .remedy(causes(
+            live,
+            &missing,
+            Layout::V1,
+            "is not mounted; mount it under /sys/fs/cgroup",
+        ))
     }))
 }
 
@@ -82,10 +104,13 @@ fn on_v2(view: &View, live: &Live, unified: &Hierarchy) -> Result<Option<Finding
 /// On v2 the kubelet asks only for controllers that the top cgroup has, so it starts.
 fn absent_on_v2(view: &View, live: &Live, unified: &Hierarchy) -> Result<Option<Finding>, Unknown> {
     let available = &view.cgroup(unified, &BytePath::root())?.controllers;
-    let missing: Vec<_> = ["cpu", "memory"].into_iter().filter(|it| !available.iter().any(|has| has == it)).collect();
+    let missing: Vec<_> =
+        ["cpu", "memory"].into_iter().filter(|it| !available.iter().any(|has| has == it)).collect();
     let otherwise = match missing.iter().any(|name| view.hierarchies.with(name).is_some()) {
         true => "is bound to a v1 hierarchy; unmount that",
-        false => "is not delegated to this node; enable it in the cgroup above, as Delegate=yes does",
+        false => {
+            "is not delegated to this node; enable it in the cgroup above, as Delegate=yes does"
+        }
     };
     Ok((!missing.is_empty()).then(|| {
         Finding::warning(format!("the node lacks the cgroup controller {}", list(&missing)))
@@ -102,22 +127,37 @@ fn causes(live: &Live, missing: &[&str], layout: Layout, otherwise: &str) -> Str
             names.split(',').any(|it| it == *name || key == "cgroup_no_v1" && it == "all")
                 && (key == "cgroup_disable" || layout.is_v1())
         };
-        match (live.kernel.cgroup_parameters.iter().find(names_it), live.kernel.controllers.get(*name)) {
-            (Some(parameter), _) => format!("{name} is turned off by {parameter} on the kernel's command line; remove that and reboot"),
-            (None, Some(false)) => format!("{name} is off by default in this kernel; boot with cgroup_enable={name}"),
+        match (
+            live.kernel.cgroup_parameters.iter().find(names_it),
+            live.kernel.controllers.get(*name),
+        ) {
+            (Some(parameter), _) => format!(
+                "{name} is turned off by {parameter} on the kernel's command line; remove that and reboot"
+            ),
+            (None, Some(false)) => {
+                format!("{name} is off by default in this kernel; boot with cgroup_enable={name}")
+            }
             (None, Some(true)) => format!("{name} {otherwise}"),
-            (None, None) => format!("{name} is not in /proc/cgroups; the kernel is built without it, or it {otherwise}"),
+            (None, None) => format!(
+                "{name} is not in /proc/cgroups; the kernel is built without it, or it {otherwise}"
+            ),
         }
     };
     missing.iter().map(cause).collect::<Vec<_>>().join(". ") + "."
 }
 
 /// The kubelet enables what it needs on the way to the pod root, unless the kernel refuses.
-fn blocked_above_the_pod_root(view: &View, unified: &Hierarchy, kubelet: &Kubelet, pods: &PodTree) -> Result<Option<Finding>, Unknown> {
+fn blocked_above_the_pod_root(
+    view: &View,
+    unified: &Hierarchy,
+    kubelet: &Kubelet,
+    pods: &PodTree,
+) -> Result<Option<Finding>, Unknown> {
     let pod_root = Required { view, cgroup: pods.pod_root.clone(), driver: kubelet.driver };
     for ancestor in pod_root.ancestors() {
         let withheld = pod_root.withheld_by(&ancestor)?;
-        if view.cgroup(unified, &ancestor)?.is_occupied && withheld.iter().any(|it| it == "memory") {
+        if view.cgroup(unified, &ancestor)?.is_occupied && withheld.iter().any(|it| it == "memory")
+        {
             let directory = unified.directory(&ancestor);
             let finding = Finding::error(format!("the kubelet would not start: {directory} cannot enable {}", list(withheld)))
                 .detail("It has processes of its own, and cgroup v2 lets such a cgroup hand no controller down.")
@@ -141,7 +181,12 @@ fn blocked_above_the_pod_root(view: &View, unified: &Hierarchy, kubelet: &Kubele
     }
 }
 
-fn withheld_from_the_root(view: &View, unified: &Hierarchy, kubelet: &Kubelet, pods: &PodTree) -> Result<Option<Finding>, Unknown> {
+fn withheld_from_the_root(
+    view: &View,
+    unified: &Hierarchy,
+    kubelet: &Kubelet,
+    pods: &PodTree,
+) -> Result<Option<Finding>, Unknown> {
     let root = Required { view, cgroup: pods.cgroup_root.clone(), driver: kubelet.driver };
     let lacking = root.lacking_controllers()?;
     // A root that is missing altogether is `cgroup-root`'s to report.
@@ -151,8 +196,14 @@ fn withheld_from_the_root(view: &View, unified: &Hierarchy, kubelet: &Kubelet, p
     let actions = root.unless_pods_run_elsewhere(root.lasting_enabling()?)?;
     let remedy = match actions.iter().all(Action::is_planned) {
         true => "`kubelet-guard fix` enables them.",
-        false => "Check cgroupRoot. If it is right, run the kubelet in that slice with Delegate=yes, or with the drop-in.",
+        false => {
+            "Check cgroupRoot. If it is right, run the kubelet in that slice with Delegate=yes, or with the drop-in."
+        }
     };
-    let summary = format!("the kubelet would not start: its cgroup root {} lacks {}", root.cgroup, list(lacking));
+    let summary = format!(
+        "the kubelet would not start: its cgroup root {} lacks {}",
+        root.cgroup,
+        list(lacking)
+    );
     Ok(Some(Finding::error(summary).about("root").remedy(remedy).actions(actions)))
 }

@@ -37,22 +37,32 @@ fn judge(view: &View, _: &mut Planner) -> Verdict {
     } else if let Some(dockers) = runtime.docker_driver.filter(differs)
         && uses_docker(view)?
     {
-        Finding::error(format!("the kubelet would not start: its cgroup driver is {ours}, Docker's is {dockers}"))
-            .remedy(format!("Set cgroupDriver: {dockers}, or Docker's native.cgroupdriver={ours}."))
+        Finding::error(format!(
+            "the kubelet would not start: its cgroup driver is {ours}, Docker's is {dockers}"
+        ))
+        .remedy(format!("Set cgroupDriver: {dockers}, or Docker's native.cgroupdriver={ours}."))
     } else if let Some(theirs) = runtime.driver.filter(differs)
         && !uses_docker(view)?
     {
         let effect = match theirs {
             Driver::Systemd => "The kubelet starts, but the runtime cannot create its pods.",
-            Driver::Cgroupfs => "Containers land outside their pods' cgroups, and can restart in a loop.",
+            Driver::Cgroupfs => {
+                "Containers land outside their pods' cgroups, and can restart in a loop."
+            }
         };
-        Finding::warning(format!("the kubelet's cgroup driver is {ours}, the runtime's is {theirs}"))
-            .detail(effect)
-            .remedy(format!("Drain the node, then set cgroupDriver: {theirs} or change the runtime's driver."))
+        Finding::warning(format!(
+            "the kubelet's cgroup driver is {ours}, the runtime's is {theirs}"
+        ))
+        .detail(effect)
+        .remedy(format!(
+            "Drain the node, then set cgroupDriver: {theirs} or change the runtime's driver."
+        ))
     } else if runtime.driver == Some(Driver::Systemd) && !kubelet.settings.cgroups_per_qos {
-        Finding::warning("with cgroupsPerQOS off, the runtime's systemd driver gets no slice for a pod")
-            .detail("The kubelet starts, but containerd cannot create its pods.")
-            .remedy("Turn cgroupsPerQOS on, or use the cgroupfs driver in both.")
+        Finding::warning(
+            "with cgroupsPerQOS off, the runtime's systemd driver gets no slice for a pod",
+        )
+        .detail("The kubelet starts, but containerd cannot create its pods.")
+        .remedy("Turn cgroupsPerQOS on, or use the cgroupfs driver in both.")
     } else {
         return runtime.trouble.as_ref().map_or(Ok(Vec::new()), |why| Err(Unknown::because(why)));
     };

@@ -39,8 +39,10 @@ fn judge(view: &View, _: &mut Planner) -> Verdict {
             missing => missing,
         },
         None => kubelet.settings.cgroups_per_qos.then(|| {
-            Finding::error(format!("the kubelet would panic: cgroupRoot {configured:?} makes no slice name"))
-                .remedy("Remove the trailing or doubled slash from cgroupRoot.")
+            Finding::error(format!(
+                "the kubelet would panic: cgroupRoot {configured:?} makes no slice name"
+            ))
+            .remedy("Remove the trailing or doubled slash from cgroupRoot.")
         }),
     };
     Ok(finding.into_iter().collect())
@@ -59,7 +61,8 @@ fn missing_root(
     }
     let actions = root.unless_pods_run_elsewhere(root.creation()?)?;
     let elsewhere = view.live()?.cgroups.other_pod_roots.as_deref().unwrap_or_default();
-    let mut summary = format!("the kubelet would not start: its cgroup root {} does not exist", root.cgroup);
+    let mut summary =
+        format!("the kubelet would not start: its cgroup root {} does not exist", root.cgroup);
     let remedy = if !elsewhere.is_empty() {
         summary += &format!(", and pods run under {}", list(elsewhere));
         "Correct cgroupRoot or the driver. To move the pods on purpose, drain the node first."
@@ -69,8 +72,9 @@ fn missing_root(
         "Correct cgroupRoot, or create the cgroup before the kubelet starts."
     };
     let hierarchies = list(missing.iter().map(|hierarchy| &hierarchy.mount.point));
-    let finding = Finding::error(summary)
-        .detail(format!("cgroupRoot is {configured:?} and the driver {driver}; it is missing in {hierarchies}."));
+    let finding = Finding::error(summary).detail(format!(
+        "cgroupRoot is {configured:?} and the driver {driver}; it is missing in {hierarchies}."
+    ));
     Ok(Some(finding.remedy(remedy).actions(actions)))
 }
 
@@ -81,18 +85,26 @@ fn pod_root_beyond_the_kubelet(view: &View, pods: &PodTree) -> Result<Option<Fin
             continue;
         }
         let directory = hierarchy.directory(pod_root);
-        let finding = Finding::error(format!("the kubelet would not start: it cannot create {directory}"));
+        let finding =
+            Finding::error(format!("the kubelet would not start: it cannot create {directory}"));
         let is_systemds = hierarchy.subsystems == ["systemd"];
         // On pure v1, systemd makes the directory again.
- if is_systemds && view.layout() == Layout::Hybrid && view.live()?.cgroups.pod_slice_is_active {
+        if is_systemds
+            && view.layout() == Layout::Hybrid
+            && view.live()?.cgroups.pod_slice_is_active
+        {
             let hierarchy = hierarchy.mount.point.clone();
-            let creation = Action::planned(Step::CreateCgroup { hierarchy, cgroup: pod_root.clone() });
+            let creation =
+                Action::planned(Step::CreateCgroup { hierarchy, cgroup: pod_root.clone() });
             let finding = finding
-                .detail("The slice is active, so the kubelet leaves it to systemd, which does nothing.")
+                .detail(
+                    "The slice is active, so the kubelet leaves it to systemd, which does nothing.",
+                )
                 .remedy("`kubelet-guard fix` creates it.");
             return Ok(Some(finding.actions(vec![creation])));
         }
-        let by_systemd = view.kubelet()?.driver == Driver::Systemd && !hierarchy.subsystems.contains(&"cpuset");
+        let by_systemd =
+            view.kubelet()?.driver == Driver::Systemd && !hierarchy.subsystems.contains(&"cpuset");
         if hierarchy.mount.flags.read_only && !by_systemd {
             let finding = finding.detail(format!("{} is mounted read-only.", hierarchy.mount.point)).remedy(
                 "Mount it read-write; in a container, `kubelet-guard create --remount-rw kubepods` does.",

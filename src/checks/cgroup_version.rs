@@ -26,21 +26,27 @@ fn judge(view: &View, _: &mut Planner) -> Verdict {
     }
     let finding = match view.layout() {
         Layout::V2 => {
-            let runs = view.by_version("whether the kubelet runs on cgroup v2", |it| it.runs_on_v2)?;
+            let runs =
+                view.by_version("whether the kubelet runs on cgroup v2", |it| it.runs_on_v2)?;
             (!runs).then(|| {
-                Finding::error("the kubelet would not start: it is too old for cgroup v2").remedy(
-                    "Upgrade the kubelet, or boot with systemd.unified_cgroup_hierarchy=0.",
-                )
+                Finding::error("the kubelet would not start: it is too old for cgroup v2")
+                    .remedy("Upgrade the kubelet, or boot with systemd.unified_cgroup_hierarchy=0.")
             })
         }
         Layout::V1 | Layout::Hybrid => {
             let setting = view.settings()?.fail_cgroup_v1;
             let question = "whether the kubelet refuses cgroup v1";
             view.by_version(question, |it| it.refuses_v1.is_on(setting))?.then(|| {
-                let how = if setting.is_some() { "set to true" } else { "true by default from 1.35" };
+                let how =
+                    if setting.is_some() { "set to true" } else { "true by default from 1.35" };
                 Finding::error("the kubelet would not start: it refuses cgroup v1")
-                    .detail(format!("failCgroupV1 is {how}, and the layout is {}.", view.layout().name()))
-                    .remedy("Boot with systemd.unified_cgroup_hierarchy=1, or set failCgroupV1: false.")
+                    .detail(format!(
+                        "failCgroupV1 is {how}, and the layout is {}.",
+                        view.layout().name()
+                    ))
+                    .remedy(
+                        "Boot with systemd.unified_cgroup_hierarchy=1, or set failCgroupV1: false.",
+                    )
             })
         }
         Layout::None => None,

@@ -27,7 +27,9 @@ fn judge(view: &View, _: &mut Planner) -> Verdict {
     let dead = dead.ok_or_else(|| Unknown::because("the volumes were not probed"))?;
     let report = |DeadMount { point, kind, symptom }: &DeadMount| {
         Finding::warning(format!("the {kind} mount on {point} is dead: {symptom}"))
-            .details(pod_of_volume(point).map(|uid| format!("It is a volume of {}.", view.pod(&uid))))
+            .details(
+                pod_of_volume(point).map(|uid| format!("It is a volume of {}.", view.pod(&uid))),
+            )
             .remedy(format!(
                 "Bring its server or daemon back, or give it up with `umount -l {}`.",
                 point.shell_word()

@@ -1,7 +1,22 @@
 //! Decide: facts in, findings and actions out. Nothing here touches the system.
 //!
-//! Each check is one module with a `CHECK`, listed once below. `support` is what they share.
+//! Each check is one module with a `CHECK`, listed in `ALL`. `support` is what they share.
 
+mod cgroup_controllers;
+mod cgroup_driver;
+mod cgroup_leak;
+mod cgroup_root;
+mod cgroup_version;
+pub mod dead_mounts;
+pub mod guard;
+mod mount_count;
+mod mount_propagation;
+pub mod mount_stack;
+mod mount_table;
+mod nested_kubepods;
+mod reserved_cgroups;
+pub mod scope_leak;
+pub mod scope_names;
 mod support;
 
 use std::collections::BTreeMap;
@@ -16,31 +31,24 @@ use crate::node::Node;
 use crate::path::BytePath;
 use crate::plan::Finding;
 
-macro_rules! checks {
-    ($($module:ident,)*) => {
-        $(pub mod $module;)*
-        /// In the order in which they plan, and their repairs run.
-        pub const ALL: &[Check] = &[$($module::CHECK),*];
-    };
-}
-
-checks! {
-    nested_kubepods,
-    cgroup_leak,
-    cgroup_root,
-    cgroup_controllers,
-    cgroup_version,
-    cgroup_driver,
-    reserved_cgroups,
-    mount_stack,
-    mount_count,
-    mount_table,
-    mount_propagation,
-    dead_mounts,
-    scope_leak,
-    scope_names,
-    guard,
-}
+/// In the order in which they plan, and their repairs run.
+pub const ALL: &[Check] = &[
+    nested_kubepods::CHECK,
+    cgroup_leak::CHECK,
+    cgroup_root::CHECK,
+    cgroup_controllers::CHECK,
+    cgroup_version::CHECK,
+    cgroup_driver::CHECK,
+    reserved_cgroups::CHECK,
+    mount_stack::CHECK,
+    mount_count::CHECK,
+    mount_table::CHECK,
+    mount_propagation::CHECK,
+    dead_mounts::CHECK,
+    scope_leak::CHECK,
+    scope_names::CHECK,
+    guard::CHECK,
+];
 
 pub struct Check {
     pub id: &'static str,

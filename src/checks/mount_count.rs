@@ -35,7 +35,9 @@ fn judge(view: &View, _: &mut Planner) -> Verdict {
     let which = if known_limit.is_some() { "fs.mount-max" } else { "the default fs.mount-max" };
     let finding = Finding::warning(format!("{} mounts are near {which} of {limit}", mounts.len()))
         .about("count")
-        .details(crowded_paths(mounts).iter().map(|(path, count)| format!("{count} at or below {path}")))
+        .details(
+            crowded_paths(mounts).iter().map(|(path, count)| format!("{count} at or below {path}")),
+        )
         .remedy("Stop whatever mounts these, and unmount them. `sysctl fs.mount-max=N` buys time.");
     Ok(vec![finding])
 }
@@ -49,7 +51,8 @@ fn crowded_paths(mounts: &[Mount]) -> Vec<(BytePath, usize)> {
     let mut crowded = Vec::new();
     let mut waiting = vec![(&b""[..], sample)];
     while let Some((directory, points)) = waiting.pop() {
-        let children = || points.iter().filter_map(|point| Some((child_towards(directory, point)?, *point)));
+        let children =
+            || points.iter().filter_map(|point| Some((child_towards(directory, point)?, *point)));
         let mut counts = HashMap::<_, usize>::default();
         children().for_each(|(child, _)| *counts.entry(child).or_default() += 1);
         let mut rest = points.len();

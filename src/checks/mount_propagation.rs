@@ -31,7 +31,8 @@ fn judge(view: &View, planner: &mut Planner) -> Verdict {
     let believed = view.node.table.mounts.iter().rfind(|it| named.is_within(&it.point));
     let kubelet_mends = believed.is_none_or(|it| it.shared.is_none());
     let is_shared = mount.shared.is_some();
-    let make_shared = format!("Run `mount --make-rshared {}`, at every boot.", mount.point.shell_word());
+    let make_shared =
+        format!("Run `mount --make-rshared {}`, at every boot.", mount.point.shell_word());
 
     let finding = if mount.flags.unbindable && kubelet_mends {
         Finding::error(format!("the kubelet would not start: {named} is on an unbindable mount"))
@@ -41,9 +42,11 @@ fn judge(view: &View, planner: &mut Planner) -> Verdict {
             .detail("The kubelet has a mount namespace of its own, which that path does not propagate out of.")
             .remedy("Bind it into the kubelet's container with rshared, or drop the unit's sandboxing.")
     } else if !is_shared && !kubelet_mends {
-        Finding::warning(format!("{named} is not on a shared mount, and the kubelet will not notice"))
-            .detail("Pods that ask for mount propagation will not start.")
-            .remedy(make_shared)
+        Finding::warning(format!(
+            "{named} is not on a shared mount, and the kubelet will not notice"
+        ))
+        .detail("Pods that ask for mount propagation will not start.")
+        .remedy(make_shared)
     } else {
         return Ok(Vec::new());
     };

@@ -24,10 +24,14 @@ const EXPECTED_FIELDS: u8 = 6;
 fn judge(view: &View, _: &mut Planner) -> Verdict {
     // Pasting closes the gap of an empty source, and cuts lines short.
     let is_live = view.node.live.is_some();
-    let is_bad = |it: &&Mount| it.fields > EXPECTED_FIELDS || is_live && it.fields < EXPECTED_FIELDS;
+    let is_bad =
+        |it: &&Mount| it.fields > EXPECTED_FIELDS || is_live && it.fields < EXPECTED_FIELDS;
     let bad: Vec<_> = view.node.table.mounts.iter().filter(is_bad).collect();
     let Some(first) = bad.first() else { return view.whole_table().map(|()| Vec::new()) };
-    let summary = format!("the kubelet would not start: it cannot parse the line of {} in /proc/mounts", first.point);
+    let summary = format!(
+        "the kubelet would not start: it cannot parse the line of {} in /proc/mounts",
+        first.point
+    );
     let describe = |mount: &&Mount| {
         let cause = if mount.fields < EXPECTED_FIELDS {
             "its source is empty"
@@ -38,5 +42,8 @@ fn judge(view: &View, _: &mut Planner) -> Verdict {
         format!("mount {id} ({}) on {point} has {fields} fields, not 6: {cause}", filesystem.kind)
     };
     let finding = Finding::error(summary).details(bad.iter().map(describe));
-    Ok(vec![finding.remedy(format!("Run `umount {}`, or mount it without the fault.", first.point.shell_word()))])
+    Ok(vec![finding.remedy(format!(
+        "Run `umount {}`, or mount it without the fault.",
+        first.point.shell_word()
+    ))])
 }

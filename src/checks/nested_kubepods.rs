@@ -63,8 +63,9 @@ fn strays(view: &View, pods: &PodTree) -> Verdict {
     } else {
         "Stop or move what is inside it and remove it with rmdir, then start the kubelet."
     };
-    let finding = Finding::harm(format!("{first} is a stray cgroup: {WOULD_KILL}"))
-        .prevention("If an entrypoint's mkdir loop makes it, use `kubelet-guard create kubepods` instead.");
+    let finding = Finding::harm(format!("{first} is a stray cgroup: {WOULD_KILL}")).prevention(
+        "If an entrypoint's mkdir loop makes it, use `kubelet-guard create kubepods` instead.",
+    );
     Ok(vec![finding.about("stray").remedy(remedy).actions(actions)])
 }
 
@@ -94,9 +95,12 @@ fn settings_that_create_one(kubelet: &Kubelet, pods: &PodTree) -> Vec<Finding> {
 
 fn pod_root_in_a_slice(pods: &PodTree) -> Option<Finding> {
     (pods.cgroup_root.name() == b"kubepods.slice").then(|| {
-        Finding::warning(format!("the pod root is {}, a name that belongs to systemd", pods.pod_root))
-            .detail("With the cgroupfs driver this is the real pod root, so it stays.")
-            .detail("A kubelet with the systemd driver would take it for an orphaned pod.")
-            .remedy("Drain the node before changing the driver or cgroupRoot.")
+        Finding::warning(format!(
+            "the pod root is {}, a name that belongs to systemd",
+            pods.pod_root
+        ))
+        .detail("With the cgroupfs driver this is the real pod root, so it stays.")
+        .detail("A kubelet with the systemd driver would take it for an orphaned pod.")
+        .remedy("Drain the node before changing the driver or cgroupRoot.")
     })
 }

@@ -42,10 +42,13 @@ fn unusable(
 ) -> Result<Option<Finding>, Unknown> {
     let Reserved { kind, cgroup: name } = reserved;
     let key = format!("{kind}ReservedCgroup");
-    let failure = |fault: &str| Finding::error(format!("the kubelet would not start: {fault}")).about(&key);
+    let failure =
+        |fault: &str| Finding::error(format!("the kubelet would not start: {fault}")).about(&key);
     let correct = format!("Correct {key}, or take {kind}-reserved out of enforceNodeAllocatable.");
-    let Some(cgroup) = CgroupName::parse(name, driver).path(driver).filter(|_| !name.is_empty()) else {
-        let finding = failure(&format!("{kind}-reserved is enforced, but {key} {name:?} names no cgroup"));
+    let Some(cgroup) = CgroupName::parse(name, driver).path(driver).filter(|_| !name.is_empty())
+    else {
+        let finding =
+            failure(&format!("{kind}-reserved is enforced, but {key} {name:?} names no cgroup"));
         return Ok(Some(finding.remedy(correct)));
     };
     // The kubelet makes its own cgroups, and enables controllers above them, before it looks.

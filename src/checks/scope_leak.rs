@@ -29,9 +29,14 @@ fn judge(view: &View, _: &mut Planner) -> Verdict {
         return Ok(Vec::new());
     }
     let failed = scopes.iter().filter(|scope| scope.failed).count();
-    let finding = Finding::warning(format!("the kubelet left {} behind", count(scopes.len(), "mount scope")))
-        .about("scopes")
-        .detail(format!("{} empty and {failed} failed: {}", scopes.len() - failed, list(scopes.iter().map(|it| &it.unit))))
-        .remedy("`kubelet-guard fix` clears them.");
+    let finding =
+        Finding::warning(format!("the kubelet left {} behind", count(scopes.len(), "mount scope")))
+            .about("scopes")
+            .detail(format!(
+                "{} empty and {failed} failed: {}",
+                scopes.len() - failed,
+                list(scopes.iter().map(|it| &it.unit))
+            ))
+            .remedy("`kubelet-guard fix` clears them.");
     Ok(vec![finding.actions(vec![Action::planned(Step::ClearScopes { scopes })])])
 }

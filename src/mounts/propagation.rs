@@ -71,7 +71,6 @@ impl Peers {
         }
     }
 
-    /// `group` and every group that receives from it.
     fn receivers(&self, group: u32) -> Vec<u32> {
         let (mut reached, mut seen) = (vec![group], foldhash::HashSet::default());
         let mut next = 0;
@@ -106,6 +105,11 @@ impl Tree<'_> {
             spot.extend_from_slice(parent.root.strip_suffix(b"/").unwrap_or(&parent.root));
             spot.extend_from_slice(self[mount].point.below(&parent.point).unwrap_or_default());
         }
+    }
+
+    /// The peer group `group`, and every group that receives from it.
+    pub fn receivers(&self, group: u32) -> Vec<u32> {
+        self.peers.get_or_init(|| Peers::new(self)).receivers(group)
     }
 
     /// The other mounts that the unmount of `target` propagates to, whether or not they can go.

@@ -28,6 +28,10 @@ pub fn read(input: impl Read) -> Result<MountTable> {
             bail!("line {number}: past the limit of {MAX_LINES} lines or {} MiB", MAX_BYTES >> 20);
         } else if number == 1 && matches!(buffer[..], [0xff, 0xfe, ..] | [0xfe, 0xff, ..]) {
             bail!("line 1: this is UTF-16; convert it with iconv -f UTF-16 -t UTF-8");
+        } else if number == 1
+            && buffer.split(|&byte| byte == b'\r').skip(1).any(starts_like_a_mount)
+        {
+            bail!("line 1: its lines end in a bare CR; convert it with tr '\\r' '\\n'");
         }
         let line = buffer.strip_prefix("\u{feff}".as_bytes()).unwrap_or(buffer).trim_ascii();
         match table.push(line) {
@@ -100,6 +104,7 @@ mod tests {
     #[test]
     fn damage_is_named_by_line_and_never_quoted() {
         assert_eq!(error(format!("{CLEAN}3 1 secret")), "line 3: the device is not MAJOR:MINOR");
+        assert!(error(CLEAN.replace('\n', "\r")).contains("bare CR"));
         assert!(error(format!("{CLEAN}wrapped\n{CLEAN}")).starts_with("line 3: not a line"));
     }
 

@@ -24,7 +24,7 @@ use self::mountinfo::Watch;
 use crate::checks::{self, Policy, View};
 use crate::deadline::Deadline;
 use crate::kubelet::{Settings, Version};
-use crate::mounts::{MountTable, Tree};
+use crate::mounts::{Index, MountTable, Tree};
 use crate::node::{Known, Live, Node, Role, Runtime, Systemd};
 use crate::path::BytePath;
 use crate::systemd::systemctl;
@@ -44,7 +44,7 @@ pub struct Request {
 
 /// A node of which only the mount table is known, and a kubelet configuration if one is named.
 pub fn saved(table: MountTable, request: &Request) -> Node {
-    let command = CommandLine::given(&request.command);
+    let command = CommandLine::new(&request.command);
     Node {
         settings: config::settings(&command.arguments, Path::new("")),
         version: request.version.ok_or_else(|| "a saved table does not show it".into()),
@@ -145,7 +145,11 @@ impl<'a> Observer<'a> {
             .flatten();
         let stacks = checks::mount_stack::suspect_tops(&view, &tree);
         let pod_names = volumes::names_of_pods(&tree, &stacks);
-        let foreign_mounts = namespaces::foreign_mounts(&tree, &stacks, self.deadline.share(0.8));
+        let is_stacked_leak = |&top: &Index| {
+            tree[top].is_cgroup() && tree.below(top).is_some() && *tree[top].root != *b"/"
+        };
+        let piles: Vec<_> = tree.tops().filter(is_stacked_leak).chain(stacks).collect();
+        let foreign_mounts = namespaces::foreign_mounts(&tree, &piles, self.deadline.share(0.8));
 
         let live = node.live.get_or_insert_default();
         live.foreign_mounts = Some(foreign_mounts);

@@ -1,10 +1,8 @@
 //! What other mount namespaces have on their copies of a stack. This table cannot show it, yet
 //! an unmount would propagate to it.
 
-use std::fs;
-use std::os::unix::fs::MetadataExt;
-
 use foldhash::HashSet;
+use rustix::fs::{AtFlags, CWD, StatxFlags, statx};
 
 use super::{mountinfo, processes};
 use crate::deadline::Deadline;
@@ -15,7 +13,7 @@ use crate::path::BytePath;
 /// With more layers than this, a namespace that shares them is too slow to read on spec.
 const SHALLOW: usize = 1024;
 
-/// `tops` are the piles that may be collapsed.
+/// `tops` are the piles that may lose a layer.
 pub fn foreign_mounts(tree: &Tree, tops: &[Index], deadline: Deadline) -> Known<Vec<ForeignMount>> {
     let layers = || tops.iter().flat_map(|&top| tree.downwards(top));
     let mut sources: Vec<&Mount> =
@@ -45,10 +43,15 @@ pub fn foreign_mounts(tree: &Tree, tops: &[Index], deadline: Deadline) -> Known<
 /// The process sees the host's directory, and in it something else at `point`. Two lookups tell.
 fn covers_the_hosts_view(pid: u32, point: &BytePath) -> bool {
     let root = BytePath::new(format!("/proc/{pid}/root"));
-    let identity =
-        |path: BytePath| fs::symlink_metadata(path.as_path()).ok().map(|it| (it.dev(), it.ino()));
+    let identity = |path: BytePath| {
+        // From the kernel's cache, since a dead NFS or FUSE server would never answer.
+        let flags = AtFlags::STATX_DONT_SYNC | AtFlags::SYMLINK_NOFOLLOW | AtFlags::NO_AUTOMOUNT;
+        let stat = statx(CWD, path.as_path(), flags, StatxFlags::INO);
+        stat.map(|it| (it.stx_dev_major, it.stx_dev_minor, it.stx_ino))
+    };
     let is_same = |path: &[u8]| identity(root.join(path)) == identity(BytePath::new(path));
-    is_same(point.directory()) && !is_same(point)
+    // Before Linux 4.11 there is no statx, and every namespace has to be read.
+    identity(BytePath::root()).is_err() || is_same(point.directory()) && !is_same(point)
 }
 
 fn on_sources(tree: &Tree, sources: &[&Mount], pid: u32) -> Vec<ForeignMount> {
@@ -57,8 +60,8 @@ fn on_sources(tree: &Tree, sources: &[&Mount], pid: u32) -> Vec<ForeignMount> {
         let (mount, parent) = (&tree[index], &tree[tree.parent(index)?]);
         let spot = devices.contains(&parent.device).then(|| parent.locate(&mount.point))?;
         let source = sources.iter().find(|it| (it.device, &it.root) == (parent.device, &spot))?;
-        // Propagation spares a mount that has others inside.
-        (!mount.shows_same(source) && tree.tops_inside(index).next().is_none()).then(|| {
+        // A cgroup mount on a cgroup mount is the copy of a leak.
+        (!(mount.shows_same(source) || mount.is_cgroup() && source.is_cgroup())).then(|| {
             ForeignMount {
                 pid,
                 point: mount.point.clone(),

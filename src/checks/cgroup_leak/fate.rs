@@ -2,8 +2,6 @@
 
 use std::collections::BTreeMap;
 
-
-
 use super::suspects::{Kind, Suspect};
 use crate::checks::support::View;
 use crate::kubelet::pick::{Picks, Rule};
@@ -33,9 +31,14 @@ pub struct Judge<'a> {
 }
 
 impl<'a> Judge<'a> {
-    pub fn new<'s>(view: &'a View, tree: &'a Tree, sites: impl Iterator<Item = &'s [Suspect<'s>]>) -> Self {
+    pub fn new<'s>(
+        view: &'a View,
+        tree: &'a Tree,
+        sites: impl Iterator<Item = &'s [Suspect<'s>]>,
+    ) -> Self {
         let suspect_sites = sites.filter(|site| worst(site) >= Kind::Misleading);
-        let leaks: MountSet = suspect_sites.flat_map(|site| site.iter().map(|it| it.mount)).collect();
+        let leaks: MountSet =
+            suspect_sites.flat_map(|site| site.iter().map(|it| it.mount)).collect();
         Self { view, tree, picks: view.picks(tree, |mount| !leaks.contains(mount)) }
     }
 
@@ -45,10 +48,17 @@ impl<'a> Judge<'a> {
             Kind::Dead => Fate::Goes,
             Kind::Live if site.iter().any(|it| self.runtime_may_pick(it)) => Fate::Goes,
             Kind::Live => self.if_picked(site.iter(), Fate::InUse),
-            Kind::Copy | Kind::Misleading if self.view.policy.unmount_copies && self.is_whole(site) => Fate::Goes,
+            Kind::Copy | Kind::Misleading
+                if self.view.policy.unmount_copies && self.is_whole(site) =>
+            {
+                Fate::Goes
+            }
             Kind::Copy => Fate::Reported,
             Kind::Misleading => {
-                let fatal = site.iter().filter(|it| it.kind == Kind::Misleading && self.view.insists_on(it.hierarchy).unwrap_or(true));
+                let fatal = site.iter().filter(|it| {
+                    it.kind == Kind::Misleading
+                        && self.view.insists_on(it.hierarchy).unwrap_or(true)
+                });
                 match (self.if_picked(fatal, Fate::Reported), self.view.settings()) {
                     (Fate::Goes, Err(_)) => Fate::Undecided,
                     (_, Ok(settings)) if !settings.cgroups_per_qos => Fate::Reported,
@@ -64,7 +74,11 @@ impl<'a> Judge<'a> {
         site.iter().all(|it| self.tree[it.mount].root == it.hierarchy.mount.root)
     }
 
-    fn if_picked<'s>(&self, suspects: impl Iterator<Item = &'s Suspect<'s>> + Clone, otherwise: Fate) -> Fate {
+    fn if_picked<'s>(
+        &self,
+        suspects: impl Iterator<Item = &'s Suspect<'s>> + Clone,
+        otherwise: Fate,
+    ) -> Fate {
         let takes = |picks: &&Picks| {
             let mut candidates = suspects.clone().filter(|it| self.is_candidate(it));
             candidates.any(|it| picks.would_take(self.tree, it.hierarchy.canonical, it.mount))
@@ -83,7 +97,8 @@ impl<'a> Judge<'a> {
 
     /// runc and containerd use the standard path, and on v1 also a hierarchy's first line.
     fn runtime_may_pick(&self, suspect: &Suspect) -> bool {
-        self.covers_canonical(suspect) || self.is_candidate(suspect) && suspect.mount < suspect.hierarchy.canonical
+        self.covers_canonical(suspect)
+            || self.is_candidate(suspect) && suspect.mount < suspect.hierarchy.canonical
     }
 
     fn covers_canonical(&self, suspect: &Suspect) -> bool {
@@ -99,7 +114,8 @@ impl<'a> Judge<'a> {
             None => return false,
         };
         let is_short = self.tree[suspect.mount].point.len() <= suspect.hierarchy.mount.point.len();
-        self.covers_canonical(suspect) || self.is_candidate(suspect) && (is_short || !has_shortest_rule)
+        self.covers_canonical(suspect)
+            || self.is_candidate(suspect) && (is_short || !has_shortest_rule)
     }
 }
 

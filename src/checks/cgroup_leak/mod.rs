@@ -69,11 +69,12 @@ fn judge(view: &View, planner: &mut Planner) -> Verdict {
     let sites = sites(view, planner.tree(), &suspects, &culprits);
     let wording = Wording { view, culprits: &culprits };
     let kubelet_fails = wording.kubelet_fails();
- let is_fatal = |site: &&Site| kubelet_fails && site.is_culprit;
+    let is_fatal = |site: &&Site| kubelet_fails && site.is_culprit;
     let with_fate = |fate| sites.iter().filter(move |site| site.fate == fate);
 
     let (fatal, others): (Vec<_>, Vec<_>) = with_fate(Fate::Goes).partition(is_fatal);
-    let mut findings = vec![wording.going(planner.tree(), &fatal), wording.going(planner.tree(), &others)];
+    let mut findings =
+        vec![wording.going(planner.tree(), &fatal), wording.going(planner.tree(), &others)];
     let mut sweep = Sweep::new(planner, &sites);
     let plans = [sweep.clear(&fatal), sweep.clear(&others)];
     for ((finding, mut actions), sites) in findings.iter_mut().zip(plans).zip([fatal, others]) {
@@ -83,21 +84,27 @@ fn judge(view: &View, planner: &mut Planner) -> Verdict {
 
     let tree = planner.tree();
     for fate in [Fate::Held, Fate::Undecided, Fate::InUse, Fate::Reported, Fate::Ignored] {
-        let left: Vec<_> = with_fate(fate).filter(|site| site.mounts().any(|it| tree.contains(it))).collect();
+        let left: Vec<_> =
+            with_fate(fate).filter(|site| site.mounts().any(|it| tree.contains(it))).collect();
         findings.push(wording.staying(tree, fate, &left));
     }
     findings.push(wording.open_question(tree, &sites));
     Ok(findings.into_iter().flatten().collect())
 }
 
-fn sites<'a>(view: &View, tree: &Tree, suspects: &'a [Suspect<'a>], culprits: &Culprits) -> Vec<Site<'a>> {
- let culprits: MountSet = culprits.values().flatten().copied().collect();
+fn sites<'a>(
+    view: &View,
+    tree: &Tree,
+    suspects: &'a [Suspect<'a>],
+    culprits: &Culprits,
+) -> Vec<Site<'a>> {
+    let culprits: MountSet = culprits.values().flatten().copied().collect();
     let groups = || suspects.chunk_by(|one, other| one.site == other.site);
     let judge = Judge::new(view, tree, groups());
     let site = |suspects: &'a [Suspect]| Site {
         suspects,
         fate: judge.fate(suspects),
- is_culprit: suspects.iter().any(|it| culprits.contains(it.mount)),
+        is_culprit: suspects.iter().any(|it| culprits.contains(it.mount)),
         may_be_in_use: suspects.iter().any(|it| judge.running_kubelet_may_use(it)),
     };
     groups().map(site).collect()
@@ -105,16 +112,24 @@ fn sites<'a>(view: &View, tree: &Tree, suspects: &'a [Suspect<'a>], culprits: &C
 
 /// The kubelet creates the pod root through the canonical mount, and looks for it through its pick.
 fn culprits(view: &View, tree: &Tree) -> Culprits {
-    let validates = view.layout().is_v1() && view.settings().ok().is_none_or(|it| it.cgroups_per_qos);
+    let validates =
+        view.layout().is_v1() && view.settings().ok().is_none_or(|it| it.cgroups_per_qos);
     let mut culprits = Culprits::new();
     for (rule, picks) in view.picks(tree, |_| true) {
-        let misled = view.hierarchies.validated().filter(|it| validates && view.insists_on(it).unwrap_or(true)).filter_map(|hierarchy| {
-            let picked = picks.of(hierarchy.canonical)?;
-            let point = &tree[picked].point;
-            let on_top = tree.resolve(point).filter(|&it| tree[it].point == *point && tree[it].is_cgroup());
-            (hierarchy.cgroup_at(tree, point) != hierarchy.cgroup_at(tree, &hierarchy.mount.point))
+        let misled = view
+            .hierarchies
+            .validated()
+            .filter(|it| validates && view.insists_on(it).unwrap_or(true))
+            .filter_map(|hierarchy| {
+                let picked = picks.of(hierarchy.canonical)?;
+                let point = &tree[picked].point;
+                let on_top = tree
+                    .resolve(point)
+                    .filter(|&it| tree[it].point == *point && tree[it].is_cgroup());
+                (hierarchy.cgroup_at(tree, point)
+                    != hierarchy.cgroup_at(tree, &hierarchy.mount.point))
                 .then_some(on_top.unwrap_or(picked))
-        });
+            });
         culprits.insert(rule, misled.collect());
     }
     culprits

@@ -40,7 +40,13 @@ pub fn find<'a>(view: &'a View, tree: &Tree) -> Vec<Suspect<'a>> {
     for (mount, position) in view.hierarchies.mounts() {
         let (hierarchy, seen) = all[position];
         if mount != hierarchy.canonical {
-            let kind = kind(view, tree, hierarchy, &tree[mount], seen.and_then(|it| it.get(&tree[mount].root)));
+            let kind = kind(
+                view,
+                tree,
+                hierarchy,
+                &tree[mount],
+                seen.and_then(|it| it.get(&tree[mount].root)),
+            );
             suspects.push(Suspect { mount, hierarchy, kind, site: mount });
         }
     }
@@ -48,15 +54,24 @@ pub fn find<'a>(view: &'a View, tree: &Tree) -> Vec<Suspect<'a>> {
     suspects
 }
 
-fn kind(view: &View, tree: &Tree, hierarchy: &Hierarchy, mount: &Mount, seen: Option<&Cgroup>) -> Kind {
+fn kind(
+    view: &View,
+    tree: &Tree,
+    hierarchy: &Hierarchy,
+    mount: &Mount,
+    seen: Option<&Cgroup>,
+) -> Kind {
     if mount.deleted || seen.is_some_and(|cgroup| !cgroup.exists) {
         Kind::Dead
     } else if hierarchy.owner(mount).is_some() {
-        let is_idle = view.node.live.is_none() || seen.is_some_and(|it| it.populated == Some(false));
+        let is_idle =
+            view.node.live.is_none() || seen.is_some_and(|it| it.populated == Some(false));
         if is_idle { Kind::Dead } else { Kind::Live }
     } else if is_deliberate(view, hierarchy, mount) {
         Kind::Deliberate
-    } else if mount.root != hierarchy.mount.root || hierarchy.cgroup_at(tree, &mount.point).is_none() {
+    } else if mount.root != hierarchy.mount.root
+        || hierarchy.cgroup_at(tree, &mount.point).is_none()
+    {
         Kind::Misleading
     } else {
         Kind::Copy
@@ -71,7 +86,8 @@ fn is_deliberate(view: &View, hierarchy: &Hierarchy, mount: &Mount) -> bool {
     // kind binds the kubelet's cgroup root onto itself, so that runc leaves it alone.
     let is_kubelets = |cgroup: &[u8]| {
         let pods = view.kubelet().ok().and_then(|kubelet| kubelet.pods);
-        matches!(cgroup, b"/kubelet" | b"/kubelet.slice") || pods.is_some_and(|it| *it.cgroup_root == *cgroup)
+        matches!(cgroup, b"/kubelet" | b"/kubelet.slice")
+            || pods.is_some_and(|it| *it.cgroup_root == *cgroup)
     };
     mount.is_in_standard_place()
         || is_whole && OWNERS.iter().any(|owner| contains(&mount.point, owner))
@@ -95,7 +111,9 @@ fn gather_trees(tree: &Tree, suspects: &mut [Suspect]) {
         }
     }
     suspects.sort_unstable_by_key(|suspect| (suspect.site, suspect.mount));
-    for members in suspects.chunk_by_mut(|one, other| one.site == other.site).filter(|it| it.len() > 1) {
+    for members in
+        suspects.chunk_by_mut(|one, other| one.site == other.site).filter(|it| it.len() > 1)
+    {
         let leaks = members.iter().filter(|it| it.kind >= Kind::Dead).count();
         // Elsewhere, one leak must not take an operator's mounts beside it along.
         let is_one_thing = place(members[0].mount).1.ends_with(b"/cgroup")
@@ -114,7 +132,9 @@ fn is_named_for(hierarchy: &Hierarchy, name: &[u8]) -> bool {
 
 /// The mount on /sys/fs/cgroup.
 pub fn real_holder<'a>(tree: &Tree<'a>) -> Option<&'a Mount> {
-    tree.resolve(CGROUP_DIRECTORY.as_bytes()).map(|it| tree.get(it)).filter(|it| it.is_in_standard_place())
+    tree.resolve(CGROUP_DIRECTORY.as_bytes())
+        .map(|it| tree.get(it))
+        .filter(|it| it.is_in_standard_place())
 }
 
 /// The tmpfs that holds the tree of which `mount` is a member, as `real` holds the real one.
@@ -122,7 +142,8 @@ pub fn holder(tree: &Tree, mount: Index, real: Option<&Mount>) -> Option<Index> 
     tree.parent(mount).filter(|&parent| {
         let holder = &tree[parent];
         holder.is("tmpfs")
-            && (holder.point.ends_with(CGROUP_DIRECTORY.as_bytes()) || real.is_some_and(|it| it.shows_same(holder)))
+            && (holder.point.ends_with(CGROUP_DIRECTORY.as_bytes())
+                || real.is_some_and(|it| it.shows_same(holder)))
             && *holder.point == *tree[mount].point.directory()
     })
 }

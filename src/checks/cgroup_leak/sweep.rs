@@ -28,14 +28,19 @@ impl<'p, 'a> Sweep<'p, 'a> {
         };
         let mut going: MountSet = mounts_of(|site| site.fate == Fate::Goes).collect();
         let dispensable: MountSet =
-            mounts_of(|site| site.fate != Fate::Goes && site.is_leak() && !site.may_be_in_use).collect();
+            mounts_of(|site| site.fate != Fate::Goes && site.is_leak() && !site.may_be_in_use)
+                .collect();
 
         let tree = planner.tree();
- let real_holder = suspects::real_holder(tree);
-        let holders = mounts_of(|site| site.fate == Fate::Goes).filter_map(|it| suspects::holder(tree, it, real_holder));
+        let real_holder = suspects::real_holder(tree);
+        let holders = mounts_of(|site| site.fate == Fate::Goes)
+            .filter_map(|it| suspects::holder(tree, it, real_holder));
         let mut seen = MountSet::default();
         for holder in holders.filter(|&holder| seen.insert(holder)) {
-            if tree.subtree(holder)[1..].iter().all(|&it| going.contains(it) || dispensable.contains(it)) {
+            if tree.subtree(holder)[1..]
+                .iter()
+                .all(|&it| going.contains(it) || dispensable.contains(it))
+            {
                 going.insert(holder);
             }
         }
@@ -72,8 +77,12 @@ impl<'p, 'a> Sweep<'p, 'a> {
 
     /// The mounts of `sites` that no unmount reached, directly or by propagation.
     pub fn refusals(&self, sites: &[&Site]) -> Vec<Action> {
-        let left = sites.iter().flat_map(|site| site.mounts()).filter(|&it| self.planner.tree().contains(it));
-        left.filter_map(|it| Some(self.planner.refusal(it, self.obstacles.get(&it)?.clone()))).collect()
+        let left = sites
+            .iter()
+            .flat_map(|site| site.mounts())
+            .filter(|&it| self.planner.tree().contains(it));
+        left.filter_map(|it| Some(self.planner.refusal(it, self.obstacles.get(&it)?.clone())))
+            .collect()
     }
 
     fn holder(&self, tree: &Tree, mount: Index) -> Option<Index> {
@@ -87,7 +96,8 @@ impl<'p, 'a> Sweep<'p, 'a> {
         let mut target = with_holder(leak);
         let mut casualties = self.casualties(target);
         if casualties.is_err()
-            && let Some(cover) = tree.resolve(&tree[leak].point).filter(|&it| self.going.contains(it))
+            && let Some(cover) =
+                tree.resolve(&tree[leak].point).filter(|&it| self.going.contains(it))
         {
             target = with_holder(cover);
             casualties = self.casualties(target);
@@ -107,10 +117,15 @@ impl<'p, 'a> Sweep<'p, 'a> {
             return Err(obstacle.clone());
         }
         let casualties = self.planner.casualties(target)?;
-        let innocent = casualties.iter().find(|&&it| !self.going.contains(it) && !self.dispensable.contains(it));
+        let innocent = casualties
+            .iter()
+            .find(|&&it| !self.going.contains(it) && !self.dispensable.contains(it));
         match innocent.map(|&it| &tree[it]) {
             None => Ok(casualties),
-            Some(it) => Err(format!("mount {} on {} would go with it, and has to stay", it.id, it.point).into()),
+            Some(it) => {
+                Err(format!("mount {} on {} would go with it, and has to stay", it.id, it.point)
+                    .into())
+            }
         }
     }
 }

@@ -22,12 +22,16 @@ impl Wording<'_> {
     }
 
     pub fn going(&self, tree: &Tree, sites: &[&Site]) -> Option<Finding> {
-        let only_copies = sites.iter().all(|site| site.suspects.iter().all(|it| it.kind == Kind::Copy));
+        let only_copies =
+            sites.iter().all(|site| site.suspects.iter().all(|it| it.kind == Kind::Copy));
         let what = if only_copies { "copied" } else { "leaked" };
-        let finding = self.finding(tree, sites, Severity::Warning, &format!("{what} cgroup mount"), "")?;
+        let finding =
+            self.finding(tree, sites, Severity::Warning, &format!("{what} cgroup mount"), "")?;
         Some(match self.view.node.live {
             Some(_) => finding,
-            None => finding.detail("A saved table shows no processes, so this plan takes the containers as gone."),
+            None => finding.detail(
+                "A saved table shows no processes, so this plan takes the containers as gone.",
+            ),
         })
     }
 
@@ -85,24 +89,43 @@ impl Wording<'_> {
         };
         let outcome = |(rule, mounts): (&Rule, &Vec<_>)| match &mounts[..] {
             [] => format!("{} find the pod root", rule.kubelets()),
-            _ => format!("{} pick {} and fail", rule.kubelets(), list(mounts.iter().map(|&it| &tree[it].point))),
+            _ => format!(
+                "{} pick {} and fail",
+                rule.kubelets(),
+                list(mounts.iter().map(|&it| &tree[it].point))
+            ),
         };
         let finding = Finding::from(why).details(self.culprits.iter().map(outcome));
-        Some(finding.details(undecided.iter().map(|site| format!("{}; it stays", describe(self.view, tree, site)))))
+        Some(finding.details(
+            undecided.iter().map(|site| format!("{}; it stays", describe(self.view, tree, site))),
+        ))
     }
 
-    fn finding(&self, tree: &Tree, sites: &[&Site], severity: Severity, noun: &str, tail: &str) -> Option<Finding> {
+    fn finding(
+        &self,
+        tree: &Tree,
+        sites: &[&Site],
+        severity: Severity,
+        noun: &str,
+        tail: &str,
+    ) -> Option<Finding> {
         let mounts = count(sites.iter().map(|site| site.suspects.len()).sum(), noun);
-        let culprit = sites.iter().filter(|site| site.is_culprit).flat_map(|site| site.mounts()).find(|it| self.culprits.values().flatten().any(|culprit| culprit == it));
+        let culprit = sites
+            .iter()
+            .filter(|site| site.is_culprit)
+            .flat_map(|site| site.mounts())
+            .find(|it| self.culprits.values().flatten().any(|culprit| culprit == it));
         let finding = match culprit.filter(|_| self.kubelet_fails()) {
-            Some(culprit) => {
-                Finding::error(format!("the kubelet would not start: it takes a leak, {}, for a real cgroup mount", tree[culprit].point))
-                    .about("fatal")
-            }
+            Some(culprit) => Finding::error(format!(
+                "the kubelet would not start: it takes a leak, {}, for a real cgroup mount",
+                tree[culprit].point
+            ))
+            .about("fatal"),
             None => {
                 let place = place(tree, sites.first()?);
                 let more = if sites.len() > 1 { " and elsewhere" } else { "" };
-                Finding::new(severity, format!("{mounts}{tail}, at {place}{more}")).about(format!("{noun}{tail}"))
+                Finding::new(severity, format!("{mounts}{tail}, at {place}{more}"))
+                    .about(format!("{noun}{tail}"))
             }
         };
         Some(finding.details(sites.iter().map(|site| describe(self.view, tree, site))))
@@ -120,15 +143,24 @@ fn describe(view: &View, tree: &Tree, site: &Site) -> String {
     let mount = &tree[telling.mount];
     let shown = match (telling.hierarchy.owner(mount), telling.kind) {
         (Some(owner), Kind::Live) => format!("the cgroup of {owner}, which still has processes"),
-        (Some(owner), _) if view.node.live.is_some() => format!("the cgroup of {owner}, which has ended"),
+        (Some(owner), _) if view.node.live.is_some() => {
+            format!("the cgroup of {owner}, which has ended")
+        }
         (Some(owner), _) => format!("the cgroup of {owner}"),
         (None, Kind::Dead) => format!("the deleted cgroup {}", mount.root),
         (None, Kind::Copy) => "a whole hierarchy".into(),
-        (None, _) if mount.root == telling.hierarchy.mount.root => "a hierarchy that another mount covers".into(),
+        (None, _) if mount.root == telling.hierarchy.mount.root => {
+            "a hierarchy that another mount covers".into()
+        }
         (None, _) => format!("the cgroup {}", mount.root),
     };
     match site.suspects {
         [_] => format!("mount {} on {} shows {shown}", mount.id, mount.point),
-        all => format!("{} mounts under {}; mount {} shows {shown}", all.len(), place(tree, site), mount.id),
+        all => format!(
+            "{} mounts under {}; mount {} shows {shown}",
+            all.len(),
+            place(tree, site),
+            mount.id
+        ),
     }
 }

@@ -3,11 +3,9 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-
-
 use crate::checks::support::Planner;
 use crate::mounts::{Index, MountSet, Tree};
-use crate::node::{ForeignMount, Known};
+
 use crate::plan::Action;
 
 /// Peers with mounts inside go one at a time, and each step visits all the others. This bounds
@@ -16,14 +14,13 @@ const MAX_VISITS: usize = 20_000_000;
 
 pub struct Collapse<'p, 'a> {
     planner: &'p mut Planner<'a>,
-    foreign: Option<&'p Known<Vec<ForeignMount>>>,
- actions: Vec<Action>,
+    actions: Vec<Action>,
     visits: usize,
 }
 
 impl<'p, 'a> Collapse<'p, 'a> {
-    pub fn new(planner: &'p mut Planner<'a>, foreign: Option<&'p Known<Vec<ForeignMount>>>) -> Self {
- Self { planner, foreign, actions: Vec::new(), visits: 0 }
+    pub fn new(planner: &'p mut Planner<'a>) -> Self {
+        Self { planner, actions: Vec::new(), visits: 0 }
     }
 
     pub fn finish(self) -> Vec<Action> {
@@ -41,13 +38,14 @@ impl<'p, 'a> Collapse<'p, 'a> {
             let tree = self.planner.tree();
             let is_repeated = |layer: &Index| tree[*layer].shows_same(&tree[repeated]);
             let present = tree.downwards(top).find(|&layer| tree.contains(layer));
-            let lies_on_its_like = |layer: &Index| tree.below(*layer).as_ref().is_some_and(is_repeated);
+            let lies_on_its_like =
+                |layer: &Index| tree.below(*layer).as_ref().is_some_and(is_repeated);
             let Some(target) = present.filter(is_repeated).filter(lies_on_its_like) else {
                 return Ok(());
             };
             let casualties = self.planner.casualties(target)?;
             confirm_nothing_changes(tree, &casualties)?;
- self.foreign.map_or(Ok(()), |foreign| confirm_containers_keep_theirs(tree, target, foreign))?;
+
             if tree.tops_inside(target).next().is_some() {
                 self.visits += depth;
             }
@@ -65,14 +63,20 @@ fn confirm_nothing_changes(tree: &Tree, casualties: &[Index]) -> Result<(), Arc<
     let going: MountSet = casualties.iter().copied().collect();
     let heir = |top| tree.downwards(top).find(|&layer| !going.contains(layer));
     let fault = |mount: Index, what: &str| {
-        Err(format!("mount {} on {} would go, and {what}", tree[mount].id, tree[mount].point).into())
+        Err(format!("mount {} on {} would go, and {what}", tree[mount].id, tree[mount].point)
+            .into())
     };
     let Some(next) = heir(target) else {
-        return fault(target, "with it every layer, the first bind too, because all are peers of their parent");
+        return fault(
+            target,
+            "with it every layer, the first bind too, because all are peers of their parent",
+        );
     };
     let has_mounts_inside = |mount| tree.tops_inside(mount).next().is_some();
     // A container that holds the top layer would stop seeing new volumes in the host's.
-    if has_mounts_inside(target) && tree[target].shared.is_some_and(|it| Some(it) != tree[next].shared) {
+    if has_mounts_inside(target)
+        && tree[target].shared.is_some_and(|it| Some(it) != tree[next].shared)
+    {
         return fault(target, "it has mounts inside and is no peer of the layer beneath");
     }
     // Mounts inside the target are compared with it; the rest go by propagation.
@@ -88,7 +92,10 @@ fn confirm_nothing_changes(tree: &Tree, casualties: &[Index]) -> Result<(), Arc<
         let view_is_kept = tree.above(mount).is_some()
             || match heir(mount) {
                 Some(heir) => looks_same(tree, mount, heir),
-                None => tree.downwards(mount).last().is_some_and(|it| tree[it].flags == tree[mount].flags),
+                None => tree
+                    .downwards(mount)
+                    .last()
+                    .is_some_and(|it| tree[it].flags == tree[mount].flags),
             };
         if !view_is_kept {
             return fault(mount, "the layer beneath has other options, or other mounts inside");
@@ -97,24 +104,11 @@ fn confirm_nothing_changes(tree: &Tree, casualties: &[Index]) -> Result<(), Arc<
     Ok(())
 }
 
-fn confirm_containers_keep_theirs(tree: &Tree, target: Index, foreign: &Known<Vec<ForeignMount>>) -> Result<(), Arc<str>> {
-    let Some(group) = tree.parent(target).and_then(|parent| tree[parent].shared) else { return Ok(()) };
-    let foreign = foreign.as_ref().map_err(|why| format!("what containers have mounted on it is not known: {why}"))?;
-    // A group that has no member here may be a slave of any that has.
-    let may_receive = |other: u32| other == group || !tree.indices().any(|it| tree[it].shared == Some(other));
-    let is_reached = |it: &&ForeignMount| {
-        (it.on_device, &it.on_directory) == (tree[target].device, &tree[target].root)
-            && (it.parent_shared == Some(group) || it.parent_master.is_some_and(may_receive))
-    };
-    foreign.iter().find(is_reached).map_or(Ok(()), |it| {
-        Err(format!("process {} has a mount of its own on {}, which would go with it", it.pid, it.point).into())
-    })
-}
-
 /// A directory bound onto itself that hides nothing, as propagation puts on a bind's source.
 fn is_transparent(tree: &Tree, mount: Index) -> bool {
     let bind = &tree[mount];
-    let hides = |other: Index| tree[other].point != bind.point && tree[other].point.is_within(&bind.point);
+    let hides =
+        |other: Index| tree[other].point != bind.point && tree[other].point.is_within(&bind.point);
     tree.parent(mount).is_some_and(|host| {
         (tree[host].device, tree[host].flags) == (bind.device, bind.flags)
             && tree[host].locate(&bind.point) == bind.root
@@ -130,7 +124,9 @@ fn looks_same(tree: &Tree, one: Index, other: Index) -> bool {
             layers.dedup_by(|lower, upper| looks_same(tree, *lower, *upper));
             layers
         };
-        tree.tops_inside(host).map(|top| (&tree[top].point, distinct_layers(top))).collect::<BTreeMap<_, _>>()
+        tree.tops_inside(host)
+            .map(|top| (&tree[top].point, distinct_layers(top)))
+            .collect::<BTreeMap<_, _>>()
     };
     if !tree[one].shows_same(&tree[other]) || tree[one].flags != tree[other].flags {
         return false;
@@ -138,6 +134,7 @@ fn looks_same(tree: &Tree, one: Index, other: Index) -> bool {
     let (ours, theirs) = (inside(one), inside(other));
     ours.keys().eq(theirs.keys())
         && ours.values().zip(theirs.values()).all(|(ours, theirs)| {
-            ours.len() == theirs.len() && ours.iter().zip(theirs).all(|(&a, &b)| looks_same(tree, a, b))
+            ours.len() == theirs.len()
+                && ours.iter().zip(theirs).all(|(&a, &b)| looks_same(tree, a, b))
         })
 }

@@ -59,9 +59,12 @@ fn judge(view: &View, planner: &mut Planner) -> Verdict {
     let report = |stacks: Vec<Stack>| {
         let finding = describe(view, planner.tree(), &stacks);
         let actions = collapse(view, planner, &stacks);
-        finding.remedy(next_step(view, &actions)).actions(actions)
+        // What an earlier run left shallow is a fault only while more of it can go.
+        let is_deep = stacks.iter().any(|stack| stack.repeats >= view.policy.stack_depth);
+        (is_deep || !actions.is_empty())
+            .then(|| finding.remedy(next_step(view, &actions)).actions(actions))
     };
-    Ok(by_source.into_values().map(report).collect())
+    Ok(by_source.into_values().filter_map(report).collect())
 }
 
 fn source<'a>(tree: &Tree<'a>, layer: Index) -> Source<'a> {
@@ -70,11 +73,14 @@ fn source<'a>(tree: &Tree<'a>, layer: Index) -> Source<'a> {
 
 /// The top of every pile that holds a stack.
 pub fn suspect_tops(view: &View, tree: &Tree) -> Vec<Index> {
-    tree.tops().filter(|&top| view.policy.runs(&CHECK) && !stacks(view, tree, top).is_empty()).collect()
+    tree.tops()
+        .filter(|&top| view.policy.runs(&CHECK) && !stacks(view, tree, top).is_empty())
+        .collect()
 }
 
 fn stacks(view: &View, tree: &Tree, top: Index) -> Vec<Stack> {
-    let is_unfinished = view.node.live.as_ref().is_some_and(|it| it.unfinished_stacks.contains(&tree[top].point));
+    let is_unfinished =
+        view.node.live.as_ref().is_some_and(|it| it.unfinished_stacks.contains(&tree[top].point));
     let threshold = if is_unfinished { 2 } else { view.policy.stack_depth };
     let depth = tree.downwards(top).count();
     if depth < threshold {
@@ -92,13 +98,19 @@ fn stacks(view: &View, tree: &Tree, top: Index) -> Vec<Stack> {
 /// Collapses each stack, and refuses those that are still too deep when all have been tried:
 /// one that cannot be reached may go with its peer.
 fn collapse(view: &View, planner: &mut Planner, found: &[Stack]) -> Vec<Action> {
-    let mut collapse = Collapse::new(planner, view.node.live.as_ref().and_then(|it| it.foreign_mounts.as_ref()));
-    let obstacles: Vec<_> = found.iter().map(|stack| collapse.run(stack.top, stack.layer).err()).collect();
+    let mut collapse = Collapse::new(planner);
+    let obstacles: Vec<_> =
+        found.iter().map(|stack| collapse.run(stack.top, stack.layer).err()).collect();
     let mut actions = collapse.finish();
     let tree = planner.tree();
     for (stack, obstacle) in found.iter().zip(obstacles) {
         let top = tree.downwards(stack.top).find(|&layer| tree.contains(layer));
-        let remains = |top| stacks(view, tree, top).iter().any(|it| tree[it.layer].shows_same(&tree[stack.layer]));
+        let remains = |top| {
+            stacks(view, tree, top).iter().any(|it| {
+                it.repeats >= view.policy.stack_depth
+                    && tree[it.layer].shows_same(&tree[stack.layer])
+            })
+        };
         if let Some(top) = top.filter(|&top| remains(top)) {
             let covered = "a different mount lies on top of the repeated ones";
             actions.push(planner.refusal(top, obstacle.unwrap_or_else(|| covered.into())));
@@ -112,9 +124,11 @@ fn describe(view: &View, tree: &Tree, stacks: &[Stack]) -> Finding {
     let layer = &tree[deepest.layer];
     let paths = stacks.iter().flat_map(|stack| [&tree[stack.layer].point, &tree[stack.layer].root]);
     let pods: BTreeSet<_> = paths.filter_map(|path| pod_of_volume(path)).collect();
-    let of_pod = pods.first().map(|uid| format!(", by a volume of {}", view.pod(uid))).unwrap_or_default();
+    let of_pod =
+        pods.first().map(|uid| format!(", by a volume of {}", view.pod(uid))).unwrap_or_default();
     let at_least = if view.node.table.incomplete.is_some() { "at least " } else { "" };
-    let summary = format!("{at_least}{} mounts are stacked on {}{of_pod}", deepest.depth, layer.point);
+    let summary =
+        format!("{at_least}{} mounts are stacked on {}{of_pod}", deepest.depth, layer.point);
 
     let is_doubling = layer.shared.is_some()
         && tree.below(deepest.layer).is_some_and(|below| tree[below].shared == layer.shared);
@@ -133,13 +147,18 @@ fn describe(view: &View, tree: &Tree, stacks: &[Stack]) -> Finding {
     };
     let line = |stack: &Stack| {
         let Stack { repeats, depth, .. } = stack;
-        format!("{}: {repeats} of {depth} layers are the same {}", tree[stack.top].point, layer.filesystem.kind)
+        format!(
+            "{}: {repeats} of {depth} layers are the same {}",
+            tree[stack.top].point, layer.filesystem.kind
+        )
     };
     Finding::warning(summary)
         .about(format!("{:?}", source(tree, deepest.layer)))
         .details(stacks.iter().map(line))
         .detail(cause)
-        .prevention(format!("{cure} Until then, `systemctl enable --now kubelet-guard.timer` keeps it small."))
+        .prevention(format!(
+            "{cure} Until then, `systemctl enable --now kubelet-guard.timer` keeps it small."
+        ))
 }
 
 fn next_step(view: &View, actions: &[Action]) -> &'static str {
