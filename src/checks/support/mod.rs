@@ -1,5 +1,6 @@
 //! What the checks share.
 
+mod foreign;
 mod planner;
 mod required;
 mod view;

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use super::View;
+use super::{View, foreign};
 use crate::mounts::{Index, Tree};
-use crate::node::{ForeignMount, Known};
+use crate::node::Node;
 use crate::path::BytePath;
 use crate::plan::{Action, Casualty, Status, Step};
 
@@ -15,7 +15,7 @@ const SANDBOXED: &str = "the unit's sandboxing (PrivateTmp=, ProtectSystem= and 
 pub struct Planner<'a> {
     tree: Tree<'a>,
     keep: &'a [BytePath],
-    foreign: Option<&'a Known<Vec<ForeignMount>>>,
+    node: &'a Node,
     /// Why nothing at all may be unmounted.
     barrier: Option<Arc<str>>,
 }
@@ -24,8 +24,7 @@ impl<'a> Planner<'a> {
     pub fn new(tree: Tree<'a>, view: &View<'a>) -> Self {
         let sandboxed = view.node.live.as_ref().is_some_and(|live| live.sandboxed);
         let barrier = view.node.table.incomplete.as_deref().or(sandboxed.then_some(SANDBOXED));
-        let foreign = view.node.live.as_ref().and_then(|live| live.foreign_mounts.as_ref());
-        Self { tree, foreign, keep: &view.policy.keep, barrier: barrier.map(Into::into) }
+        Self { tree, node: view.node, keep: &view.policy.keep, barrier: barrier.map(Into::into) }
     }
 
     pub fn tree(&self) -> &Tree<'a> {
@@ -40,7 +39,7 @@ impl<'a> Planner<'a> {
         if !self.tree.is_visible(target) {
             return Err("another mount covers it, and only the top one can be unmounted".into());
         }
-        self.confirm_containers_keep_theirs(target)?;
+        foreign::confirm_unharmed(self.node, &self.tree, target)?;
         let casualties = self.tree.casualties(target);
         let protects =
             |kept: &&BytePath| casualties.iter().any(|&it| self.tree[it].point.is_within(kept));
@@ -50,34 +49,6 @@ impl<'a> Planner<'a> {
             }
             None => Ok(casualties),
         }
-    }
-
-    /// The unmount of a layer propagates to whatever others have put on the layer beneath.
-    fn confirm_containers_keep_theirs(&self, target: Index) -> Result<(), Arc<str>> {
-        let beneath = self.tree.below(target).map(|it| &self.tree[it]);
-        let (Some(beneath), Some(group), Some(foreign)) =
-            (beneath, beneath.and_then(|it| it.shared), self.foreign)
-        else {
-            return Ok(());
-        };
-        let foreign = foreign
-            .as_ref()
-            .map_err(|why| format!("what containers have mounted on it is not known: {why}"))?;
-        let mut on_it = foreign
-            .iter()
-            .filter(|it| (it.on_device, &it.on_directory) == (beneath.device, &beneath.root))
-            .peekable();
-        let receivers = on_it.peek().map(|_| self.tree.receivers(group)).unwrap_or_default();
-        // A group that has no member here may be a slave of any that has.
-        let is_unseen = |other| !self.tree.indices().any(|it| self.tree[it].shared == Some(other));
-        let is_reached = |it: &&ForeignMount| {
-            [it.parent_shared, it.parent_master].iter().flatten().any(|it| receivers.contains(it))
-                || it.parent_master.is_some_and(is_unseen)
-        };
-        on_it.find(is_reached).map_or(Ok(()), |ForeignMount { pid, point, .. }| {
-            Err(format!("process {pid} has a mount of its own on {point}, which would go with it")
-                .into())
-        })
     }
 
     /// Takes what `casualties` returned out of the tree.
