@@ -12,7 +12,7 @@ config=/var/lib/kubelet/config.yaml
 echo 'cgroupRoot: /nodes' >>$config
 
 step 'a missing root, without the guard'
-expect_kubelet_fails 'invalid configuration: cgroup.*nodes'
+expect_kubelet_fails 'invalid configuration: .*cgroup.*nodes'
 capture missing
 expect 'check finds it' found missing cgroup-root error
 
@@ -29,7 +29,7 @@ expect_pods_survive_restart
 step 'a mistyped root while pods run, with the guard'
 pods=$(pod_pids)
 sed -i 's,/nodes,/ndoes,' $config
-expect_kubelet_fails 'invalid configuration: cgroup.*ndoes'
+expect_kubelet_fails 'invalid configuration: .*cgroup.*ndoes'
 capture mistyped
 expect 'it is not created' test ! -e "$typo"
 expect_hook_said ndoes

@@ -23,16 +23,6 @@ expect_untouched() {
   expect_eq 'mounts and cgroups are as they were' "$before" "$(state)"
 }
 
-# Prints how long the hook took, beside the kubelet's own time from its start to its sync loop.
-hook_cost() {
-  local hook started looping
-  hook=$(busctl --json=short get-property org.freedesktop.systemd1 /org/freedesktop/systemd1/unit/kubelet_2eservice \
-    org.freedesktop.systemd1.Service ExecStartPre | jq '[.data[] | .[6] - .[4]] | add')
-  started=$(systemctl show -P ExecMainStartTimestampMonotonic kubelet)
-  looping=$(journalctl -q -o json -u kubelet -g 'Starting kubelet main sync loop' | jq -rs 'last.__MONOTONIC_TIMESTAMP')
-  echo "hook $((hook / 1000)) ms, kubelet $(((looping - started) / 1000)) ms" | tee -a /out/hook-cost.txt
-}
-
 case $CGROUP in
   v1) prepare_node 1.25.3 cgroupfs ;;
   hybrid) prepare_node 1.18.8 systemd ;;
@@ -44,12 +34,10 @@ mounts=$(cgroup_mounts)
 step 'first boot'
 expect_untouched first-boot
 must 'the guarded kubelet starts' restart_kubelet
-hook_cost
 expect_new_pod first
 
 step 'with pods'
 expect_pods_survive_restart
-hook_cost
 expect_eq 'the hook logs one line' 1 "$(hook_log | wc -l)"
 expect_untouched with-pods
 expect_eq 'the cgroup mounts are those of the boot' "$mounts" "$(cgroup_mounts)"
