@@ -11,7 +11,9 @@ build_stack() {
     mkdir /tmp/stack/run/sa
     mount --bind /tmp/stack/token /tmp/stack/run/sa
   fi
-  # mount(8) would read the table each time.
+  # Doubling a stack that is still there would fill the mount table.
+  [[ $(stacked_mounts) == 2 ]] || { echo 'bench: the last stack was not collapsed' >&2 && exit 1; }
+  # With these options mount(8) does not read the table.
   for ((round = 0; round < $1; round++)); do
     mount --no-mtab --no-canonicalize --bind /tmp/stack/token /tmp/stack/run/sa
   done

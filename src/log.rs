@@ -4,6 +4,7 @@ use std::env;
 use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
 use std::os::fd::AsFd;
+use std::sync::LazyLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use rustix::fs::{FileType, fstat};
@@ -85,7 +86,8 @@ pub fn notice(text: impl Display) {
 }
 
 fn to_stderr(priority: Priority, text: impl Display) {
-    let line = Destination::of(&io::stderr()).line(priority, "kubelet-guard: ", text);
+    static STDERR: LazyLock<Destination> = LazyLock::new(|| Destination::of(&io::stderr()));
+    let line = STDERR.line(priority, "kubelet-guard: ", text);
     // A log that cannot be written is no reason to stop.
     let _ = io::stderr().write_all(line.as_bytes());
 }

@@ -4,6 +4,7 @@ use std::fs::{self, DirBuilder, File};
 use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::Path;
+use std::time::SystemTime;
 
 use crate::path::BytePath;
 
@@ -44,7 +45,9 @@ pub fn write_atomically(path: &Path, contents: &[u8]) -> io::Result<()> {
 /// Has `create` make a file beside `path`, and moves that onto `path`.
 pub fn replace(path: &Path, create: impl FnOnce(&Path) -> io::Result<()>) -> io::Result<()> {
     let mut draft = path.as_os_str().to_owned();
-    draft.push(format!(".{}.tmp", uuid::Uuid::new_v4().simple()));
+    // Process ids repeat across containers that share /run.
+    let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+    draft.push(format!(".{}.{}.tmp", std::process::id(), now.as_nanos()));
     let outcome = create(Path::new(&draft)).and_then(|()| fs::rename(&draft, path));
     if outcome.is_err() {
         let _ = fs::remove_file(&draft);

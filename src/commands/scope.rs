@@ -1,13 +1,15 @@
 //! `scope`, and the binary under the name `systemd-run`. Neither ever prints an argument.
 
 use std::ffi::{OsStr, OsString};
-use std::io;
+use std::fs::File;
+use std::io::{self, Read};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
 use std::time::Duration;
 
-use uuid::Uuid;
+use rustix::rand::{GetRandomFlags, getrandom};
+use uuid::{Builder, Uuid};
 
 use crate::deadline::Deadline;
 use crate::settings::{Mode, Stored};
@@ -60,13 +62,22 @@ fn hand_over(real: &Path, arguments: &[OsString], may_add: bool) -> ExitCode {
     let mut command = Command::new(real);
     let request = Request::parse(arguments);
     if may_add && request.is_scope && !request.names_unit {
-        command.arg(format!("--unit={}", Uuid::new_v4()));
+        command.args(random_uuid().map(|uuid| format!("--unit={uuid}")));
         // Only a `$` is worth the time that asking for the release takes.
         if request.may_be_expanded && can_expand(real) {
             command.arg("--expand-environment=no");
         }
     }
     process::replace_with(command.arg0(link::NAME).args(arguments))
+}
+
+/// Never waits for entropy, and never fails a mount: without a name, systemd picks its own.
+fn random_uuid() -> Option<Uuid> {
+    let mut bytes = [0; 16];
+    if getrandom(&mut bytes[..], GetRandomFlags::NONBLOCK) != Ok(bytes.len()) {
+        File::open("/dev/urandom").and_then(|mut it| it.read_exact(&mut bytes)).ok()?;
+    }
+    Some(Builder::from_random_bytes(bytes).into_uuid())
 }
 
 /// Such releases expand `$NAME` in the command, by default from 258, and have a flag against it.

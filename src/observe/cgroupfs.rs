@@ -24,11 +24,16 @@ pub fn presence(directory: &Path) -> io::Result<Cgroup> {
     })
 }
 
-pub fn usage(directory: &Path) -> io::Result<Cgroup> {
+/// Only whether it exists and has processes, which is all that matters of a container's.
+pub fn activity(directory: &Path) -> io::Result<Cgroup> {
     // Through a mount of its own, a deleted cgroup is still a directory, but has no files.
     fs::metadata(directory.join("cgroup.procs"))?;
+    Ok(Cgroup { exists: true, populated: is_populated(directory).ok(), ..Cgroup::default() })
+}
+
+pub fn usage(directory: &Path) -> io::Result<Cgroup> {
     Ok(Cgroup {
-        populated: is_populated(directory).ok(),
+        populated: activity(directory)?.populated,
         has_children: !subdirectories(directory)?.is_empty(),
         ..presence(directory)?
     })

@@ -3,7 +3,7 @@
 use std::io;
 use std::path::Path;
 
-use super::cgroupfs::{is_gone, is_populated, presence, subdirectories, usage};
+use super::cgroupfs::{activity, is_gone, is_populated, presence, subdirectories, usage};
 use super::{kernel, processes};
 use crate::cgroups::names::{CgroupName, Driver, PodTree};
 use crate::cgroups::owner::Owner;
@@ -22,8 +22,9 @@ pub fn read(view: &View, tree: &Tree, deadline: Deadline) -> Cgroups {
             let (root, point) = (&tree[mount].root, &tree[mount].point);
             let through_canonical =
                 root.below(&hierarchy.mount.root).map(|it| hierarchy.mount.point.join(it));
+            let probe = if hierarchy.owner(&tree[mount]).is_some() { activity } else { usage };
             for directory in through_canonical.iter().chain([point]) {
-                reader.record(hierarchy, root, directory, usage);
+                reader.record(hierarchy, root, directory, probe);
             }
         }
     }
