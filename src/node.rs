@@ -53,7 +53,8 @@ pub struct Live {
     pub unfinished_stacks: Vec<BytePath>,
 }
 
-/// Another namespace's own mount on a directory that is stacked here.
+/// Another namespace's own mount on a directory that is stacked here, once for each parent that
+/// it has or may come to have.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct ForeignMount {
     pub pid: u32,

@@ -56,21 +56,35 @@ fn covers_the_hosts_view(pid: u32, point: &BytePath) -> bool {
 
 fn on_sources(tree: &Tree, sources: &[&Mount], pid: u32) -> Vec<ForeignMount> {
     let devices: HashSet<_> = sources.iter().map(|it| it.device).collect();
-    let foreign = |index| {
-        let (mount, parent) = (&tree[index], &tree[tree.parent(index)?]);
-        let spot = devices.contains(&parent.device).then(|| parent.locate(&mount.point))?;
-        let source = sources.iter().find(|it| (it.device, &it.root) == (parent.device, &spot))?;
+    let mut found = Vec::new();
+    for index in tree.indices() {
+        let Some(parent) = tree.parent(index).filter(|&it| devices.contains(&tree[it].device))
+        else {
+            continue;
+        };
+        let (mount, on_device) = (&tree[index], tree[parent].device);
+        let spot = tree[parent].locate(&mount.point);
         // A cgroup mount on a cgroup mount is the copy of a leak.
-        (!(mount.shows_same(source) || mount.is_cgroup() && source.is_cgroup())).then(|| {
-            ForeignMount {
-                pid,
-                point: mount.point.clone(),
-                on_device: parent.device,
-                on_directory: spot,
-                parent_shared: parent.shared,
-                parent_master: parent.master,
-            }
-        })
-    };
-    tree.indices().filter_map(foreign).collect()
+        let is_copy =
+            |source: &Mount| mount.shows_same(source) || mount.is_cgroup() && source.is_cgroup();
+        if !sources.iter().any(|it| (it.device, &it.root) == (on_device, &spot) && !is_copy(it)) {
+            continue;
+        }
+        // As the layers under it go, it slides onto each of them in turn.
+        let parents = tree
+            .downwards(parent)
+            .map(|it| &tree[it])
+            .take_while(|it| it.shows_same(&tree[parent]));
+        let mut groups: Vec<_> = parents.map(|it| (it.shared, it.master)).collect();
+        groups.dedup();
+        found.extend(groups.into_iter().map(|(parent_shared, parent_master)| ForeignMount {
+            pid,
+            point: mount.point.clone(),
+            on_device,
+            on_directory: spot.clone(),
+            parent_shared,
+            parent_master,
+        }));
+    }
+    found
 }

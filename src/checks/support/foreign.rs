@@ -1,4 +1,4 @@
-//! Whether the unmount of a layer would take another namespace's own mount along.
+//! Whether an unmount would take another namespace's own mount along.
 
 use std::sync::Arc;
 
@@ -8,29 +8,23 @@ use crate::node::{ForeignMount, Node};
 /// `tree` is the table of `node`, less the unmounts that are planned already.
 pub fn confirm_unharmed(node: &Node, tree: &Tree, target: Index) -> Result<(), Arc<str>> {
     let foreign = node.live.as_ref().and_then(|live| live.foreign_mounts.as_ref());
-    let beneath = tree.below(target).map(|it| &tree[it]);
-    let (Some(foreign), Some(beneath @ &Mount { shared: Some(group), .. })) = (foreign, beneath)
+    // Only piles were looked for in other namespaces, so a failure to look concerns only layers.
+    let foreign = foreign.filter(|it| it.is_ok() || tree.below(target).is_some());
+    let parent = tree.parent(target).map(|it| &tree[it]);
+    let (Some(foreign), Some(parent @ &Mount { shared: Some(group), .. })) = (foreign, parent)
     else {
         return Ok(());
     };
     let foreign = foreign
         .as_ref()
         .map_err(|why| format!("what containers have mounted on it is not known: {why}"))?;
-    let is_on_it =
-        |it: &&ForeignMount| (it.on_device, &it.on_directory) == (beneath.device, &beneath.root);
+    let spot = parent.locate(&tree[target].point);
+    let is_on_it = |it: &&ForeignMount| (it.on_device, &it.on_directory) == (parent.device, &spot);
     let mut on_it = foreign.iter().filter(is_on_it).peekable();
     let receivers = on_it.peek().map(|_| tree.receivers(group)).unwrap_or_default();
 
     let was_here = |group| node.table.mounts.iter().any(|it| it.shared == Some(group));
-    let is_here = |group| tree.indices().any(|it| tree[it].shared == Some(group));
-    let a_top_receives = || {
-        let mut tops = tree.tops().map(|top| &tree[top]).filter(|top| top.shows_same(beneath));
-        tops.any(|top| top.shared.is_some_and(|group| receivers.contains(&group)))
-    };
-    // Where its layer has been unmounted, it has slid onto the copy of one that is on top now.
-    let receives = |group| {
-        receivers.contains(&group) || was_here(group) && !is_here(group) && a_top_receives()
-    };
+    let receives = |group| receivers.contains(&group);
     let is_reached = |it: &&ForeignMount| {
         // A master that has no member here may be a slave of any group that has.
         it.parent_shared.is_some_and(receives)
