@@ -69,6 +69,17 @@ fn fix_removes_what_it_planned_and_nothing_else() {
     });
 }
 
+/// Each of these puts a container's own mount where an unmount can reach it by a roundabout way.
+#[test]
+fn rare_trees_lose_no_mount_of_a_container() {
+    sandbox(|node| {
+        let _live = node.run_in(&node.container(grow::LIVE));
+        for seed in [3258, 3706, 4442, 8777] {
+            try_tree(node, seed, &mut Tally::default());
+        }
+    });
+}
+
 fn try_tree(node: &Node, seed: u64, tally: &mut Tally) {
     node.reboot();
     let garden = Garden::grow(node, seed);
