@@ -65,7 +65,8 @@ expect_eq 'the leak is gone and the real mounts stay' "$healthy" "$(cgroup_mount
 expect_eq 'the container keeps its own mounts' "$before" "$(own_mounts)"
 expect_eq 'and its volume, on both sides' $'kept\nkept' "$(cat {"/proc/$plugin/root",/var/lib}/plugin/data/file)"
 
-step 'what a plain unmount of such a copy does'
+step 'what a careless unmount in such a copy does'
 mount --rbind /sys/fs/cgroup $copy
-umount $copy/memory
+# Lazily, since the kubelet may have a file open in the real one.
+umount -l $copy/memory
 expect 'it takes the real mount along' not mountpoint -q /sys/fs/cgroup/memory
