@@ -1,4 +1,4 @@
-//! Observe: read the node into plain data. Nothing here changes it.
+//! Observe: read the node into plain data. It writes nothing but the memo in `version`.
 
 mod cgroupfs;
 mod cgroups;
