@@ -16,7 +16,7 @@ use crate::path::is_unprintable;
 use crate::report::{Format, Report};
 use crate::runtime::cri;
 use crate::systemd::unit::Service;
-use crate::systemd::{env_file, run_arguments};
+use crate::systemd::{dbus, env_file, manager, run_arguments};
 use crate::{cli, mounts, snapshot};
 
 pub fn command_line() -> clap::Command {
@@ -40,18 +40,19 @@ pub mod fuzz {
         }
     }
 
-    /// A unit, an environment file and the output of `systemctl show`, separated by NUL.
+    /// A unit, an environment file and a release of systemd, separated by NUL.
     pub fn unit(data: &[u8]) {
         let mut parts = data.split(|&byte| byte == 0);
         let mut service = Service::default();
         service.apply("kubelet.service", parts.next().unwrap_or_default());
-        let lines = env_file::parse(parts.next().unwrap_or_default());
-        service.reconcile(&parts.next().unwrap_or_default().to_vec().into());
+        let (file, release) =
+            (parts.next().unwrap_or_default(), parts.next().and_then(manager::release));
+        let lines = env_file::parse(file, release);
         let mut environment = service.environment.clone();
         environment.extend(lines.into_iter().filter_map(|line| Some((line.name, line.value?))));
         service.command(&environment);
         assert_eq!(
-            env_file::parse(&env_file::assignment("A", data))[0].value.as_deref(),
+            env_file::parse(&env_file::assignment("A", data), release)[0].value.as_deref(),
             Some(data)
         );
     }
@@ -67,6 +68,12 @@ pub mod fuzz {
 
     pub fn systemd_run_arguments(data: &[u8]) {
         run_arguments::Request::parse(&words(data));
+    }
+
+    pub fn dbus_reply(data: &[u8]) {
+        let properties =
+            [1, 2].map(|_| dbus::Property { object: "/", interface: "a.b", name: "C" });
+        let _ = dbus::get(&mut Replay(data), None, &properties);
     }
 
     pub fn cri_reply(data: &[u8]) {
@@ -87,6 +94,7 @@ fn judge_and_report(node: &Node) {
         unmount_copies: true,
         create_reserved: true,
         stack_depth: 3,
+        is_in_a_hurry: false,
     };
     let checks::Judgement { overview, findings } = checks::judge(node, &policy);
     let report = Report { overview, findings, checks: ids, repairs_withheld: false };

@@ -28,6 +28,7 @@ mod run;
 mod runtime;
 mod settings;
 mod snapshot;
+mod socket;
 mod state;
 mod supervise;
 mod sys;

@@ -11,7 +11,6 @@ use crate::path::BytePath;
 use crate::plan::{Action, Finding, Lack, Status};
 use crate::repair::{self, Lock};
 use crate::report::Report;
-use crate::state;
 
 /// A repair can uncover the next fault, or find that the table has changed under it.
 const ROUNDS: usize = 4;
@@ -31,11 +30,11 @@ struct Look {
 impl Job {
     pub fn check(mut self) -> Report {
         self.follow_links_in_keep();
-        self.report(self.look(&mut self.observer(), false).judgement)
+        self.report(self.look(&mut self.observer()).judgement)
     }
 
     pub fn snapshot(self) -> Node {
-        self.look(&mut self.observer(), false).node
+        self.look(&mut self.observer()).node
     }
 
     pub fn fix(mut self) -> Report {
@@ -51,7 +50,7 @@ impl Job {
         self.follow_links_in_keep();
         let mut observer = self.observer();
         let mut attempted = Vec::new();
-        let mut look = self.look(&mut observer, true);
+        let mut look = self.look(&mut observer);
         for _ in 0..ROUNDS {
             let is_planned = |finding: &Finding| finding.actions.iter().any(Action::is_planned);
             if !look.judgement.findings.iter().any(is_planned) {
@@ -72,14 +71,12 @@ impl Job {
                 break;
             }
             attempted.extend(findings.drain(..).filter(|it| !it.actions.is_empty()));
-            look = self.look(&mut observer, true);
+            look = self.look(&mut observer);
         }
         let stacks = &checks::mount_stack::CHECK;
-        if self.policy.runs(stacks)
-            && !look.judgement.findings.iter().any(|it| it.check == stacks.id)
-        {
-            state::forget_unfinished_stacks();
-        }
+        let has_no_stack = self.policy.runs(stacks)
+            && !look.judgement.findings.iter().any(|it| it.check == stacks.id);
+        repair::notes::leave(observer.memo, has_no_stack);
         look.judgement.findings = reconcile(attempted, look.judgement.findings);
         self.report(look.judgement)
     }
@@ -88,12 +85,12 @@ impl Job {
         Observer::new(&self.request, &self.policy, self.deadline)
     }
 
-    fn look(&self, observer: &mut Observer, may_write: bool) -> Look {
+    fn look(&self, observer: &mut Observer) -> Look {
         let (mut node, watch) = observer.node();
         let mut judgement = checks::judge(&node, &self.policy);
         let lacks_version =
             judgement.findings.iter().any(|it| it.lacks == Some(Lack::KubeletVersion));
-        if lacks_version && observer.learn_version(&mut node, may_write) {
+        if lacks_version && observer.learn_version(&mut node) {
             judgement = checks::judge(&node, &self.policy);
         }
         Look { node, watch, judgement }

@@ -6,11 +6,34 @@ use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::Path;
 use std::time::SystemTime;
 
+use crate::kubelet::Version;
 use crate::path::BytePath;
 
-pub const DIRECTORY: &str = "/run/kubelet-guard";
+const DIRECTORY: &str = "/run/kubelet-guard";
 
 const UNFINISHED_STACKS: &str = "/run/kubelet-guard/unfinished-stacks";
+const VERSION_MEMO: &str = "/run/kubelet-guard/kubelet-version";
+
+/// Loading the kubelet takes longer than all the checks, so its answer is kept until the next boot.
+pub struct VersionMemo {
+    /// What tells the file from any that replaces it.
+    pub binary: String,
+    pub version: Version,
+}
+
+impl VersionMemo {
+    pub fn load() -> Option<Self> {
+        let line = fs::read_to_string(VERSION_MEMO).ok()?;
+        let (binary, version) = line.trim_end().split_once(' ')?;
+        Some(Self { binary: binary.into(), version: version.parse().ok()? })
+    }
+
+    pub fn store(&self) -> io::Result<()> {
+        create_directory()?;
+        let line = format!("{} {}\n", self.binary, self.version);
+        write_atomically(Path::new(VERSION_MEMO), line.as_bytes())
+    }
+}
 
 /// A stack that is half collapsed may be too shallow to be found again, so its path is noted first.
 pub fn note_unfinished_stacks(paths: &[BytePath]) -> io::Result<()> {

@@ -1,7 +1,7 @@
-use super::support::{Planner, View};
+use super::support::{Planner, Unknown, View};
 use super::{Check, Verdict};
 use crate::cgroups::Layout;
-use crate::plan::Finding;
+use crate::plan::{Finding, Severity};
 
 pub const CHECK: Check = Check {
     id: "cgroup-version",
@@ -15,7 +15,9 @@ The kubelet exits with one of:
 `failCgroupV1` exists from kubelet 1.31 and is on by default from 1.35. A hybrid node counts as
 v1. Kubelets before 1.19 do not run on v2.
 
-The guard only reports this: the cgroup version is chosen at boot.",
+The guard only reports this: the cgroup version is chosen at boot. Asking a kubelet for its version
+takes longer than all the checks, so the hook leaves this one until systemd restarts a kubelet that
+has failed. `check` always asks.",
     judge,
 };
 
@@ -24,7 +26,17 @@ fn judge(view: &View, _: &mut Planner) -> Verdict {
     if view.node.version.is_err() {
         view.live()?;
     }
-    let finding = match view.layout() {
+    match mismatch(view) {
+        Err(why) if why.lacks_version() && view.policy.is_in_a_hurry => Ok(vec![Finding::new(
+            Severity::Info,
+            "the kubelet is asked for its version only if it fails",
+        )]),
+        finding => Ok(finding?.into_iter().collect()),
+    }
+}
+
+fn mismatch(view: &View) -> Result<Option<Finding>, Unknown> {
+    Ok(match view.layout() {
         Layout::V2 => {
             let runs =
                 view.by_version("whether the kubelet runs on cgroup v2", |it| it.runs_on_v2)?;
@@ -50,6 +62,5 @@ fn judge(view: &View, _: &mut Planner) -> Verdict {
             })
         }
         Layout::None => None,
-    };
-    Ok(finding.into_iter().collect())
+    })
 }

@@ -68,6 +68,8 @@ pub struct Policy {
     pub unmount_copies: bool,
     pub create_reserved: bool,
     pub stack_depth: usize,
+    /// A kubelet that has not failed is waiting, and only harm would hold it back.
+    pub is_in_a_hurry: bool,
 }
 
 impl Policy {

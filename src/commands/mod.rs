@@ -5,6 +5,7 @@ pub mod explain;
 pub mod guard;
 mod outcome;
 pub mod scope;
+mod setup;
 
 use std::io::{self, BufWriter, Write};
 use std::process::ExitCode;

@@ -14,12 +14,11 @@ use crate::report::{FailOn, Format, Report, prometheus};
 use crate::supervise::supervised;
 use crate::{progress, state};
 
-/// A full pipe or a hung metrics directory must not keep a kubelet waiting.
-const PATIENCE_BEFORE_A_KUBELET: Duration = Duration::from_secs(10);
-
 #[derive(Clone)]
 pub struct Outcome {
     pub role: Role,
+    /// A full pipe or a hung metrics directory must not keep a kubelet waiting for longer.
+    pub patience: Duration,
     /// `fix` and `exec` may have a kubelet waiting on them, so only a finding makes them fail.
     pub is_check: bool,
     pub is_off: bool,
@@ -37,7 +36,7 @@ impl Outcome {
         let is_unknown_to_npd = self.format == Format::Npd && report.is_inconclusive();
         let deadline = match self.role {
             Role::Manual => Deadline::NEVER,
-            Role::PreStart | Role::Periodic => Deadline::after(PATIENCE_BEFORE_A_KUBELET),
+            Role::PreStart | Role::Periodic => Deadline::after(self.patience),
         };
         let outcome = self.clone();
         let is_delivered = supervised(deadline, move || outcome.deliver(report)).unwrap_or(false);

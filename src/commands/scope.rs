@@ -14,13 +14,13 @@ use uuid::{Builder, Uuid};
 use crate::deadline::Deadline;
 use crate::settings::{Mode, Stored};
 use crate::systemd::run_arguments::Request;
-use crate::systemd::{link, systemctl};
+use crate::systemd::{link, manager};
 use crate::{cli, process};
 
 const FIRST_RELEASE_THAT_CAN_EXPAND: u32 = 254;
 
 pub fn run(cli::Scope { description, command }: cli::Scope) -> ExitCode {
-    let Some(real) = real_systemd_run().filter(|_| systemctl::is_booted()) else {
+    let Some(real) = real_systemd_run().filter(|_| manager::is_booted()) else {
         return process::replace_with(Command::new(&command[0]).args(&command[1..]));
     };
     // systemd-run would exit 1, which the command itself might too.
@@ -88,6 +88,6 @@ fn can_expand(systemd_run: &Path) -> bool {
     );
     printed
         .ok()
-        .and_then(|it| systemctl::release(&it))
+        .and_then(|it| manager::release(&it))
         .is_some_and(|it| it >= FIRST_RELEASE_THAT_CAN_EXPAND)
 }

@@ -13,7 +13,7 @@ use crate::deadline::Deadline;
 use crate::mounts::Tree;
 use crate::node::{Cgroup, Cgroups};
 use crate::path::{BytePath, contains};
-use crate::systemd::systemctl::Properties;
+use crate::systemd::manager;
 
 pub fn read(view: &View, tree: &Tree, deadline: Deadline) -> Cgroups {
     let mut reader = Reader { tree, cgroups: Cgroups::default() };
@@ -132,8 +132,7 @@ impl Reader<'_> {
         let named = view.hierarchies.with("systemd").filter(|_| view.layout().is_v1());
         let slice = BytePath::new(pods.pod_root.name()).to_string();
         named.and_then(|it| self.get(it, &pods.pod_root)).is_some_and(|it| !it.exists)
-            && Properties::of(&slice, "ActiveState", deadline)
-                .is_ok_and(|it| it.get("ActiveState") == b"active")
+            && manager::is_active(&slice, deadline)
     }
 
     /// Searches the node's own cgroups, not those of containers, where nested nodes have their pods.

@@ -1,4 +1,4 @@
-//! Observe: read the node into plain data. It writes nothing but the memo in `version`.
+//! Observe: read the node into plain data. It writes nothing.
 
 mod cgroupfs;
 mod cgroups;
@@ -21,14 +21,16 @@ use std::path::Path;
 use self::command::CommandLine;
 pub use self::kernel::memberships;
 use self::mountinfo::Watch;
+pub use self::unit::own_start;
 use crate::checks::{self, Policy, View};
 use crate::deadline::Deadline;
 use crate::kubelet::{Settings, Version};
 use crate::mounts::{Index, MountTable, Tree};
 use crate::node::{Known, Live, Node, Role, Runtime, Systemd};
 use crate::path::BytePath;
-use crate::systemd::systemctl;
-use crate::{progress, state};
+use crate::progress;
+use crate::state::{self, VersionMemo};
+use crate::systemd::manager;
 
 /// How to find the kubelet, and in what capacity the guard runs.
 #[derive(Clone)]
@@ -62,6 +64,8 @@ pub struct Observer<'a> {
     settings: Known<Settings>,
     /// Absent until somebody needs it: asking starts the kubelet's binary.
     version: Option<Known<Version>>,
+    /// What would spare the next run that question.
+    pub memo: Option<VersionMemo>,
     runtime: Runtime,
 }
 
@@ -81,6 +85,7 @@ impl<'a> Observer<'a> {
             command,
             settings,
             version: request.version.map(Ok),
+            memo: None,
             runtime,
         }
     }
@@ -111,14 +116,18 @@ impl<'a> Observer<'a> {
     }
 
     /// Asks the kubelet for its version, unless that has been done. Returns whether `node` changed.
-    pub fn learn_version(&mut self, node: &mut Node, may_remember: bool) -> bool {
+    pub fn learn_version(&mut self, node: &mut Node) -> bool {
         if self.version.is_some() {
             return false;
         }
         progress::set("asking the kubelet for its version", 0);
         let command = self.command.as_ref().map_err(|_| "no kubelet was found".to_owned());
         let binary = command.and_then(CommandLine::binary);
-        node.version = binary.and_then(|binary| version::of(&binary, may_remember, self.deadline));
+        let answer = binary.and_then(|binary| version::of(&binary, self.deadline));
+        node.version = answer.map(|(version, memo)| {
+            self.memo = memo;
+            version
+        });
         self.version = Some(node.version.clone());
         // The version can decide the driver, and so which cgroups matter.
         if self.runtime.offered_driver.is_some() {
@@ -137,7 +146,7 @@ impl<'a> Observer<'a> {
     fn add_what_the_table_leads_to(&self, node: &mut Node) {
         let tree = Tree::new(&node.table.mounts);
         let view = View::new(node, &tree, self.policy);
-        let systemd = systemctl::is_booted().then(|| self.systemd(&view));
+        let systemd = manager::is_booted().then(|| self.systemd(&view));
         let has_duplicates = view.hierarchies.all.iter().any(|it| it.mounts.len() > 1);
         let command = self.command.as_ref().ok();
         let running_kubelet = has_duplicates

@@ -9,7 +9,8 @@ use crate::kubelet::Settings;
 use crate::node::Runtime;
 use crate::path::BytePath;
 use crate::progress;
-use crate::runtime::{Socket, cri, docker};
+use crate::runtime::{cri, docker};
+use crate::socket::Socket;
 
 const PATIENCE: Duration = Duration::from_secs(2);
 

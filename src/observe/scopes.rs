@@ -9,7 +9,7 @@ use crate::cgroups::Hierarchies;
 use crate::cgroups::owner::Owner;
 use crate::deadline::Deadline;
 use crate::node::{Known, Scope};
-use crate::systemd::systemctl;
+use crate::systemd::{manager, systemctl};
 
 /// Where systemd keeps transient units from release 230 on.
 const TRANSIENT_UNITS: &str = "/run/systemd/transient";
@@ -19,7 +19,7 @@ pub fn release_if_old(deadline: Deadline) -> Option<u32> {
     if Path::new(TRANSIENT_UNITS).is_dir() {
         return None;
     }
-    systemctl::release(&systemctl::ask(&["--version"], deadline).ok()?)
+    manager::release(&systemctl::ask(&["--version"], deadline).ok()?)
 }
 
 pub fn list(hierarchies: &Hierarchies, deadline: Deadline) -> Known<Vec<Scope>> {

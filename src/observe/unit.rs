@@ -12,14 +12,12 @@ use super::kernel;
 use crate::deadline::Deadline;
 use crate::node::Known;
 use crate::path::{BytePath, components};
-use crate::systemd::systemctl::{self, Properties};
+use crate::systemd::manager::{self, Loaded, Start};
 use crate::systemd::unit::Service;
 use crate::systemd::words::Environment;
 use crate::systemd::{env_file, link};
 
 const DEFAULT_UNIT: &str = "kubelet.service";
-const PROPERTIES: &str =
-    "FragmentPath,DropInPaths,NeedDaemonReload,ControlPID,ExecStart,Environment,EnvironmentFiles";
 
 /// Highest precedence first.
 const UNIT_DIRECTORIES: &[&str] = &[
@@ -31,56 +29,57 @@ const UNIT_DIRECTORIES: &[&str] = &[
 ];
 
 pub fn command_line(named: Option<&str>, deadline: Deadline) -> Known<CommandLine> {
-    let (unit, loaded) = choose(named, deadline);
-    let files = loaded.as_ref().map_or_else(|| files_on_disk(&unit), loaded_files);
-    let mut service = Service::default();
-    for file in &files {
-        service.apply(&unit, &read(file)?);
-    }
-    let mut environment = Environment::new();
-    if let Some(loaded) = &loaded {
-        service.reconcile(loaded);
-        if is_running_the_guard(loaded) {
-            // Only here do the manager's own variables show.
-            environment
-                .extend(env::vars_os().map(|(name, value)| (name.into_vec(), value.into_vec())));
-        }
-    }
-    environment.extend(service.environment.clone());
-    for file in service.environment_files.iter().flat_map(|pattern| matches(pattern)) {
-        let lines = env_file::parse(&read(&file)?);
-        environment.extend(lines.into_iter().filter_map(|line| Some((line.name, line.value?))));
-    }
+    let load = |unit: &str| manager::load(unit, deadline);
+    let own = || load(&own_service()?).filter(|it| runs_the_guard(it.control_pid));
+    let unit = named.map_or(DEFAULT_UNIT.into(), with_suffix);
+    let loaded = named.is_none().then(own).flatten().or_else(|| load(&unit));
+    let loaded = loaded.map_or_else(|| from_disk(&unit), Ok)?;
+    let (service, environment) = (&loaded.service, environment(&loaded)?);
 
     let words = service
         .command(&environment)
         .ok_or_else(|| format!("no kubelet was found: there is no unit {unit}"))?;
     let mut command =
         CommandLine::new(&words.into_iter().map(OsString::from_vec).collect::<Vec<_>>());
-    command.working_directory =
-        Path::new("/").join(path(&service.working_directory.unwrap_or_default()));
+    command.working_directory = Path::new("/").join(path(&service.working_directory));
     command.gets_link |=
         service.environment_files.iter().any(|it| it == link::ENVIRONMENT_FILE.as_bytes())
             || environment.get(&b"PATH"[..]).is_some_and(|it| link::leads(OsStr::from_bytes(it)));
     Ok(command)
 }
 
-/// The named unit, else the one whose ExecStartPre= this is, else kubelet.service.
-fn choose(named: Option<&str>, deadline: Deadline) -> (String, Option<Properties>) {
-    let load = |unit: String| {
-        let answer =
-            systemctl::is_booted().then(|| Properties::of(&unit, PROPERTIES, deadline).ok());
-        let loaded = answer.flatten().filter(|it| it.all("FragmentPath").next().is_some());
-        (unit, loaded)
+/// The start that waits for this process, if it is a service's ExecStartPre=.
+pub fn own_start(named: Option<&str>, deadline: Deadline) -> Option<Start> {
+    let start_of = |unit: String| {
+        manager::start_of(&unit, deadline).filter(|it| runs_the_guard(it.control_pid))
     };
-    match named {
-        Some(unit) if unit.ends_with(".service") => load(unit.to_owned()),
-        Some(unit) => load(format!("{unit}.service")),
-        None => own_service()
-            .map(load)
-            .filter(|(_, loaded)| loaded.as_ref().is_some_and(is_running_the_guard))
-            .unwrap_or_else(|| load(DEFAULT_UNIT.into())),
+    named.map(with_suffix).and_then(start_of).or_else(|| start_of(own_service()?))
+}
+
+fn with_suffix(unit: &str) -> String {
+    format!("{}.service", unit.strip_suffix(".service").unwrap_or(unit))
+}
+
+fn environment(loaded: &Loaded) -> Known<Environment> {
+    let mut environment = Environment::new();
+    // systemd has just made it for the guard, as it will for the kubelet.
+    if loaded.control_pid == u64::from(std::process::id()) {
+        environment.extend(env::vars_os().map(|(name, value)| (name.into_vec(), value.into_vec())));
+        return Ok(environment);
     }
+    environment.extend(loaded.inherited.clone());
+    environment.extend(loaded.service.environment.clone());
+    for file in loaded.service.environment_files.iter().flat_map(|pattern| matches(pattern)) {
+        let lines = env_file::parse(&read(&file)?, loaded.release);
+        environment.extend(lines.into_iter().filter_map(|line| Some((line.name, line.value?))));
+    }
+    for (name, value) in &mut environment {
+        if loaded.unset.contains(name) || loaded.unset.contains(&[name, &b"="[..], value].concat())
+        {
+            value.clear();
+        }
+    }
+    Ok(environment)
 }
 
 fn own_service() -> Option<String> {
@@ -91,22 +90,20 @@ fn own_service() -> Option<String> {
 }
 
 /// A shell in ssh.service is in a unit too, but not its control process.
-fn is_running_the_guard(loaded: &Properties) -> bool {
-    let control = String::from_utf8_lossy(loaded.get("ControlPID")).parse().unwrap_or(0);
-    control != 0 && [std::process::id(), parent_id()].contains(&control)
+fn runs_the_guard(control_pid: u64) -> bool {
+    control_pid != 0 && [std::process::id(), parent_id()].map(u64::from).contains(&control_pid)
 }
 
-fn loaded_files(loaded: &Properties) -> Vec<PathBuf> {
-    let drop_ins = loaded.get("DropInPaths").split(|&byte| byte == b' ');
-    [loaded.get("FragmentPath")]
-        .into_iter()
-        .chain(drop_ins)
-        .filter(|it| !it.is_empty())
-        .map(path)
-        .collect()
+/// Where systemd cannot be asked.
+fn from_disk(unit: &str) -> Known<Loaded> {
+    let mut service = Service::default();
+    for file in files_on_disk(unit) {
+        service.apply(unit, &read(&file)?);
+    }
+    Ok(Loaded { service, ..Loaded::default() })
 }
 
-/// Where systemd cannot be asked: the unit, then its drop-ins by name.
+/// The unit, then its drop-ins by name.
 fn files_on_disk(unit: &str) -> Vec<PathBuf> {
     let directories = UNIT_DIRECTORIES.iter().map(Path::new);
     let mut drop_ins = BTreeMap::new();

@@ -3,6 +3,7 @@
 pub mod cgroup;
 pub mod cgroup_tree;
 mod lock;
+pub mod notes;
 mod scopes;
 mod unmount;
 mod walk;
@@ -13,7 +14,7 @@ use crate::deadline::Deadline;
 use crate::node::Node;
 use crate::observe::mountinfo::Watch;
 use crate::plan::{Action, Status, Step};
-use crate::{log, progress, state};
+use crate::{log, progress};
 
 /// The reason given for an unmount whose premises no longer hold. A new plan may succeed.
 pub const TABLE_CHANGED: &str = "the mount table changed after it was judged";
@@ -26,7 +27,7 @@ pub fn carry_out(
     deadline: Deadline,
 ) {
     let mut unmounter = Unmounter::new(&node.table, watch, deadline);
-    note_stacks(actions, node);
+    notes::before_collapsing(actions, node);
     for position in 0..actions.len() {
         progress::set("repairing", position);
         if !actions[position].is_planned() {
@@ -65,21 +66,5 @@ pub fn carry_out(
             Ok(()) => Status::Done,
             Err(error) => Status::Failed(format!("{error:#}").into()),
         };
-    }
-}
-
-fn note_stacks(actions: &[&mut Action], node: &Node) {
-    let layers = actions.iter().filter_map(|action| match &action.step {
-        Step::Unmount { path, is_spare_layer: true, .. } if action.is_planned() => {
-            Some(path.clone())
-        }
-        _ => None,
-    });
-    let mut paths: Vec<_> = layers.collect();
-    paths.dedup();
-    if !paths.is_empty() {
-        paths.extend(node.live.iter().flat_map(|live| live.unfinished_stacks.clone()));
-        // Without the note a run that is killed may leave a few layers, which is no reason to stop.
-        let _ = state::note_unfinished_stacks(&paths);
     }
 }

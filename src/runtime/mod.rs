@@ -4,6 +4,3 @@ pub mod cri;
 pub mod docker;
 mod grpc;
 mod protobuf;
-mod socket;
-
-pub use self::socket::Socket;

@@ -32,7 +32,7 @@ pub struct Source {
     /// The kubelet's version [default: ask its binary, if it matters]
     #[arg(long, value_name = "X.Y[.Z]")]
     pub kubelet_version: Option<Version>,
-    /// Give up after this long; 0 is never [default: 60]
+    /// Give up after this long; 0 is never [default: 60, or less in a unit with a short start timeout]
     #[arg(long, value_name = "SECONDS", value_parser = seconds)]
     pub timeout: Option<f64>,
 }

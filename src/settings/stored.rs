@@ -83,7 +83,8 @@ impl Stored {
     }
 
     fn read_file(&mut self, file: &str, text: &[u8], assignments: &mut Assignments) {
-        for line in env_file::parse(text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text)) {
+        for line in env_file::parse(text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text), None)
+        {
             let origin = format!("{file}, line {}", line.number);
             let name = BytePath::new(
                 line.name.strip_prefix(b"export ").unwrap_or(&line.name).trim_ascii(),

@@ -1,6 +1,6 @@
 //! The format of EnvironmentFile=, which the guard's own settings file shares.
 
-use super::words::Word;
+use super::words::{self, Word};
 
 #[derive(Debug, PartialEq)]
 pub struct Line {
@@ -11,18 +11,28 @@ pub struct Line {
     pub has_open_quote: bool,
 }
 
-pub fn parse(text: &[u8]) -> Vec<Line> {
+/// Before this release, a comment that ends in a backslash takes the next line with it.
+const COMMENTS_END_WITH_THEIR_LINE: u32 = 254;
+/// Before this release, a backslash protects any byte, in single quotes too.
+const QUOTES_ARE_THE_SHELLS: u32 = 241;
+
+/// Reads `text` as that release of systemd does, or else the newest.
+pub fn parse(text: &[u8], release: Option<u32>) -> Vec<Line> {
+    let is_before = |change| release.is_some_and(|release| release < change);
+    let mut continues_comment = false;
     let mut lines = Vec::new();
     let (mut rest, mut number) = (text, 1);
     while !rest.is_empty() {
         let before = rest;
         let end = memchr::memchr2(b'\n', b'\r', rest).unwrap_or(rest.len());
         let line = &rest[..end];
-        let is_comment = matches!(line.trim_ascii(), [] | [b'#' | b';', ..]);
+        let is_comment = continues_comment || matches!(line.trim_ascii(), [] | [b'#' | b';', ..]);
+        continues_comment =
+            is_comment && is_before(COMMENTS_END_WITH_THEIR_LINE) && words::is_continued(line);
         match memchr::memchr(b'=', line).filter(|_| !is_comment) {
             Some(equals) => {
                 rest = &rest[equals + 1..];
-                let (value, has_open_quote) = value(&mut rest);
+                let (value, has_open_quote) = value(&mut rest, is_before(QUOTES_ARE_THE_SHELLS));
                 let name = line[..equals].trim_ascii().to_vec();
                 lines.push(Line { number, name, value: Some(value), has_open_quote });
             }
@@ -40,7 +50,7 @@ pub fn parse(text: &[u8]) -> Vec<Line> {
 }
 
 /// Takes a value off `text`. Quotes count only at its start or right after other quotes.
-fn value(text: &mut &[u8]) -> (Word, bool) {
+fn value(text: &mut &[u8], has_old_quotes: bool) -> (Word, bool) {
     let mut value = Word::new();
     let (mut quote, mut is_bare) = (None, false);
     // The length without trailing blanks that nothing protects.
@@ -48,12 +58,16 @@ fn value(text: &mut &[u8]) -> (Word, bool) {
     while let Some(&byte) = text.split_off_first() {
         match (quote, byte) {
             (Some(open), _) if open == byte => quote = None,
-            (Some(b'"') | None, b'\\') => {
+            (_, b'\\') if has_old_quotes || quote != Some(b'\'') => {
                 is_bare |= quote.is_none();
                 match text.split_off_first() {
                     None | Some(b'\n') => {}
                     Some(b'\r') if quote.is_none() => {}
-                    Some(&next) if quote.is_none() || b"\"\\`$".contains(&next) => value.push(next),
+                    Some(&next)
+                        if quote.is_none() || has_old_quotes || b"\"\\`$".contains(&next) =>
+                    {
+                        value.push(next)
+                    }
                     Some(&next) => value.extend([byte, next]),
                 }
             }
@@ -94,7 +108,7 @@ mod tests {
     fn values_read_as_systemd_reads_them() {
         let text =
             "# a=1\r\n;b=2\n A = x \"y\"  \r\nB=\"1\n2\\\" \\n\" 'q\\'\nC=a\\\nb # c\nstray\nD='";
-        let read: Vec<_> = parse(text.as_bytes())
+        let read: Vec<_> = parse(text.as_bytes(), None)
             .into_iter()
             .map(|line| {
                 let value = line.value.map(|value| String::from_utf8(value).unwrap());
@@ -115,8 +129,23 @@ mod tests {
     }
 
     #[test]
+    fn old_releases_read_backslashes_differently() {
+        let values = |release| {
+            let lines = parse(b"# A=1 \\\nB=2\nC='x \\\ny'\nD=\"\\n\"", Some(release));
+            lines
+                .into_iter()
+                .map(|it| String::from_utf8(it.value.unwrap()).unwrap())
+                .collect::<Vec<_>>()
+        };
+        assert_eq!(values(240), ["x y", "n"]);
+        assert_eq!(values(241), ["x \\\ny", "\\n"]);
+        assert_eq!(values(253), values(241));
+        assert_eq!(values(254), ["2", "x \\\ny", "\\n"]);
+    }
+
+    #[test]
     fn an_assignment_reads_back() {
         let value = b" a\"b\\c$d\n'e ";
-        assert_eq!(parse(&assignment("PATH", value))[0].value.as_deref(), Some(&value[..]));
+        assert_eq!(parse(&assignment("PATH", value), None)[0].value.as_deref(), Some(&value[..]));
     }
 }

@@ -1,7 +1,9 @@
-//! systemd's file formats and programs.
+//! systemd's file formats, its programs and its manager.
 
+pub mod dbus;
 pub mod env_file;
 pub mod link;
+pub mod manager;
 pub mod run_arguments;
 pub mod systemctl;
 pub mod unit;

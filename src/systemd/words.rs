@@ -1,4 +1,4 @@
-//! Quoting and variables in unit files, as systemd.syntax(7) and systemd.service(5) give them.
+//! Quoting, specifiers and variables in unit files, as systemd.syntax(7) and systemd.service(5) give them.
 
 use std::collections::BTreeMap;
 
@@ -11,6 +11,11 @@ enum Backslash {
     CEscape,
     /// Takes the next byte as it is, as in the value of a `$VARIABLE`.
     Quotes,
+}
+
+/// Whether `line` ends in a backslash that no other protects.
+pub fn is_continued(line: &[u8]) -> bool {
+    line.iter().rev().take_while(|&&byte| byte == b'\\').count() % 2 == 1
 }
 
 /// Splits the value of ExecStart= or Environment=.
@@ -59,6 +64,46 @@ fn unescape<'a>(text: &'a [u8], word: &mut Word) -> &'a [u8] {
     &text[length..]
 }
 
+/// Specifiers that depend on the machine, such as %H, stay as they are.
+pub fn resolve_specifiers(mut value: &[u8], unit: &str) -> Word {
+    let stem = unit.rsplit_once('.').map_or(unit, |(stem, _)| stem);
+    let (prefix, instance) = stem.split_once('@').unwrap_or((stem, ""));
+    let meaning = |letter| match letter {
+        b'%' => Some("%"),
+        b'n' => Some(unit),
+        b'N' => Some(stem),
+        b'p' => Some(prefix),
+        b'i' => Some(instance),
+        b't' => Some("/run"),
+        b'E' => Some("/etc"),
+        b'S' => Some("/var/lib"),
+        _ => None,
+    };
+    let mut resolved = Word::new();
+    while let Some(&byte) = value.split_off_first() {
+        match value.first().filter(|_| byte == b'%').and_then(|&letter| meaning(letter)) {
+            Some(text) => {
+                resolved.extend(text.bytes());
+                value = &value[1..];
+            }
+            None => resolved.push(byte),
+        }
+    }
+    resolved
+}
+
+/// The variables that `NAME=VALUE` words set.
+pub fn variables(assignments: Vec<Word>) -> Environment {
+    let variable = |word: &Word| {
+        let equals = memchr::memchr(b'=', word)?;
+        Some((word[..equals].into(), word[equals + 1..].into()))
+    };
+    // Not collected: that would bring a sort into the binary.
+    let mut environment = Environment::new();
+    environment.extend(assignments.iter().filter_map(variable));
+    environment
+}
+
 /// A word that is just `$NAME` becomes any number of words; `${NAME}` never splits.
 pub fn expand(words: &[Word], environment: &Environment) -> Vec<Word> {
     let value = |name: &[u8]| environment.get(name).map_or(&[][..], Vec::as_slice);
@@ -73,7 +118,8 @@ pub fn expand(words: &[Word], environment: &Environment) -> Vec<Word> {
         let (mut result, mut rest) = (Word::new(), &word[..]);
         while let [byte, tail @ ..] = rest {
             rest = match (byte, tail, memchr::memchr(b'}', tail)) {
-                (b'$', [b'{', ..], Some(end)) => {
+                // There is no `${NAME:-DEFAULT}` in a command line.
+                (b'$', [b'{', ..], Some(end)) if !tail[..end].contains(&b':') => {
                     result.extend(value(&tail[1..end]));
                     &tail[end + 1..]
                 }
@@ -107,5 +153,6 @@ mod tests {
         let environment = Environment::from([(b"V".to_vec(), br"a 'b c' d\ e".to_vec())]);
         let words = expand(&split(b"$V ${V} x$V $$V $UNSET y${UNSET}z ${"), &environment);
         assert_eq!(text(words), ["a", "b c", "d e", r"a 'b c' d\ e", "x$V", "$V", "yz", "${"]);
+        assert_eq!(text(expand(&split(b"${V:-x}"), &environment)), ["${V:-x}"]);
     }
 }

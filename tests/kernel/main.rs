@@ -20,5 +20,6 @@ mod races;
 mod settings;
 mod stacks;
 mod strays;
+mod systemd;
 mod trees;
 mod unit;

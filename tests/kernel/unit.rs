@@ -86,3 +86,12 @@ fn the_hook_puts_the_link_before_the_units_path() {
         assert!(!exists(ENVIRONMENT_FILE));
     });
 }
+
+#[test]
+fn a_start_that_is_held_back_leaves_no_path_behind() {
+    sandbox(|node| {
+        node.create_cgroup(&format!("{STRAY}/child"));
+        let fix = Guard::new().kubelet("kubelet --cgroup-driver=systemd").run("fix --pre-start");
+        assert!(fix.status == Some(1) && !exists(ENVIRONMENT_FILE));
+    });
+}

@@ -37,6 +37,10 @@ impl Unknown {
     pub fn because(why: impl Into<String>) -> Self {
         Self { why: why.into(), remedy: "", lacks: None }
     }
+
+    pub fn lacks_version(&self) -> bool {
+        self.lacks == Some(Lack::KubeletVersion)
+    }
 }
 
 impl From<Unknown> for Finding {

@@ -1,8 +1,9 @@
 # shellcheck shell=bash
-# The drop-in in units as operators have them: not yet joined, with a PATH of their own, sandboxed.
+# The drop-in in units as operators have them: not yet joined, with a PATH of their own, edited
+# without a reload, impatient, sandboxed, and restarting a kubelet that fails.
 #
 # cgroup: hybrid
-# kubelets: 1.18.8
+# kubelets: 1.18.8 1.31.4
 
 links=/usr/lib/kubelet-guard/bin
 config=/var/lib/kubelet/config.yaml
@@ -37,6 +38,23 @@ expect_eq 'one in an EnvironmentFile= takes effect' "$links:/opt/three:/usr/sbin
 rm /etc/default/kubelet
 expect_new_pod first
 
+step 'an edit that systemd has not loaded'
+override kubelet.service '[Service]' "Environment=\"KUBELET_EXTRA_ARGS='--cgroup-root=/a b'\""
+echo '[Service]' >/etc/systemd/system/kubelet.service.d/override.conf
+printf '%s\n' "# systemd 252 takes the next line for part of this comment: \\" KUBELET_EXTRA_ARGS=--cgroup-root=/c >/etc/default/kubelet
+for user in 0 65534; do
+  expect_eq "check as user $user sees the loaded flag" '/a b' \
+    "$(setpriv --reuid $user kubelet-guard check --output json | jq -r .kubelet.cgroup_root)"
+done
+rm /etc/default/kubelet
+
+step 'a short start timeout, while another repair runs'
+override kubelet.service '[Service]' TimeoutStartSec=15
+exec {lock}</run/kubelet-guard/lock && flock $lock
+expect 'the kubelet comes up' restart_kubelet
+expect_hook_said 'another repair is still running'
+exec {lock}<&-
+
 step 'a leak in report mode'
 healthy=$(cgroup_mounts)
 leak_tree /run/leaked/rootfs/sys/fs/cgroup
@@ -58,3 +76,15 @@ step 'fix from outside the sandbox'
 expect 'it passes' kubelet-guard fix
 expect_eq 'the leak is gone' "$healthy" "$(cgroup_mounts)"
 expect_pods_survive_restart
+
+step 'a kubelet that refuses cgroup v1'
+systemctl stop kubelet
+override kubelet.service '[Service]'
+install_kubelet 1.31.4 cgroupfs --fail-cgroupv1
+expect_kubelet_fails 'not run on a host using cgroup v1'
+expect_hook_said 'only if it fails'
+override kubelet.service '[Service]' Restart=always RestartSec=2
+systemctl restart kubelet
+named() { matches "$(journalctl -q -o cat -t kubelet-guard)" 'it refuses cgroup v1'; }
+expect 'the guard names the cause when systemd restarts it' wait_for "$PATIENCE" named
+systemctl stop kubelet

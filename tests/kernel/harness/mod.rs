@@ -8,6 +8,7 @@ mod notes;
 mod root;
 mod sandbox;
 mod strace;
+mod systemd;
 mod table;
 
 pub use self::guard::{GUARD, Guard, Outcome};
@@ -16,4 +17,5 @@ pub use self::node::{ACCOUNT, Node, POD, TOKEN};
 pub use self::notes::{note, take_notes};
 pub use self::sandbox::{Need, announce, sandbox, sandbox_with};
 pub use self::strace::Strace;
+pub use self::systemd::{ASKER, exec_start, run_systemd};
 pub use self::table::{Mount, Sights, Table};

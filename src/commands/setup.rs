@@ -1,0 +1,135 @@
+//! What the options, and the start that waits for the guard, make of a run.
+
+use std::ffi::OsString;
+use std::time::Duration;
+
+use super::outcome::Outcome;
+use crate::checks::{self, Policy};
+use crate::deadline::Deadline;
+use crate::node::Role;
+use crate::observe::{self, Request};
+use crate::plan::Finding;
+use crate::report::{FailOn, Format, Report};
+use crate::run::Job;
+use crate::settings::{Mode, Options, Stored};
+use crate::supervise::supervised;
+use crate::systemd::manager::Start;
+
+/// How long systemd waits for an ExecStartPre= by default.
+const START_TIMEOUT: Duration = Duration::from_secs(90);
+/// The timer's service has no start timeout, and a deep stack takes minutes to read.
+const PERIODIC_TIMEOUT: Duration = Duration::from_secs(3600);
+const DEFAULT_STACK_DEPTH: usize = 16;
+
+/// A run's manner and its end.
+pub struct Run {
+    mode: Mode,
+    settings_errors: Vec<String>,
+    pub outcome: Outcome,
+}
+
+impl Run {
+    pub fn new(
+        flags: Options,
+        stored: Stored,
+        role: Role,
+        wants_repairs: bool,
+        command: Vec<OsString>,
+    ) -> (Self, Job) {
+        let mode = stored.mode(flags.mode);
+        let options = flags.or(stored.options);
+        let fail_on = match (mode, role) {
+            (Mode::Report, _) if wants_repairs => FailOn::Never,
+            (_, Role::Manual) => options.fail_on.unwrap_or(FailOn::Error),
+            (_, Role::PreStart) => options.fail_on.unwrap_or(FailOn::Harm),
+            (_, Role::Periodic) => options.fail_on.unwrap_or(FailOn::Never),
+        };
+        let is_awaited = role == Role::PreStart && mode != Mode::Off;
+        let start = is_awaited.then(|| own_start(options.source.unit.clone())).flatten();
+        // Two thirds of it are for the run, and a ninth for the report.
+        let limit =
+            start.as_ref().and_then(|it| it.timeout).unwrap_or(START_TIMEOUT).min(START_TIMEOUT);
+        let is_in_a_hurry = start.is_some_and(|it| it.is_first_try)
+            && matches!(fail_on, FailOn::Harm | FailOn::Never);
+        let job = Job {
+            deadline: match options.source.timeout {
+                Some(0.0) => Deadline::NEVER,
+                Some(seconds) => Deadline::after(Duration::from_secs_f64(seconds)),
+                None if role == Role::Periodic => Deadline::after(PERIODIC_TIMEOUT),
+                None => Deadline::after(limit * 2 / 3),
+            },
+            policy: Policy { is_in_a_hurry, ..policy(&options, wants_repairs) },
+            request: Request {
+                command,
+                unit: options.source.unit,
+                version: options.source.kubelet_version,
+                role,
+                link_is_enabled: mode == Mode::Repair,
+            },
+        };
+        let outcome = Outcome {
+            role,
+            patience: limit / 9,
+            is_check: !wants_repairs,
+            is_off: mode == Mode::Off,
+            format: options.output.unwrap_or(Format::Text),
+            text_to_stderr: false,
+            fail_on,
+            metrics_file: options.metrics_file,
+        };
+        (Self { mode, settings_errors: stored.errors, outcome }, job)
+    }
+
+    pub fn repairs(&self) -> bool {
+        !self.outcome.is_check && self.mode == Mode::Repair
+    }
+
+    pub fn perform(&self, job: Job) -> Report {
+        self.supervise(job, Box::new(if self.repairs() { Job::fix } else { Job::check }))
+    }
+
+    pub fn supervise(&self, job: Job, work: Box<dyn FnOnce(Job) -> Report + Send>) -> Report {
+        let mut report = Report::default();
+        if self.mode == Mode::Off {
+            return report;
+        }
+        match supervised(job.deadline, || work(job)) {
+            Ok(finished) => report = finished,
+            Err(trouble) => report.add_trouble(*trouble),
+        }
+        for error in &self.settings_errors {
+            let finding = Finding::unknown(format!("the guard's settings are invalid: {error}"));
+            report.add_trouble(
+                finding.remedy("Until that is mended, the guard runs in report mode."),
+            );
+        }
+        Report { repairs_withheld: !self.outcome.is_check && !self.repairs(), ..report }
+    }
+}
+
+fn policy(options: &Options, wants_repairs: bool) -> Policy {
+    let is_selected = |id: &&str| match &options.only {
+        Some(only) => only.contains(id),
+        // Probing volumes could keep a kubelet waiting, and repairs nothing.
+        None => !wants_repairs || *id != checks::dead_mounts::CHECK.id,
+    };
+    let is_skipped = |id: &&str| options.skip.iter().flatten().any(|skipped| skipped == id);
+    Policy {
+        checks: checks::ALL
+            .iter()
+            .map(|check| check.id)
+            .filter(is_selected)
+            .filter(|id| !is_skipped(id))
+            .collect(),
+        keep: options.keep.clone(),
+        unmount_copies: options.unmount_copies.unwrap_or(false),
+        create_reserved: options.create_reserved.unwrap_or(false),
+        stack_depth: options.stack_depth.unwrap_or(DEFAULT_STACK_DEPTH),
+        is_in_a_hurry: false,
+    }
+}
+
+fn own_start(unit: Option<String>) -> Option<Start> {
+    let deadline = Deadline::after(START_TIMEOUT / 9);
+    supervised(deadline, move || observe::own_start(unit.as_deref(), deadline)).ok()?
+}

@@ -1,0 +1,97 @@
+//! What the guard takes from the running systemd, which a stand-in plays.
+
+use std::fs::{self, File};
+use std::thread;
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use crate::harness::*;
+
+const KUBELET: &str = "/usr/bin/kubelet";
+
+fn cgroup_root(guard: Guard) -> Value {
+    guard.kubelet("").run("check").report["kubelet"]["cgroup_root"].clone()
+}
+
+#[test]
+fn what_is_loaded_wins_over_the_files_and_keeps_its_quoting() {
+    sandbox(|_| {
+        let unit = "[Service]\nExecStart=/usr/bin/kubelet --cgroup-root=/edited\n";
+        write("/etc/systemd/system/kubelet.service", unit);
+        assert_eq!(cgroup_root(Guard::new()), "/edited");
+        let words = [KUBELET, "--cgroup-root=/a b/%p/${A}"];
+        let old = json!({"ExecStart": exec_start(&words), "ControlPID": ["u", 0]});
+        run_systemd(old.clone());
+        assert_eq!(cgroup_root(Guard::new()), "/a b/kubelet/");
+
+        let mut new = old;
+        new["ExecStartEx"] = json!(["a(sasas)", [[KUBELET, words, ["no-env-expand"]]]]);
+        run_systemd(new);
+        assert_eq!(cgroup_root(Guard::new()), "/a b/%p/${A}");
+    });
+}
+
+#[test]
+fn variables_come_from_the_manager_the_unit_and_its_files_or_are_the_hooks_own() {
+    sandbox(|_| {
+        write(
+            "/etc/flags",
+            "C=file\n# Until systemd 254 this swallows the next line: \\\nC=late\n",
+        );
+        let mut properties = json!({
+            "ExecStart": exec_start(&[KUBELET, "--cgroup-root=/${A}/${B}/${C}/${D}${E}"]),
+            "ControlPID": ["u", 0],
+            "Manager.Version": ["s", "252.38-1"],
+            "Manager.Environment": ["as", ["A=manager", "B=manager"]],
+            "Environment": ["as", ["B=unit", "C=unit", "D=1", "E=2"]],
+            "EnvironmentFiles": ["a(sb)", [["/etc/missing", 1], ["/etc/fla?s", 0]]],
+            "UnsetEnvironment": ["as", ["D", "E=2", "B=other"]],
+        });
+        let guard = Guard::new().env("A", "own");
+        run_systemd(properties.clone());
+        assert_eq!(cgroup_root(guard.clone()), "/manager/unit/file/");
+        properties["ControlPID"] = json!(["u", ASKER]);
+        run_systemd(properties);
+        assert_eq!(cgroup_root(guard), "/own///");
+    });
+}
+
+#[test]
+fn the_hook_gives_up_within_a_short_start_timeout() {
+    sandbox(|node| {
+        node.double_token(5);
+        write("/run/kubelet-guard/lock", "");
+        let another_repair = File::open("/run/kubelet-guard/lock").unwrap();
+        another_repair.lock().unwrap();
+        // With its usual deadline the guard would outwait this, and repair.
+        thread::spawn(move || {
+            thread::sleep(Duration::from_secs(20));
+            drop(another_repair);
+        });
+        run_systemd(json!({"ControlPID": ["u", ASKER], "TimeoutStartUSec": ["t", 900_000]}));
+        assert_eq!(Guard::new().run_idle("fix --pre-start --unit kubelet").status, Some(0));
+    });
+}
+
+#[test]
+fn the_hook_asks_for_the_version_only_once_the_kubelet_has_failed() {
+    sandbox(|_| {
+        // It prints no version, so asking it gives `unknown`.
+        write_program(KUBELET, fs::read("/usr/bin/sleep").unwrap());
+        let guard = Guard::new().only("cgroup-version").version("").with("--unit kubelet");
+        for (control_pid, restarts, verb, verdict) in [
+            (json!(ASKER), json!(["u", 0]), "fix --pre-start", "info"),
+            (json!(ASKER), json!(["u", 1]), "fix --pre-start", "unknown"),
+            (json!(ASKER), json!(null), "fix --pre-start", "unknown"),
+            (json!(ASKER), json!(["u", 0]), "fix --pre-start --fail-on error", "unknown"),
+            (json!(ASKER), json!(["u", 0]), "check", "unknown"),
+            (json!(0), json!(["u", 0]), "fix --pre-start", "unknown"),
+        ] {
+            run_systemd(json!({"ControlPID": ["u", control_pid], "NRestarts": restarts}));
+            let outcome = guard.run(verb);
+            assert_eq!(outcome.verdicts(), [format!("cgroup-version {verdict}")]);
+            assert_eq!(outcome.says("printed no Kubernetes version"), verdict == "unknown");
+        }
+    });
+}
