@@ -1,22 +1,24 @@
 //! Decide: facts in, findings and actions out. Nothing here touches the system.
 //!
-//! Each check is one module with a `CHECK`, listed in `ALL`. `support` is what they share.
+//! Each `pub mod` is a check: build.rs puts its `CHECK` in `ALL`. They plan, and their repairs run,
+//! in this order.
 
-mod cgroup_controllers;
-mod cgroup_driver;
-mod cgroup_leak;
-mod cgroup_root;
-mod cgroup_version;
-pub mod dead_mounts;
-pub mod guard;
-mod mount_count;
-mod mount_propagation;
+pub mod nested_kubepods;
+pub mod cgroup_leak;
+pub mod cgroup_root;
+pub mod cgroup_controllers;
+pub mod cgroup_version;
+pub mod cgroup_driver;
+pub mod reserved_cgroups;
 pub mod mount_stack;
-mod mount_table;
-mod nested_kubepods;
-mod reserved_cgroups;
+pub mod mount_count;
+pub mod mount_table;
+pub mod mount_propagation;
+pub mod dead_mounts;
 pub mod scope_leak;
 pub mod scope_names;
+pub mod guard;
+
 mod support;
 
 use std::collections::BTreeMap;
@@ -31,24 +33,7 @@ use crate::node::Node;
 use crate::path::BytePath;
 use crate::plan::Finding;
 
-/// In the order in which they plan, and their repairs run.
-pub const ALL: &[Check] = &[
-    nested_kubepods::CHECK,
-    cgroup_leak::CHECK,
-    cgroup_root::CHECK,
-    cgroup_controllers::CHECK,
-    cgroup_version::CHECK,
-    cgroup_driver::CHECK,
-    reserved_cgroups::CHECK,
-    mount_stack::CHECK,
-    mount_count::CHECK,
-    mount_table::CHECK,
-    mount_propagation::CHECK,
-    dead_mounts::CHECK,
-    scope_leak::CHECK,
-    scope_names::CHECK,
-    guard::CHECK,
-];
+pub const ALL: &[Check] = include!(concat!(env!("OUT_DIR"), "/checks.rs"));
 
 pub struct Check {
     pub id: &'static str,
