@@ -97,7 +97,7 @@ fn judge_and_report(node: &Node) {
         is_in_a_hurry: false,
     };
     let checks::Judgement { overview, findings } = checks::judge(node, &policy);
-    let report = Report { overview, findings, checks: ids, repairs_withheld: false };
+    let report = Report { overview, findings, checks: ids, ..Report::default() };
     for &format in Format::value_variants() {
         let mut out = Vec::new();
         assert!(report.write(format, &mut out, Destination::Plain).is_ok());

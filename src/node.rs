@@ -97,7 +97,7 @@ pub struct Cgroups {
     pub pod_slice_is_active: bool,
     /// Real-time processes outside the root cgroup. Looked for only where v2's cpu is off.
     pub realtime_processes: Vec<String>,
-    /// Whether the kernel has CONFIG_RT_GROUP_SCHED, with which they block that controller.
+    /// Whether CONFIG_RT_GROUP_SCHED is in effect, with which they block that controller.
     pub realtime_groups: Option<bool>,
 }
 

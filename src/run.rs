@@ -97,7 +97,7 @@ impl Job {
     }
 
     pub fn report(&self, Judgement { overview, findings }: Judgement) -> Report {
-        Report { overview, findings, checks: self.policy.checks.clone(), repairs_withheld: false }
+        Report { overview, findings, checks: self.policy.checks.clone(), ..Report::default() }
     }
 
     /// The table has /run/x where an operator may write /var/run/x.

@@ -38,7 +38,7 @@ impl Outcome {
             Role::Manual => Deadline::NEVER,
             Role::PreStart | Role::Periodic => Deadline::after(self.patience),
         };
-        let outcome = self.clone();
+        let (outcome, report) = (self.clone(), Report { has_failed: fails, ..report });
         let is_delivered = supervised(deadline, move || outcome.deliver(report)).unwrap_or(false);
         if fails {
             ExitCode::FAILURE

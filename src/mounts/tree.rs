@@ -50,6 +50,8 @@ struct Pile {
     host: Option<Index>,
     top: Option<Index>,
     next: Option<Index>,
+    /// Two of its mounts have one parent, as kernels before 4.11 allow.
+    is_forked: bool,
 }
 
 /// The lengths of some mount points, modulo 64. It spares most steps of a lookup their hashing.
@@ -115,6 +117,8 @@ impl<'a> Tree<'a> {
             let below = self.piles[pile.position()].top.replace(mount);
             if let Some(below) = below {
                 self.links[below.position()].above = Some(mount);
+                self.piles[pile.position()].is_forked |=
+                    self.parent(mount).is_some_and(|it| it != below);
             }
             let links = &mut self.links[mount.position()];
             (links.below, links.pile) = (below, Some(pile));
@@ -139,7 +143,7 @@ impl<'a> Tree<'a> {
             None => (None, &mut self.hostless_lengths),
         };
         lengths.0 |= Lengths::bit(point);
-        self.piles[bottom.position()] = Pile { host, top: None, next };
+        self.piles[bottom.position()] = Pile { host, next, ..Pile::default() };
         let (piles, mounts) = (&self.piles, self.mounts);
         let rehash =
             |it: &Index| self::hash(piles[it.position()].host, &mounts[it.position()].point);
@@ -176,6 +180,11 @@ impl<'a> Tree<'a> {
 
     pub fn above(&self, mount: Index) -> Option<Index> {
         self.links[mount.position()].above
+    }
+
+    /// Whether the order of the layers in its pile is certain.
+    pub fn is_in_order(&self, mount: Index) -> bool {
+        self.links[mount.position()].pile.is_none_or(|it| !self.piles[it.position()].is_forked)
     }
 
     /// `mount` and the layers under it.

@@ -51,11 +51,36 @@ pub fn cgroups_of(process: &str) -> Vec<(String, BytePath)> {
     cgroups
 }
 
-/// Whether the kernel is built with CONFIG_RT_GROUP_SCHED, if its configuration is at hand.
+/// Whether the kernel schedules real-time tasks by cgroup, if its configuration is at hand.
 pub fn has_realtime_groups() -> Option<bool> {
     let release = fs::read_to_string("/proc/sys/kernel/osrelease").ok()?;
     let release = release.trim();
     let files = [format!("/boot/config-{release}"), format!("/lib/modules/{release}/config")];
     let config = files.iter().find_map(|file| fs::read_to_string(file).ok())?;
-    Some(config.lines().any(|line| line == "CONFIG_RT_GROUP_SCHED=y"))
+    Some(schedules_realtime_groups(&config, &fs::read_to_string("/proc/cmdline").ok()?))
+}
+
+fn schedules_realtime_groups(config: &str, command_line: &str) -> bool {
+    let is_set = |option| config.lines().any(|line| line == option);
+    let parameter = command_line
+        .split_whitespace()
+        .filter_map(|it| it.strip_prefix("rt_group_sched="))
+        .next_back();
+    is_set("CONFIG_RT_GROUP_SCHED=y")
+        && parameter.map_or(!is_set("CONFIG_RT_GROUP_SCHED_DEFAULT_DISABLED=y"), |on| on != "0")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn realtime_groups_can_be_built_in_and_off() {
+        let on = "CONFIG_RT_GROUP_SCHED=y\n";
+        let off = &format!("{on}CONFIG_RT_GROUP_SCHED_DEFAULT_DISABLED=y\n");
+        assert!(schedules_realtime_groups(on, "ro") && !schedules_realtime_groups(off, "ro"));
+        assert!(schedules_realtime_groups(off, "ro rt_group_sched=1"));
+        assert!(!schedules_realtime_groups(on, "rt_group_sched=0"));
+        assert!(!schedules_realtime_groups("", "rt_group_sched=1"));
+    }
 }

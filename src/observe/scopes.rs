@@ -5,10 +5,13 @@ use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use super::cgroupfs::{is_populated, subdirectories};
+use super::kernel;
 use crate::cgroups::Hierarchies;
 use crate::cgroups::owner::Owner;
 use crate::deadline::Deadline;
+use crate::mounts::Mount;
 use crate::node::{Known, Scope};
+use crate::path::BytePath;
 use crate::systemd::{manager, systemctl};
 
 /// Where systemd keeps transient units from release 230 on.
@@ -63,13 +66,24 @@ fn kubelets_scope(line: &str) -> Option<(&str, bool)> {
     DESCRIPTIONS.iter().any(|it| description.starts_with(it)).then_some((unit, *state == "failed"))
 }
 
-/// The hierarchy in which systemd tracks processes.
+/// systemd puts its units where it was started, which in a container may be far below the top.
+fn directory_of_the_units(mount: &Mount, init: &BytePath) -> Option<BytePath> {
+    let root = BytePath::cleaned(init.strip_suffix(b"/init.scope").unwrap_or(init));
+    Some(mount.point.join(root.below(&mount.root)?))
+}
+
+/// The cgroups in which systemd tracks processes.
 pub struct SystemdTree(PathBuf);
 
 impl SystemdTree {
     /// Absent where the guard cannot see all processes, so that a busy scope might look empty.
     pub fn of(hierarchies: &Hierarchies) -> Option<Self> {
-        let top = hierarchies.of_systemd()?.mount.point.as_path();
+        let hierarchy = hierarchies.of_systemd()?;
+        let (_, init) = kernel::cgroups_of("1")
+            .into_iter()
+            .find(|(name, _)| hierarchy.subsystems.contains(&&**name))?;
+        let top = directory_of_the_units(hierarchy.mount, &init)?;
+        let top = top.as_path();
         let sees_everything = fs::read("/proc/1/comm").is_ok_and(|name| name == b"systemd\n")
             && top.join("system.slice").is_dir();
         sees_everything.then(|| Self(top.to_owned()))
@@ -108,6 +122,26 @@ impl ScopeDirectories {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_units_are_looked_for_beside_process_1() {
+        for (shown, init, expected) in [
+            ("/", "/init.scope", Some("/cg")),
+            ("/", "/", Some("/cg")),
+            (
+                "/",
+                "/system.slice/docker-1.scope/init.scope",
+                Some("/cg/system.slice/docker-1.scope"),
+            ),
+            ("/docker/1", "/docker/1/init.scope", Some("/cg")),
+            ("/..", "/init.scope", None),
+        ] {
+            let line = format!("1 0 0:1 {shown} /cg rw - cgroup2 x rw");
+            let table = crate::mounts::saved::read(line.as_bytes()).unwrap();
+            let found = directory_of_the_units(&table.mounts[0], &BytePath::new(init));
+            assert_eq!(found, expected.map(BytePath::new), "{init}");
+        }
+    }
 
     #[test]
     fn only_the_kubelets_settled_scopes_are_listed() {

@@ -5,7 +5,7 @@ use std::io::{Read, Write};
 use std::os::fd::OwnedFd;
 
 use anyhow::{Context, Result, ensure};
-use rustix::fs::{AtFlags, Mode, OFlags, fstatfs, mkdirat, openat, unlinkat};
+use rustix::fs::{AtFlags, Mode, OFlags, mkdirat, openat, statfs, unlinkat};
 use rustix::io::Errno;
 
 use super::walk;
@@ -96,7 +96,8 @@ fn open_cgroup(directory: &[u8]) -> Result<OwnedFd> {
 
 fn confirmed(opened: rustix::io::Result<OwnedFd>) -> Result<OwnedFd> {
     let directory = opened.context("cannot open the cgroup")?;
-    let kind = i128::from(fstatfs(&directory)?.f_type);
+    // fstatfs takes such a handle only from Linux 3.12.
+    let kind = i128::from(statfs(walk::path_of(&directory))?.f_type);
     let is_cgroup =
         [libc::CGROUP_SUPER_MAGIC, libc::CGROUP2_SUPER_MAGIC].map(i128::from).contains(&kind);
     ensure!(is_cgroup, "another filesystem is mounted over the cgroup");

@@ -41,6 +41,8 @@ pub struct Report {
     pub checks: Vec<&'static str>,
     /// Repairs were asked for, but the mode is `report`.
     pub repairs_withheld: bool,
+    /// It makes the exit status 1.
+    pub has_failed: bool,
 }
 
 impl Report {

@@ -9,6 +9,8 @@ use crate::plan::Severity;
 pub fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
     let mut left = report.by_urgency();
     left.retain(|it| !it.fixed && (it.severity <= Severity::Warning || it.is_open_question()));
+    // Without a failure, an open question is what sets the condition.
+    left.sort_by_key(|it| !report.has_failed && !it.is_open_question());
     // The check comes first, since the detector cuts the line at its max_output_length.
     let message = match &left[..] {
         [] => "no cgroup or mount fault found".into(),

@@ -59,6 +59,20 @@ fn the_exit_status_follows_fail_on() {
 }
 
 #[test]
+fn the_detectors_line_gives_the_reason_for_its_status() {
+    let node = leak_at("/a-path-longer-than-the-real-one");
+    for (level, expected, start) in [("error", 2, "cgroup-version"), ("warning", 1, "cgroup-leak")]
+    {
+        let options = format!("--output npd --only cgroup-leak,cgroup-version --fail-on {level}");
+        let arguments = format!(
+            "check --mountinfo - {options} --kubelet-version 1.34 -- kubelet --config=/none"
+        );
+        let (stdout, _, status) = text(&arguments, &node.mountinfo());
+        assert!(status == expected && stdout.starts_with(start), "{status}: {stdout}");
+    }
+}
+
+#[test]
 fn bad_usage_and_bad_files_exit_2_with_the_cause() {
     for (arguments, input, cause) in [
         ("check --mountinfo - --only cgroup-leek", "", "did you mean cgroup-leak?"),

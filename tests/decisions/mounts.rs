@@ -75,6 +75,16 @@ fn a_different_layer_on_top_keeps_the_stack() {
 }
 
 #[test]
+fn mounts_that_an_old_kernel_put_side_by_side_stay() {
+    let mut node = Node::v2();
+    let layers = pile(&mut node, RUN, "/socket", ROOT, "/mnt/socket", 20);
+    layers.iter().for_each(|&layer| node.mount(layer)["shared"] = json!(null));
+    assert_eq!(node.live("1.34", "").unmounted().len(), 19);
+    node.mount(layers[19])["parent_id"] = layers[17].into();
+    assert_eq!(node.live("1.34", "").says("side by side").unmounted(), ids([]));
+}
+
+#[test]
 fn a_read_only_top_is_not_traded_for_a_writable_layer() {
     let (mut node, spare) = doubled(16);
     node.mount(spare[spare.len() - 1])["flags"]["read_only"] = true.into();

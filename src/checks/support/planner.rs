@@ -41,6 +41,9 @@ impl<'a> Planner<'a> {
         }
         foreign::confirm_unharmed(self.node, &self.tree, target)?;
         let casualties = self.tree.casualties(target);
+        if self.node.live.is_some() && !casualties.iter().all(|&it| self.tree.is_in_order(it)) {
+            return Err("this kernel has put mounts side by side on one spot, and which is seen is not certain".into());
+        }
         let protects =
             |kept: &&BytePath| casualties.iter().any(|&it| self.tree[it].point.is_within(kept));
         match self.keep.iter().find(protects) {
