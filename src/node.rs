@@ -123,9 +123,19 @@ pub struct Runtime {
     /// The driver that it uses, however that was learnt.
     pub driver: Option<Driver>,
     pub docker_driver: Option<Driver>,
+    /// Pods run in the systemd driver's slices alone. Looked for only where the runtime tells no
+    /// driver and the configured one is cgroupfs.
+    pub has_pods_in_slices: bool,
     /// Why a runtime that seems to run could not be asked.
     pub trouble: Option<String>,
     pub in_other_mount_namespace: bool,
+}
+
+impl Runtime {
+    /// What a kubelet that asks will hear. It waits for a runtime that the guard found silent.
+    pub fn likely_offer(&self) -> Option<Driver> {
+        self.offered_driver.or(self.has_pods_in_slices.then_some(Driver::Systemd))
+    }
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]

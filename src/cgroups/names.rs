@@ -50,6 +50,9 @@ impl CgroupName {
         }
         let last = path.trim_end_matches('/').rsplit('/').next().unwrap_or_default();
         let stem = last.strip_suffix(".slice").unwrap_or(last);
+        if stem == "-" {
+            return Self(Vec::new());
+        }
         Self(stem.split('-').map(|word| word.replace('_', "-")).collect())
     }
 
@@ -125,6 +128,7 @@ mod tests {
     fn the_systemd_driver_reads_only_the_last_component() {
         for (name, path) in [
             ("/system.slice", "/system.slice"),
+            ("-.slice", "/"),
             ("/kube-reserved", "/kube.slice/kube-reserved.slice"),
             ("/system.slice/kubelet.service", "/kubelet.service.slice"),
         ] {

@@ -42,13 +42,7 @@ fn judge(view: &View, _: &mut Planner) -> Verdict {
         Some(unified) if view.layout() == Layout::V2 => on_v2(view, live, unified)?,
         Some(_) => on_v1(view, live)?,
     };
-    // In a user namespace the kubelet is told to get by without some of them.
-    let is_tolerant =
-        view.layout() == Layout::V2 && view.settings().is_ok_and(|it| it.in_user_namespace);
-    let soften = |finding| {
-        if is_tolerant { Finding { severity: Severity::Warning, ..finding } } else { finding }
-    };
-    Ok(finding.map(soften).into_iter().collect())
+    Ok(finding.into_iter().collect())
 }
 
 fn on_v1(view: &View, live: &Live) -> Result<Option<Finding>, Unknown> {
@@ -58,6 +52,7 @@ fn on_v1(view: &View, live: &Live) -> Result<Option<Finding>, Unknown> {
     let mut is_fatal = true;
     if missing.is_empty()
         && is_absent(&"pids")
+        && !view.settings()?.ignores_pids
         && let Some(pods) = view.kubelet()?.pods
         && view
             .by_version("whether the kubelet needs the pids controller", |it| it.needs_v1_pids)?

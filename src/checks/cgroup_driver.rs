@@ -18,7 +18,8 @@ runtime that answers the CRI call RuntimeConfig, as containerd 2.0 and CRI-O 1.2
 makes the same call, and every check uses the answer. It reads older containerd's driver from the
 CRI call Status, and Docker's from its /info.
 
-While the runtime is not running, the configured driver is assumed. Asking takes root.
+Asking takes root. While the runtime gives no answer the configured driver is assumed, unless pods
+run in the systemd driver's slices alone. A Docker that waits for its first connection is not asked.
 
 The guard only reports this: changing a driver restarts every pod.",
     judge,
@@ -35,14 +36,14 @@ fn judge(view: &View, _: &mut Planner) -> Verdict {
             .detail("/run/systemd/system does not exist.")
             .remedy("Use the cgroupfs driver, or give the kubelet's container the host's /run.")
     } else if let Some(dockers) = runtime.docker_driver.filter(differs)
-        && uses_docker(view)?
+        && view.uses_docker()?
     {
         Finding::error(format!(
             "the kubelet would not start: its cgroup driver is {ours}, Docker's is {dockers}"
         ))
         .remedy(format!("Set cgroupDriver: {dockers}, or Docker's native.cgroupdriver={ours}."))
     } else if let Some(theirs) = runtime.driver.filter(differs)
-        && !uses_docker(view)?
+        && !view.uses_docker()?
     {
         let effect = match theirs {
             Driver::Systemd => "The kubelet starts, but the runtime cannot create its pods.",
@@ -67,10 +68,4 @@ fn judge(view: &View, _: &mut Planner) -> Verdict {
         return runtime.trouble.as_ref().map_or(Ok(Vec::new()), |why| Err(Unknown::because(why)));
     };
     Ok(vec![finding])
-}
-
-/// Both Docker and a CRI runtime may answer, but the kubelet uses only one.
-fn uses_docker(view: &View) -> Result<bool, Unknown> {
-    let may = view.settings()?.docker_socket.is_some();
-    view.by_version("whether the kubelet talks to Docker", |it| may && it.has_dockershim)
 }

@@ -13,7 +13,7 @@ The kubelet exits with one of:
 
     invalid configuration: cgroup-root [\"NAME\"] doesn't exist
     invalid configuration: cgroup [\"NAME\"] has some missing paths
-        invalid configuration: could not read controllers for cgroup [\"NAME\"]
+    invalid configuration: could not read controllers for cgroup [\"NAME\"]
     root container [kubepods] doesn't exist
 
 With `cgroupsPerQOS` on, `cgroupRoot` must exist before the kubelet starts: on v1 in each mounted

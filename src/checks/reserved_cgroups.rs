@@ -58,6 +58,14 @@ fn unusable(
     let is_served = pods.pod_root.is_within(cgroup.directory());
     let required = Required { view, cgroup, driver };
     let (missing, lacking) = (required.missing_in()?, required.lacking_controllers()?);
+    let of_the_runtime = BytePath::cleaned(&view.settings()?.runtime_cgroups);
+    if !missing.is_empty() && of_the_runtime.is_within(&required.cgroup) && view.uses_docker()? {
+        let why = format!(
+            "{} is missing, but dockershim may create it in time, for --runtime-cgroups",
+            required.cgroup
+        );
+        return Ok(Some(Finding::unknown(why)));
+    }
     let (fault, actions) = if !missing.is_empty() {
         let hierarchies = list(missing.iter().map(|hierarchy| &hierarchy.mount.point));
         (format!("is missing in {hierarchies}"), required.creation()?)

@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::yaml;
+use super::{flags, yaml};
 
 /// The keys that the checks need. Others, known to the kubelet or not, are passed over.
 #[derive(Debug, Default, Deserialize)]
@@ -36,14 +36,27 @@ pub fn parse(bytes: &[u8]) -> Result<Value, String> {
     };
     for (key, value) in keys {
         if Keys::deserialize(serde_json::json!({key: value})).is_err() {
-            let line = line_of(key, text).map(|line| format!("line {line}: ")).unwrap_or_default();
-            return Err(format!("{line}{key} has a value of the wrong type"));
+            return Err(format!("{}{key} has a value of the wrong type", where_is(key, text)));
         }
     }
     let version = document["apiVersion"].as_str().unwrap_or_default();
     if document["kind"] != "KubeletConfiguration" || !version.starts_with("kubelet.config.k8s.io/")
     {
         return Err("it lacks \"kind: KubeletConfiguration\" or its apiVersion".into());
+    }
+    Ok(document)
+}
+
+/// In a drop-in, a key in the wrong case may count or not, depending on how it sorts.
+pub fn parse_drop_in(bytes: &[u8]) -> Result<Value, String> {
+    let document = parse(bytes)?;
+    for key in document.as_object().into_iter().flat_map(|it| it.keys()) {
+        if let Some(right) = flags::keys().find(|it| it != key && it.eq_ignore_ascii_case(key)) {
+            return Err(format!(
+                "{}{key} should be {right}; as it is, the kubelet may or may not take it",
+                where_is(key, &String::from_utf8_lossy(bytes))
+            ));
+        }
     }
     Ok(document)
 }
@@ -60,9 +73,13 @@ fn decode(bytes: &[u8]) -> Option<String> {
     }
 }
 
-fn line_of(key: &str, text: &str) -> Option<usize> {
+/// "line N: ", if the key starts a line.
+fn where_is(key: &str, text: &str) -> String {
     let starts_line = |line: &str| line.trim_start_matches([' ', '\t', '"', '\'']).starts_with(key);
-    text.lines().position(starts_line).map(|line| line + 1)
+    text.lines()
+        .position(starts_line)
+        .map(|line| format!("line {}: ", line + 1))
+        .unwrap_or_default()
 }
 
 /// JSON merge patch (RFC 7386): objects merge, null removes, anything else replaces.

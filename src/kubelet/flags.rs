@@ -27,14 +27,20 @@ const FLAGS: &[(&str, &str, Kind)] = &[
     ("kube-reserved-cgroup", "kubeReservedCgroup", Kind::Text),
     ("kubelet-cgroups", "kubeletCgroups", Kind::Text),
     ("root-dir", "--root-dir", Kind::Text),
+    ("runtime-cgroups", "--runtime-cgroups", Kind::Text),
     ("system-cgroups", "systemCgroups", Kind::Text),
     ("system-reserved-cgroup", "systemReservedCgroup", Kind::Text),
 ];
+
+pub(super) fn keys() -> impl Iterator<Item = &'static str> {
+    FLAGS.iter().map(|(_, key, _)| *key)
+}
 
 #[derive(Debug, Default)]
 pub struct Flags {
     pub config: Option<PathBuf>,
     pub config_dir: Option<PathBuf>,
+    pub dynamic_config_dir: Option<PathBuf>,
     /// What the flags set, in the shape of the configuration file.
     pub overrides: Map<String, Value>,
 }
@@ -60,6 +66,8 @@ impl Flags {
                 flags.config = path(value()?);
             } else if name == "config-dir" {
                 flags.config_dir = path(value()?);
+            } else if name == "dynamic-config-dir" {
+                flags.dynamic_config_dir = path(value()?);
             } else if let Some((_, key, kind)) = FLAGS.iter().find(|(known, ..)| *known == name) {
                 let value = match kind {
                     Kind::Boolean => attached.unwrap_or(b"true"),

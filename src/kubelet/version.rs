@@ -5,6 +5,7 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
+use super::Settings;
 use super::pick::Rule;
 
 /// What a kubelet does differently by version. docs/matrix.md has the evidence for each boundary.
@@ -20,7 +21,7 @@ pub struct Behaviour {
     /// failCgroupV1.
     pub refuses_v1: Switch,
     /// The KubeletCgroupDriverFromCRI gate.
-    pub asks_runtime_for_driver: Switch,
+    pub asks_runtime_for_driver: Gate,
 }
 
 impl Behaviour {
@@ -40,10 +41,10 @@ impl Behaviour {
                 35.. => Switch::Default(true),
             },
             asks_runtime_for_driver: match minor {
-                ..28 => Switch::Fixed(false),
-                28..31 => Switch::Default(false),
-                31..34 => Switch::Default(true),
-                34.. => Switch::Fixed(true),
+                ..28 => Gate::Absent,
+                28..31 => Gate::Alpha,
+                31..34 => Gate::Beta,
+                34.. => Gate::Locked,
             },
         }
     }
@@ -65,6 +66,26 @@ impl Switch {
         match self {
             Self::Fixed(on) => on,
             Self::Default(on) => setting.unwrap_or(on),
+        }
+    }
+}
+
+/// The stage of a feature gate.
+#[derive(Clone, Copy)]
+pub enum Gate {
+    Absent,
+    Alpha,
+    Beta,
+    Locked,
+}
+
+impl Gate {
+    pub fn is_on(self, setting: Option<bool>, settings: &Settings) -> bool {
+        match self {
+            Self::Absent => false,
+            Self::Alpha => setting.or(settings.all_alpha).unwrap_or(false),
+            Self::Beta => setting.or(settings.all_beta).unwrap_or(true),
+            Self::Locked => true,
         }
     }
 }

@@ -48,6 +48,25 @@ pub fn read(view: &View, tree: &Tree, deadline: Deadline) -> Cgroups {
     reader.cgroups
 }
 
+/// Whether the last kubelet had the systemd driver, although this one is configured otherwise.
+pub fn has_pods_in_slices(view: &View, tree: &Tree) -> bool {
+    let Ok(settings) = view.settings() else { return false };
+    let reader = Reader { tree, cgroups: Cgroups::default() };
+    let has_pods = |driver| {
+        let Some(pods) = PodTree::new(&settings.cgroup_root, driver) else { return false };
+        view.hierarchies.of_the_kubelet().any(|hierarchy| {
+            let children = |parent| reader.children(hierarchy, parent).unwrap_or_default();
+            pods.pod_parents.iter().flat_map(children).any(|child| {
+                Owner::of_cgroup(&child).is_some()
+                    && is_populated(hierarchy.directory(&child).as_path()).unwrap_or(false)
+            })
+        })
+    };
+    settings.cgroup_driver == Driver::Cgroupfs
+        && has_pods(Driver::Systemd)
+        && !has_pods(Driver::Cgroupfs)
+}
+
 struct Reader<'a> {
     tree: &'a Tree<'a>,
     cgroups: Cgroups,

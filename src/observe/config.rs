@@ -13,39 +13,51 @@ use crate::path::BytePath;
 
 const MAX_FILE_BYTES: u64 = 4 << 20;
 
+type Parser = fn(&[u8]) -> Result<serde_json::Value, String>;
+
 pub fn settings(arguments: &[OsString], working_directory: &Path) -> Known<Settings> {
     let flags = Flags::parse(arguments).map_err(|cause| format!("the kubelet's flag {cause}"))?;
-    let mut files: Vec<_> = flags.config.iter().map(|file| working_directory.join(file)).collect();
+    let is_assigned = |directory: &PathBuf| {
+        fs::metadata(working_directory.join(directory).join("store/meta/assigned"))
+            .is_ok_and(|it| it.len() > 0)
+    };
+    if flags.dynamic_config_dir.as_ref().is_some_and(is_assigned) {
+        return Err(
+            "the kubelet takes its configuration from a ConfigMap, through --dynamic-config-dir"
+                .into(),
+        );
+    }
+    let mut drop_ins = Vec::new();
     if let Some(directory) = &flags.config_dir {
         let directory = working_directory.join(directory);
-        find_drop_ins(&directory, &mut files).map_err(|error| trouble(&directory, error))?;
+        find_drop_ins(&directory, &mut drop_ins).map_err(|error| trouble(&directory, error))?;
     }
-    let document = |file: &PathBuf| {
+    let document = |(file, parse): (PathBuf, Parser)| {
+        let file = &file;
         let mut text = Vec::new();
         let read =
             File::open(file).and_then(|it| it.take(MAX_FILE_BYTES + 1).read_to_end(&mut text));
         match read.map_err(|error| trouble(file, error))? as u64 {
-            0..=MAX_FILE_BYTES => config::parse(&text).map_err(|cause| trouble(file, cause)),
+            0..=MAX_FILE_BYTES => parse(&text).map_err(|cause| trouble(file, cause)),
             _ => Err(trouble(file, "it is larger than 4 MiB")),
         }
     };
-    let documents = files.iter().map(document).collect::<Result<_, _>>()?;
+    let main = flags.config.iter().map(|it| (working_directory.join(it), config::parse as Parser));
+    let drop_ins = drop_ins.into_iter().map(|it| (it, config::parse_drop_in as Parser));
+    let documents = main.chain(drop_ins).map(document).collect::<Result<_, _>>()?;
     Settings::resolve(documents, flags)
         .map_err(|cause| format!("the kubelet's settings are invalid: {cause}"))
 }
 
-/// `.conf` files in the order of Go's `filepath.WalkDir`, which enters no linked directory.
-fn find_drop_ins(directory: &Path, found: &mut Vec<PathBuf>) -> io::Result<()> {
-    let mut entries = fs::read_dir(directory)?.collect::<Result<Vec<_>, _>>()?;
-    entries.sort_by_key(fs::DirEntry::file_name);
-    for entry in entries {
-        if entry.file_type()?.is_dir() {
-            find_drop_ins(&entry.path(), found)?;
-        } else if entry.file_name().as_bytes().ends_with(b".conf") {
-            found.push(entry.path());
-        }
+/// `.conf` files in the order of Go's `filepath.WalkDir`, which enters no link, not even the first.
+fn find_drop_ins(path: &Path, found: &mut Vec<PathBuf>) -> io::Result<()> {
+    if !fs::symlink_metadata(path)?.is_dir() {
+        found.extend(path.as_os_str().as_bytes().ends_with(b".conf").then(|| path.into()));
+        return Ok(());
     }
-    Ok(())
+    let mut entries = fs::read_dir(path)?.collect::<Result<Vec<_>, _>>()?;
+    entries.sort_by_key(fs::DirEntry::file_name);
+    entries.iter().try_for_each(|entry| find_drop_ins(&entry.path(), found))
 }
 
 fn trouble(file: &Path, cause: impl std::fmt::Display) -> String {

@@ -26,7 +26,7 @@ use crate::checks::{self, Policy, View};
 use crate::deadline::Deadline;
 use crate::kubelet::{Settings, Version};
 use crate::mounts::{Index, MountTable, Tree};
-use crate::node::{Known, Live, Node, Role, Runtime, Systemd};
+use crate::node::{Cgroups, Known, Live, Node, Role, Runtime, Systemd};
 use crate::path::BytePath;
 use crate::progress;
 use crate::state::{self, VersionMemo};
@@ -111,7 +111,6 @@ impl<'a> Observer<'a> {
         let version = self.version.clone().unwrap_or_else(|| Err("it was not asked for".into()));
         let mut node = Node { settings: self.settings.clone(), version, live: Some(live), table };
         self.add_what_the_table_leads_to(&mut node);
-        self.add_cgroups(&mut node);
         (node, watch)
     }
 
@@ -130,17 +129,17 @@ impl<'a> Observer<'a> {
         });
         self.version = Some(node.version.clone());
         // The version can decide the driver, and so which cgroups matter.
-        if self.runtime.offered_driver.is_some() {
-            self.add_cgroups(node);
+        let offer = node.live.as_ref().and_then(|live| live.runtime.likely_offer());
+        if offer.is_some() && offer != node.settings.as_ref().ok().map(|it| it.cgroup_driver) {
+            let cgroups = self.cgroups(node, &Tree::new(&node.table.mounts));
+            node.live.get_or_insert_default().cgroups = cgroups;
         }
         true
     }
 
-    fn add_cgroups(&self, node: &mut Node) {
+    fn cgroups(&self, node: &Node, tree: &Tree) -> Cgroups {
         progress::set("reading cgroups", 0);
-        let tree = Tree::new(&node.table.mounts);
-        let cgroups = cgroups::read(&View::new(node, &tree, self.policy), &tree, self.deadline);
-        node.live.get_or_insert_default().cgroups = cgroups;
+        cgroups::read(&View::new(node, tree, self.policy), tree, self.deadline)
     }
 
     fn add_what_the_table_leads_to(&self, node: &mut Node) {
@@ -160,7 +159,11 @@ impl<'a> Observer<'a> {
         let piles: Vec<_> = tree.tops().filter(is_stacked_leak).chain(stacks).collect();
         let foreign_mounts = namespaces::foreign_mounts(&tree, &piles, self.deadline.share(0.8));
 
+        let has_pods_in_slices =
+            self.runtime.driver.is_none() && cgroups::has_pods_in_slices(&view, &tree);
+
         let live = node.live.get_or_insert_default();
+        live.runtime.has_pods_in_slices = has_pods_in_slices;
         live.foreign_mounts = Some(foreign_mounts);
         let root_dir =
             live.real_root_dir.as_ref().or(self.settings.as_ref().ok().map(|it| &it.root_dir));
@@ -168,6 +171,9 @@ impl<'a> Observer<'a> {
         live.dead_mounts = root_dir.and_then(|it| volumes::dead_mounts(&tree, it, self.deadline));
         (live.systemd, live.running_kubelet, live.pod_names) =
             (systemd, running_kubelet, pod_names);
+        // Last, since which of them matter depends on the driver.
+        let cgroups = self.cgroups(node, &tree);
+        node.live.get_or_insert_default().cgroups = cgroups;
     }
 
     fn systemd(&self, view: &View) -> Systemd {

@@ -11,20 +11,33 @@ use crate::path::BytePath;
 use crate::progress;
 use crate::runtime::{cri, docker};
 use crate::socket::Socket;
+use crate::systemd::manager;
 
 const PATIENCE: Duration = Duration::from_secs(2);
 
 pub fn ask(settings: &Settings, deadline: Deadline) -> Runtime {
     progress::set("asking the container runtime", 0);
     let mut runtime = Runtime::default();
-    type Question = fn(&mut Runtime, &dyn Fn() -> io::Result<Socket>) -> io::Result<()>;
-    for (socket, question) in
-        [(&settings.runtime_socket, ask_cri as Question), (&settings.docker_socket, ask_docker)]
+    let deadline = || deadline.share(0.25).at_most(PATIENCE);
+    if let Some(socket) = &settings.runtime_socket {
+        let deadline = deadline();
+        let outcome = ask_cri(&mut runtime, &|| Socket::connect(socket.as_path(), deadline));
+        runtime.trouble = outcome.err().and_then(|error| trouble(socket, &error));
+    }
+    // A connection must not be what starts Docker.
+    if let Some(socket) = &settings.docker_socket
+        && socket.as_path().exists()
+        && !manager::is_listening("docker.socket", deadline())
     {
-        let Some(socket) = socket else { continue };
-        let deadline = deadline.share(0.25).at_most(PATIENCE);
-        let outcome = question(&mut runtime, &|| Socket::connect(socket.as_path(), deadline));
-        runtime.trouble = runtime.trouble.or_else(|| trouble(socket, &outcome.err()?));
+        match Socket::connect(socket.as_path(), deadline())
+            .and_then(|mut it| docker::driver(&mut it))
+        {
+            Ok(driver) => runtime.docker_driver = driver,
+            Err(error) if runtime.driver.is_none() => {
+                runtime.trouble = runtime.trouble.or(trouble(socket, &error))
+            }
+            Err(_) => {}
+        }
     }
     runtime
 }
@@ -38,15 +51,6 @@ fn ask_cri(runtime: &mut Runtime, connect: &dyn Fn() -> io::Result<Socket>) -> i
         None => cri::configured_driver(&mut connect()?)?,
         offered => offered,
     };
-    Ok(())
-}
-
-fn ask_docker(runtime: &mut Runtime, connect: &dyn Fn() -> io::Result<Socket>) -> io::Result<()> {
-    // Docker's own containerd does not serve the CRI. Where something does, Docker is not the
-    // kubelet's runtime, and a connection could start it through its socket unit.
-    if runtime.driver.is_none() {
-        runtime.docker_driver = docker::driver(&mut connect()?)?;
-    }
     Ok(())
 }
 

@@ -38,6 +38,11 @@ pub fn is_active(unit: &str, deadline: Deadline) -> bool {
     get(unit, [(UNIT, "ActiveState")], deadline).is_ok_and(|[state]| state.text() == b"active")
 }
 
+/// Whether a connection to this socket unit would start its service.
+pub fn is_listening(socket: &str, deadline: Deadline) -> bool {
+    get(socket, [(UNIT, "SubState")], deadline).is_ok_and(|[state]| state.text() == b"listening")
+}
+
 /// A service's attempt to start.
 pub struct Start {
     /// The process of the ExecStartPre= that runs now.

@@ -300,3 +300,46 @@ fn a_reserved_cgroup_is_read_as_the_kubelet_does_and_made_on_request() {
     node.cgroup("unified", "/kube.slice/kube-reserved.slice", json!({"exists": true}));
     node.live("1.34", "").says("lacks cpuset, cpu, memory, hugetlb and pids");
 }
+
+#[test]
+fn a_gate_that_is_not_named_follows_its_stage() {
+    let mut node = Node::v2();
+    node.live["runtime"] = json!({"offered_driver": "systemd", "driver": "systemd"});
+    let driver =
+        |node: &Node, version| node.live(version, "").json["kubelet"]["cgroup_driver"].clone();
+    (node.settings["all_alpha"], node.settings["all_beta"]) = (true.into(), false.into());
+    assert_eq!(
+        ["1.27", "1.30", "1.31", "1.34"].map(|it| driver(&node, it)),
+        ["cgroupfs", "systemd", "cgroupfs", "systemd"]
+    );
+    node.settings["driver_from_runtime"] = true.into();
+    assert_eq!(driver(&node, "1.31"), "systemd");
+}
+
+#[test]
+fn with_its_gates_off_an_old_kubelet_needs_no_pids() {
+    let mut node = Node::hybrid();
+    node.settings["cgroup_root"] = "/k".into();
+    node.in_every_v1("/k", &json!({"exists": true}))
+        .in_every_v1("/k/kubepods", &json!({"exists": true}));
+    node.cgroup("pids", "/k", json!({})).cgroup("hugetlb", "/k", json!({}));
+    assert_eq!(node.live("", "").severities("cgroup-root"), ["error"]);
+    node.settings["ignores_pids"] = true.into();
+    assert_eq!(node.live("", "").severities("cgroup-root"), ["unknown"]);
+    assert_eq!(verdicts(&node, "1.17"), [""; 0]);
+    node.mount(Node::real("pids"))["filesystem"]["kind"] = "tmpfs".into();
+    assert_eq!(verdicts(&node, "1.17"), [""; 0]);
+}
+
+#[test]
+fn dockershim_may_create_a_reserved_cgroup_around_the_runtimes() {
+    let mut node = Node::hybrid();
+    node.in_every_v1("/r", &json!({})).settings["reserved"] =
+        json!([{"kind": "kube", "cgroup": "/r"}]);
+    node.settings["docker_socket"] = "/d".into();
+    assert_eq!(verdicts(&node, "1.23"), ["reserved-cgroups error"]);
+    node.settings["runtime_cgroups"] = "/r/docker".into();
+    assert_eq!(verdicts(&node, "1.23"), ["reserved-cgroups unknown"]);
+    assert_eq!(verdicts(&node, "1.24"), ["reserved-cgroups error"]);
+    assert_eq!(verdicts(node.in_every_v1("/r", &json!({"exists": true})), "1.23"), [""; 0]);
+}

@@ -117,6 +117,7 @@ fn the_kubelets_files_are_merged_in_its_order_and_a_broken_one_is_unknown() {
         ("d/20/x.conf", "cgroupRoot: /c"),
         ("d/30.yaml", "cgroupRoot: /d"),
         ("broken", "a: ["),
+        ("case.conf", "cgrouproot: /f"),
     ] {
         fs::write(directory.path().join(name), format!("{head}{body}\n")).unwrap();
     }
@@ -132,6 +133,24 @@ fn the_kubelets_files_are_merged_in_its_order_and_a_broken_one_is_unknown() {
         report("--cgroup-root=/e --config @/config --config-dir=@/d").json["kubelet"]["cgroup_root"],
         "/e"
     );
+    std::os::unix::fs::symlink("d", directory.path().join("link")).unwrap();
+    for (flags, root) in [
+        ("--config-dir=@/link", "/a"),
+        ("--config-dir=@/link/", "/c"),
+        ("--config-dir=@/d/10.conf", "/b"),
+        ("--config=@/case.conf", "/"),
+        ("--dynamic-config-dir=@", "/a"),
+    ] {
+        assert_eq!(
+            report(&format!("--config @/config {flags}")).json["kubelet"]["cgroup_root"],
+            root,
+            "{flags}"
+        );
+    }
+    report("--config-dir=@/case.conf").says("case.conf: line 3: cgrouproot should be cgroupRoot");
+    fs::create_dir_all(directory.path().join("store/meta")).unwrap();
+    fs::write(directory.path().join("store/meta/assigned"), "a reference").unwrap();
+    report("--config @/config --dynamic-config-dir=@").says("from a ConfigMap");
     assert_eq!(report("--config @/broken").says("broken: line 4").status, 0);
     assert_eq!(report("--config @/missing").says("No such file").status, 0);
 }

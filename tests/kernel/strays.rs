@@ -100,3 +100,19 @@ fn an_unreadable_configuration_removes_nothing_and_lets_the_kubelet_start() {
         }
     });
 }
+
+#[test]
+fn while_the_runtime_is_silent_the_running_pods_show_the_driver() {
+    sandbox(|node| {
+        let (pod, stray) = ("/kubepods.slice/kubepods-poda_b.slice", "/kubepods.slice/kubepods");
+        [pod, stray].iter().for_each(|cgroup| node.create_cgroup(cgroup));
+        let guard = Guard::new().version("1.34").kubelet("kubelet --cgroup-driver=cgroupfs");
+        assert!(guard.run_idle("fix").findings().is_empty());
+        let _pod = node.run_in(pod);
+        assert!(guard.clone().version("1.30").run_idle("fix").findings().is_empty());
+        let under_cgroupfs = node.run_in(&node.container(1));
+        assert!(guard.run_idle("fix").findings().is_empty());
+        drop(under_cgroupfs);
+        assert_eq!(guard.repair().verdicts(), ["nested-kubepods fixed"]);
+    });
+}

@@ -1,6 +1,7 @@
 //! What the guard takes from the running systemd, which a stand-in plays.
 
 use std::fs::{self, File};
+use std::os::unix::net::UnixListener;
 use std::thread;
 use std::time::Duration;
 
@@ -92,6 +93,20 @@ fn the_hook_asks_for_the_version_only_once_the_kubelet_has_failed() {
             let outcome = guard.run(verb);
             assert_eq!(outcome.verdicts(), [format!("cgroup-version {verdict}")]);
             assert_eq!(outcome.says("printed no Kubernetes version"), verdict == "unknown");
+        }
+    });
+}
+
+#[test]
+fn a_docker_that_waits_for_its_first_connection_gets_none() {
+    sandbox(|_| {
+        let docker = UnixListener::bind("/run/docker.sock").unwrap();
+        docker.set_nonblocking(true).unwrap();
+        let guard = Guard::new().kubelet("kubelet --docker-endpoint=/run/docker.sock");
+        for (state, is_asked) in [("listening", false), ("running", true)] {
+            run_systemd(json!({"SubState": ["s", state]}));
+            guard.run("check");
+            assert_eq!(docker.accept().is_ok(), is_asked);
         }
     });
 }

@@ -25,12 +25,16 @@ impl<'a> Required<'a> {
             missing
                 .extend((!self.view.cgroup(hierarchy, &self.cgroup)?.exists).then_some(hierarchy));
         }
-        if let [only] = missing[..]
-            && !self.view.insists_on(only)?
-        {
-            missing.clear();
+        // One that is sure to matter spares the question of the version.
+        let mut doubt = Ok(Vec::new());
+        for hierarchy in &missing {
+            match self.view.insists_on(hierarchy) {
+                Ok(true) => return Ok(missing),
+                Ok(false) => {}
+                Err(why) => doubt = Err(why),
+            }
         }
-        Ok(missing)
+        doubt
     }
 
     /// On v2, the needed controllers that `ancestor` does not hand to its children.

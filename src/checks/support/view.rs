@@ -82,10 +82,10 @@ impl<'a> View<'a> {
 
     pub fn kubelet(&self) -> Result<Kubelet<'a>, Unknown> {
         let settings = self.settings()?;
-        let offered = self.node.live.as_ref().and_then(|live| live.runtime.offered_driver);
+        let offered = self.node.live.as_ref().and_then(|live| live.runtime.likely_offer());
         let driver =
             self.by_version("whether the kubelet takes the runtime's cgroup driver", |it| {
-                let asks = it.asks_runtime_for_driver.is_on(settings.driver_from_runtime);
+                let asks = it.asks_runtime_for_driver.is_on(settings.driver_from_runtime, settings);
                 offered.filter(|_| asks).unwrap_or(settings.cgroup_driver)
             })?;
         let pods = PodTree::new(&settings.cgroup_root, driver).filter(|_| settings.cgroups_per_qos);
@@ -114,10 +114,19 @@ impl<'a> View<'a> {
 
     /// Whether the kubelet fails if its cgroups are missing in `hierarchy`.
     pub fn insists_on(&self, hierarchy: &Hierarchy) -> Result<bool, Unknown> {
+        if hierarchy.subsystems == ["pids"] && self.settings().is_ok_and(|it| it.ignores_pids) {
+            return Ok(false);
+        }
         self.by_version("whether the kubelet needs its cgroups in hugetlb", |it| {
             hierarchy.is_validated()
                 && (it.validates_v1_hugetlb || hierarchy.subsystems != ["hugetlb"])
         })
+    }
+
+    /// Both Docker and a CRI runtime may answer, but the kubelet uses only one.
+    pub fn uses_docker(&self) -> Result<bool, Unknown> {
+        let may = self.settings()?.docker_socket.is_some();
+        self.by_version("whether the kubelet talks to Docker", |it| may && it.has_dockershim)
     }
 
     fn behaviours(&self) -> impl Iterator<Item = Behaviour> {

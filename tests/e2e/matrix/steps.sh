@@ -10,6 +10,17 @@ flag() { sed -i "s|\"\$| $*\"|" /var/lib/kubelet/kubeadm-flags.env; }
 driver() { sed -i "s/^cgroupDriver:.*/cgroupDriver: $1/" /var/lib/kubelet/config.yaml; }
 qos_off() { config 'cgroupsPerQOS: false' 'enforceNodeAllocatable: []'; }
 
+# drop_in DIRECTORY LINE
+drop_in() {
+  undo rm -r "$1"
+  mkdir "$1" && { head -n 2 /var/lib/kubelet/config.yaml && echo "$2"; } >"$1/10.conf"
+}
+
+link_to() {
+  undo rm "$2"
+  ln -s "$1" "$2"
+}
+
 # reserve kube|system CGROUP [ENFORCED]
 reserve() {
   config "$1Reserved: {cpu: 100m, memory: 1Gi}" "$1ReservedCgroup: $2" \
@@ -105,8 +116,7 @@ root_dir_on() {
 
 # The same, through a symbolic link.
 root_dir_linked_to() {
-  undo rm /var/lib/kubelet-link
-  ln -s /mnt/disk/kubelet /var/lib/kubelet-link && root_dir_on "$1" /var/lib/kubelet-link
+  link_to /mnt/disk/kubelet /var/lib/kubelet-link && root_dir_on "$1" /var/lib/kubelet-link
 }
 
 # shellcheck disable=SC2034
