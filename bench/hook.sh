@@ -1,0 +1,24 @@
+# shellcheck shell=bash
+# Runs on the lab node: the hook beside the kubelet's own start.
+
+# From the start of the ExecStartPre= to that of the kubelet, and from there to its sync loop.
+measure_start() {
+  local began started synced
+  restart_kubelet >/dev/null || exit
+  began=$(systemctl show -P InactiveExitTimestampMonotonic kubelet)
+  started=$(systemctl show -P ExecMainStartTimestampMonotonic kubelet)
+  synced=$(journalctl -o json "_SYSTEMD_INVOCATION_ID=$(systemctl show -P InvocationID kubelet)" |
+    jq -r 'select(.MESSAGE | tostring | contains("Starting kubelet main sync loop")).__MONOTONIC_TIMESTAMP')
+  echo "hook, $1: $(((started - began) / 1000)) ms, the kubelet $(((synced - started) / 1000)) ms:" \
+    "$(((started - began) * 1000 / (synced - started))) per mille (target: under 50)"
+}
+
+start_runtime systemd
+install_kubelet 1.34.3 systemd
+add_pod one
+tar -C /opt/lab/stage -c . | tar -C / --keep-directory-symlink --no-overwrite-dir -x
+systemctl daemon-reload
+sync && echo 1 >/proc/sys/vm/drop_caches
+measure_start 'the first start, from the disk'
+wait_for 300 pods_running 1 || exit
+for _ in {1..9}; do measure_start 'a restart beside a pod'; done
