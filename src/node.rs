@@ -141,7 +141,7 @@ impl Runtime {
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Systemd {
-    /// Asked for only where systemd may be old enough for it to matter.
+    /// It may be absent where systemd is too new for it to matter.
     pub release: Option<u32>,
     pub link_is_in_effect: bool,
     /// The kubelet's transient mount scopes.

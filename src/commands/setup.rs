@@ -13,7 +13,7 @@ use crate::report::{FailOn, Format, Report};
 use crate::run::Job;
 use crate::settings::{Mode, Options, Stored};
 use crate::supervise::supervised;
-use crate::systemd::manager::Start;
+use crate::systemd::manager::Loaded;
 
 /// How long systemd waits for an ExecStartPre= by default.
 const START_TIMEOUT: Duration = Duration::from_secs(90);
@@ -45,10 +45,11 @@ impl Run {
             (_, Role::Periodic) => options.fail_on.unwrap_or(FailOn::Never),
         };
         let is_awaited = role == Role::PreStart && mode != Mode::Off;
-        let start = is_awaited.then(|| own_start(options.source.unit.clone())).flatten();
+        let loaded = is_awaited.then(|| load_unit(options.source.unit.clone())).flatten();
+        let start = loaded.as_ref().filter(|it| it.waits_for_the_guard());
         // Two thirds of it are for the run, and a ninth for the report.
         let limit =
-            start.as_ref().and_then(|it| it.timeout).unwrap_or(START_TIMEOUT).min(START_TIMEOUT);
+            start.and_then(|it| it.start_timeout).unwrap_or(START_TIMEOUT).min(START_TIMEOUT);
         let is_in_a_hurry = start.is_some_and(|it| it.is_first_try)
             && matches!(fail_on, FailOn::Harm | FailOn::Never);
         let job = Job {
@@ -62,6 +63,7 @@ impl Run {
             request: Request {
                 command,
                 unit: options.source.unit,
+                loaded,
                 version: options.source.kubelet_version,
                 role,
                 link_is_enabled: mode == Mode::Repair,
@@ -129,7 +131,8 @@ fn policy(options: &Options, wants_repairs: bool) -> Policy {
     }
 }
 
-fn own_start(unit: Option<String>) -> Option<Start> {
+/// Comes before the run, whose deadline depends on it.
+fn load_unit(unit: Option<String>) -> Option<Loaded> {
     let deadline = Deadline::after(START_TIMEOUT / 9);
-    supervised(deadline, move || observe::own_start(unit.as_deref(), deadline)).ok()?
+    supervised(deadline, move || observe::load_unit(unit.as_deref(), deadline)).ok()?
 }

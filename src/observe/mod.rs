@@ -21,7 +21,7 @@ use std::path::Path;
 use self::command::CommandLine;
 pub use self::kernel::memberships;
 use self::mountinfo::Watch;
-pub use self::unit::own_start;
+pub use self::unit::load as load_unit;
 use crate::checks::{self, Policy, View};
 use crate::deadline::Deadline;
 use crate::kubelet::{Settings, Version};
@@ -30,14 +30,15 @@ use crate::node::{Cgroups, Known, Live, Node, Role, Runtime, Systemd};
 use crate::path::BytePath;
 use crate::progress;
 use crate::state::{self, VersionMemo};
-use crate::systemd::manager;
+use crate::systemd::manager::{self, Loaded};
 
 /// How to find the kubelet, and in what capacity the guard runs.
-#[derive(Clone)]
 pub struct Request {
     /// What followed `--`.
     pub command: Vec<OsString>,
     pub unit: Option<String>,
+    /// That unit, if systemd has been asked for it already.
+    pub loaded: Option<Loaded>,
     pub version: Option<Version>,
     pub role: Role,
     /// The mode is `repair`, in which the link adds its names.
@@ -67,13 +68,18 @@ pub struct Observer<'a> {
     /// What would spare the next run that question.
     pub memo: Option<VersionMemo>,
     runtime: Runtime,
+    systemd_release: Option<u32>,
 }
 
 impl<'a> Observer<'a> {
     pub fn new(request: &'a Request, policy: &'a Policy, deadline: Deadline) -> Self {
         progress::set("reading the kubelet's settings", 0);
+        let named = request.unit.as_deref();
+        let needs_unit = request.command.is_empty() && request.loaded.is_none();
+        let asked = needs_unit.then(|| unit::load(named, deadline)).flatten();
+        let loaded = request.loaded.as_ref().or(asked.as_ref());
         let command = match &request.command[..] {
-            [] => unit::command_line(request.unit.as_deref(), deadline),
+            [] => unit::command_line(named, loaded),
             given => Ok(CommandLine::given(given)),
         };
         let settings = command.as_ref().map_err(String::clone).and_then(CommandLine::settings);
@@ -86,6 +92,7 @@ impl<'a> Observer<'a> {
             settings,
             version: request.version.map(Ok),
             memo: None,
+            systemd_release: loaded.and_then(|it| it.release),
             runtime,
         }
     }
@@ -186,9 +193,13 @@ impl<'a> Observer<'a> {
         progress::set("listing scopes", 0);
         let gets_link = self.request.role == Role::PreStart
             || self.command.as_ref().is_ok_and(|it| it.gets_link);
-        let scopes = scopes::list(&view.hierarchies, self.deadline);
+        let release = self.systemd_release.or_else(|| scopes::release_if_old(self.deadline));
+        let scopes = match scopes::may_be_any(release) {
+            true => scopes::list(&view.hierarchies, self.deadline),
+            false => Ok(Vec::new()),
+        };
         Systemd {
-            release: scopes::release_if_old(self.deadline),
+            release,
             link_is_in_effect: gets_link && self.request.link_is_enabled,
             scopes_trouble: scopes.as_ref().err().cloned(),
             scopes: scopes.unwrap_or_default(),

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use super::cgroupfs::{is_populated, subdirectories};
+use super::cgroupfs::{is_gone, is_populated, subdirectories};
 use super::kernel;
 use crate::cgroups::Hierarchies;
 use crate::cgroups::owner::Owner;
@@ -14,8 +14,9 @@ use crate::node::{Known, Scope};
 use crate::path::BytePath;
 use crate::systemd::{manager, systemctl};
 
-/// Where systemd keeps transient units from release 230 on.
+/// New releases make it for their first transient unit.
 const TRANSIENT_UNITS: &str = "/run/systemd/transient";
+const FIRST_RELEASE_WITH_THAT_DIRECTORY: u32 = 230;
 const DESCRIPTIONS: &[&str] = &["Kubernetes transient mount for ", "Kubernetes systemd probe"];
 
 pub fn release_if_old(deadline: Deadline) -> Option<u32> {
@@ -26,7 +27,7 @@ pub fn release_if_old(deadline: Deadline) -> Option<u32> {
 }
 
 pub fn list(hierarchies: &Hierarchies, deadline: Deadline) -> Known<Vec<Scope>> {
-    let Some(tree) = SystemdTree::of(hierarchies).filter(|_| may_be_any()) else {
+    let Some(tree) = SystemdTree::of(hierarchies) else {
         return Ok(Vec::new());
     };
     let arguments = ["list-units", "--type=scope", "--all", "--full", "--plain", "--no-legend"];
@@ -43,16 +44,19 @@ pub fn list(hierarchies: &Hierarchies, deadline: Deadline) -> Known<Vec<Scope>> 
 }
 
 /// Spares a healthy node the call to systemctl.
-fn may_be_any() -> bool {
+pub fn may_be_any(release: Option<u32>) -> bool {
     let is_candidate = |name: &str| {
         name.ends_with(".scope")
             && !name.starts_with("session-")
             && name != "init.scope"
             && Owner::of_cgroup(name.as_bytes()).is_none()
     };
-    fs::read_dir(TRANSIENT_UNITS).map_or(true, |units| {
-        units.flatten().any(|it| is_candidate(&it.file_name().to_string_lossy()))
-    })
+    match fs::read_dir(TRANSIENT_UNITS) {
+        Ok(units) => units.flatten().any(|it| is_candidate(&it.file_name().to_string_lossy())),
+        Err(error) => {
+            !is_gone(&error) || release.is_none_or(|it| it < FIRST_RELEASE_WITH_THAT_DIRECTORY)
+        }
+    }
 }
 
 /// The name in a line of `list-units`, and whether it failed. Scopes with a job are in motion.

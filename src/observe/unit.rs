@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
-use std::os::unix::process::parent_id;
+
 use std::path::{Path, PathBuf};
 use std::{env, fs, io};
 
@@ -12,7 +12,7 @@ use super::kernel;
 use crate::deadline::Deadline;
 use crate::node::Known;
 use crate::path::{BytePath, components};
-use crate::systemd::manager::{self, Loaded, Start};
+use crate::systemd::manager::{self, Loaded};
 use crate::systemd::unit::Service;
 use crate::systemd::words::Environment;
 use crate::systemd::{env_file, link};
@@ -28,13 +28,19 @@ const UNIT_DIRECTORIES: &[&str] = &[
     "/lib/systemd/system",
 ];
 
-pub fn command_line(named: Option<&str>, deadline: Deadline) -> Known<CommandLine> {
-    let load = |unit: &str| manager::load(unit, deadline);
-    let own = || load(&own_service()?).filter(|it| runs_the_guard(it.control_pid));
-    let unit = named.map_or(DEFAULT_UNIT.into(), with_suffix);
-    let loaded = named.is_none().then(own).flatten().or_else(|| load(&unit));
-    let loaded = loaded.map_or_else(|| from_disk(&unit), Ok)?;
-    let (service, environment) = (&loaded.service, environment(&loaded)?);
+/// The named unit, else the one whose ExecStartPre= this is, else kubelet.service.
+pub fn load(named: Option<&str>, deadline: Deadline) -> Option<Loaded> {
+    let own = || manager::load(&own_service()?, deadline).filter(Loaded::waits_for_the_guard);
+    named.is_none().then(own).flatten().or_else(|| manager::load(&full_name(named), deadline))
+}
+
+pub fn command_line(named: Option<&str>, loaded: Option<&Loaded>) -> Known<CommandLine> {
+    let unit = full_name(named);
+    let loaded = match loaded {
+        Some(loaded) => loaded,
+        None => &from_disk(&unit)?,
+    };
+    let (service, environment) = (&loaded.service, environment(loaded)?);
 
     let words = service
         .command(&environment)
@@ -48,15 +54,8 @@ pub fn command_line(named: Option<&str>, deadline: Deadline) -> Known<CommandLin
     Ok(command)
 }
 
-/// The start that waits for this process, if it is a service's ExecStartPre=.
-pub fn own_start(named: Option<&str>, deadline: Deadline) -> Option<Start> {
-    let start_of = |unit: String| {
-        manager::start_of(&unit, deadline).filter(|it| runs_the_guard(it.control_pid))
-    };
-    named.map(with_suffix).and_then(start_of).or_else(|| start_of(own_service()?))
-}
-
-fn with_suffix(unit: &str) -> String {
+fn full_name(named: Option<&str>) -> String {
+    let unit = named.unwrap_or(DEFAULT_UNIT);
     format!("{}.service", unit.strip_suffix(".service").unwrap_or(unit))
 }
 
@@ -87,11 +86,6 @@ fn own_service() -> Option<String> {
         let service = components(cgroup).rfind(|name| name.ends_with(b".service"))?;
         String::from_utf8(service.to_vec()).ok()
     })
-}
-
-/// A shell in ssh.service is in a unit too, but not its control process.
-fn runs_the_guard(control_pid: u64) -> bool {
-    control_pid != 0 && [std::process::id(), parent_id()].map(u64::from).contains(&control_pid)
 }
 
 /// Where systemd cannot be asked.

@@ -3,6 +3,7 @@
 //! `systemctl show` loses the quoting of a command line, and takes longer than all the checks.
 
 use std::io;
+use std::os::unix::process::parent_id;
 use std::path::Path;
 use std::time::Duration;
 
@@ -43,38 +44,29 @@ pub fn is_listening(socket: &str, deadline: Deadline) -> bool {
     get(socket, [(UNIT, "SubState")], deadline).is_ok_and(|[state]| state.text() == b"listening")
 }
 
-/// A service's attempt to start.
-pub struct Start {
-    /// The process of the ExecStartPre= that runs now.
-    pub control_pid: u64,
-    /// How long systemd waits for each command.
-    pub timeout: Option<Duration>,
-    /// It is no automatic restart. systemd tells from release 235.
-    pub is_first_try: bool,
-}
-
-pub fn start_of(unit: &str, deadline: Deadline) -> Option<Start> {
-    let names = ["ControlPID", "TimeoutStartUSec", "NRestarts"].map(|name| (SERVICE, name));
-    let [control_pid, timeout, restarts] = get(unit, names, deadline).ok()?;
-    // Old releases write "never" as 0, and new ones as the largest number.
-    let timeout = timeout.number().filter(|it| (1..u64::MAX).contains(it));
-    Some(Start {
-        control_pid: control_pid.number()?,
-        timeout: timeout.map(Duration::from_micros),
-        is_first_try: restarts.number() == Some(0),
-    })
-}
-
 /// A service as systemd would start it, whatever has happened to its files since the last reload.
 #[derive(Default)]
 pub struct Loaded {
     pub service: Service,
+    /// The process of the ExecStartPre= that runs now, or 0.
     pub control_pid: u64,
+    /// How long systemd waits for each such command.
+    pub start_timeout: Option<Duration>,
+    /// This start is no automatic restart. systemd tells from release 235.
+    pub is_first_try: bool,
     /// The variables that the manager gives to every service.
     pub inherited: Environment,
     /// UnsetEnvironment=: names, and assignments.
     pub unset: Vec<Word>,
     pub release: Option<u32>,
+}
+
+impl Loaded {
+    /// A shell in ssh.service is in a unit too, but not its control process.
+    pub fn waits_for_the_guard(&self) -> bool {
+        let ours = [std::process::id(), parent_id()].map(u64::from);
+        self.control_pid != 0 && ours.contains(&self.control_pid)
+    }
 }
 
 pub fn load(unit: &str, deadline: Deadline) -> Option<Loaded> {
@@ -86,11 +78,24 @@ pub fn load(unit: &str, deadline: Deadline) -> Option<Loaded> {
         (SERVICE, "UnsetEnvironment"),
         (SERVICE, "WorkingDirectory"),
         (SERVICE, "ControlPID"),
+        (SERVICE, "TimeoutStartUSec"),
+        (SERVICE, "NRestarts"),
         (MANAGER, "Environment"),
         (MANAGER, "Version"),
     ];
-    let [commands, extended, environment, files, unset, directory, control_pid, inherited, version] =
-        get(unit, names, deadline).ok()?;
+    let [
+        commands,
+        extended,
+        environment,
+        files,
+        unset,
+        directory,
+        control_pid,
+        timeout,
+        restarts,
+        inherited,
+        version,
+    ] = get(unit, names, deadline).ok()?;
     let texts = |list: &Value| list.items().iter().map(|it| it.text().to_vec()).collect::<Vec<_>>();
 
     let command = commands.items().first()?;
@@ -109,9 +114,13 @@ pub fn load(unit: &str, deadline: Deadline) -> Option<Loaded> {
         environment_files: files.items().iter().map(|it| it.item(0).text().into()).collect(),
         working_directory: directory.into(),
     };
+    // Old releases write "never" as 0, and new ones as the largest number.
+    let timeout = timeout.number().filter(|it| (1..u64::MAX).contains(it));
     Some(Loaded {
         service,
         control_pid: control_pid.number()?,
+        start_timeout: timeout.map(Duration::from_micros),
+        is_first_try: restarts.number() == Some(0),
         inherited: words::variables(texts(&inherited)),
         unset: texts(&unset),
         release: release(version.text()),

@@ -70,7 +70,9 @@ fn the_hook_gives_up_within_a_short_start_timeout() {
             thread::sleep(Duration::from_secs(20));
             drop(another_repair);
         });
-        run_systemd(json!({"ControlPID": ["u", ASKER], "TimeoutStartUSec": ["t", 900_000]}));
+        run_systemd(
+            json!({"ExecStart": exec_start(&[KUBELET]), "ControlPID": ["u", ASKER], "TimeoutStartUSec": ["t", 900_000]}),
+        );
         assert_eq!(Guard::new().run_idle("fix --pre-start --unit kubelet").status, Some(0));
     });
 }
@@ -89,7 +91,9 @@ fn the_hook_asks_for_the_version_only_once_the_kubelet_has_failed() {
             (json!(ASKER), json!(["u", 0]), "check", "unknown"),
             (json!(0), json!(["u", 0]), "fix --pre-start", "unknown"),
         ] {
-            run_systemd(json!({"ControlPID": ["u", control_pid], "NRestarts": restarts}));
+            run_systemd(
+                json!({"ExecStart": exec_start(&[KUBELET]), "ControlPID": ["u", control_pid], "NRestarts": restarts}),
+            );
             let outcome = guard.run(verb);
             assert_eq!(outcome.verdicts(), [format!("cgroup-version {verdict}")]);
             assert_eq!(outcome.says("printed no Kubernetes version"), verdict == "unknown");
@@ -108,5 +112,16 @@ fn a_docker_that_waits_for_its_first_connection_gets_none() {
             guard.run("check");
             assert_eq!(docker.accept().is_ok(), is_asked);
         }
+    });
+}
+
+#[test]
+fn a_node_without_transient_units_is_spared_systemctl() {
+    sandbox_with(&[Strace::NEED], |_| {
+        let properties = json!({"ExecStart": exec_start(&[KUBELET]), "ControlPID": ["u", 0], "Manager.Version": ["s", "252"]});
+        run_systemd(properties);
+        let guard = Guard::new().only("scope-leak,scope-names").kubelet("");
+        assert!(Strace::around(&guard, "-e trace=%file").run("check").findings().is_empty());
+        assert!(!Strace::log().iter().any(|line| line.contains("systemctl")));
     });
 }
