@@ -21,4 +21,9 @@ systemctl daemon-reload
 sync && echo 1 >/proc/sys/vm/drop_caches
 measure_start 'the first start, from the disk'
 wait_for 300 pods_running 1 || exit
-for _ in {1..9}; do measure_start 'a restart beside a pod'; done
+for _ in {1..15}; do measure_start 'a restart beside a pod'; done
+
+# What systemd's own work and the guest's noise come to.
+printf '[Service]\nExecStartPre=/bin/true\n' >/etc/systemd/system/kubelet.service.d/zz-kubelet-guard.conf
+systemctl daemon-reload
+for _ in {1..5}; do measure_start '/bin/true in its place'; done

@@ -180,7 +180,7 @@ impl Reader<'_> {
                 }
             }
         }
-        found.sort();
+        found.sort_unstable();
         Ok(found)
     }
 

@@ -1,6 +1,6 @@
 //! Pods' volumes: whose they are, and whether they answer.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::fs;
 use std::path::Path;
 use std::process::{Child, Command, ExitCode, Stdio};
@@ -24,7 +24,7 @@ const REMOTE_KINDS: &[&str] =
 /// The kubelet calls a pod's log directory NAMESPACE_NAME_UID.
 pub fn names_of_pods(tree: &Tree, volumes: &[Index]) -> BTreeMap<String, String> {
     let paths = volumes.iter().flat_map(|&it| [&tree[it].point, &tree[it].root]);
-    let uids: BTreeSet<_> = paths.filter_map(|path| pod_of_volume(path)).collect();
+    let uids: foldhash::HashSet<_> = paths.filter_map(|path| pod_of_volume(path)).collect();
     let logs = (!uids.is_empty()).then(|| fs::read_dir("/var/log/pods").ok()).flatten();
     let name = |directory: String| match directory.splitn(3, '_').collect::<Vec<_>>()[..] {
         [namespace, name, uid] if uids.contains(uid) => {

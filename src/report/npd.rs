@@ -10,7 +10,9 @@ pub fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
     let mut left = report.by_urgency();
     left.retain(|it| !it.fixed && (it.severity <= Severity::Warning || it.is_open_question()));
     // Without a failure, an open question is what sets the condition.
-    left.sort_by_key(|it| !report.has_failed && !it.is_open_question());
+    if let Some(at) = left.iter().position(|it| it.is_open_question() && !report.has_failed) {
+        left.swap(0, at);
+    }
     // The check comes first, since the detector cuts the line at its max_output_length.
     let message = match &left[..] {
         [] => "no cgroup or mount fault found".into(),

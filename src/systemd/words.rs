@@ -98,7 +98,7 @@ pub fn variables(assignments: Vec<Word>) -> Environment {
         let equals = memchr::memchr(b'=', word)?;
         Some((word[..equals].into(), word[equals + 1..].into()))
     };
-    // Not collected: that would bring a sort into the binary.
+    // `collect` would bring 5 KiB of sorting code into the binary.
     let mut environment = Environment::new();
     environment.extend(assignments.iter().filter_map(variable));
     environment

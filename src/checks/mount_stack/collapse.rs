@@ -1,11 +1,11 @@
 //! Taking repeated layers off a pile without changing what any path shows.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
+
+use foldhash::HashMap;
 
 use crate::checks::support::Planner;
 use crate::mounts::{Index, MountSet, Tree};
-
 use crate::plan::Action;
 
 /// Peers with mounts inside go one at a time, and each step visits all the others. This bounds
@@ -126,15 +126,17 @@ fn looks_same(tree: &Tree, one: Index, other: Index) -> bool {
         };
         tree.tops_inside(host)
             .map(|top| (&tree[top].point, distinct_layers(top)))
-            .collect::<BTreeMap<_, _>>()
+            .collect::<HashMap<_, _>>()
     };
     if !tree[one].shows_same(&tree[other]) || tree[one].flags != tree[other].flags {
         return false;
     }
     let (ours, theirs) = (inside(one), inside(other));
-    ours.keys().eq(theirs.keys())
-        && ours.values().zip(theirs.values()).all(|(ours, theirs)| {
-            ours.len() == theirs.len()
-                && ours.iter().zip(theirs).all(|(&a, &b)| looks_same(tree, a, b))
+    ours.len() == theirs.len()
+        && ours.iter().all(|(point, ours)| {
+            theirs.get(point).is_some_and(|theirs| {
+                ours.len() == theirs.len()
+                    && ours.iter().zip(theirs).all(|(&a, &b)| looks_same(tree, a, b))
+            })
         })
 }

@@ -1,6 +1,6 @@
 mod collapse;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use self::collapse::Collapse;
 use super::support::{Planner, View};
@@ -123,9 +123,8 @@ fn describe(view: &View, tree: &Tree, stacks: &[Stack]) -> Finding {
     let deepest = stacks.iter().max_by_key(|stack| stack.depth).unwrap_or(&stacks[0]);
     let layer = &tree[deepest.layer];
     let paths = stacks.iter().flat_map(|stack| [&tree[stack.layer].point, &tree[stack.layer].root]);
-    let pods: BTreeSet<_> = paths.filter_map(|path| pod_of_volume(path)).collect();
-    let of_pod =
-        pods.first().map(|uid| format!(", by a volume of {}", view.pod(uid))).unwrap_or_default();
+    let pod = paths.filter_map(|path| pod_of_volume(path)).min();
+    let of_pod = pod.map(|uid| format!(", by a volume of {}", view.pod(&uid))).unwrap_or_default();
     let at_least = if view.node.table.incomplete.is_some() { "at least " } else { "" };
     let summary =
         format!("{at_least}{} mounts are stacked on {}{of_pod}", deepest.depth, layer.point);

@@ -1,6 +1,6 @@
 //! The node's facts, with what follows from them for its kubelet.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use crate::cgroups::names::{Driver, PodTree};
 use crate::cgroups::{Hierarchies, Hierarchy, Layout};
@@ -139,9 +139,13 @@ impl<'a> View<'a> {
         let mounted = self.hierarchies.of_the_kubelet().map(|it| it.subsystems.len());
         let names =
             self.node.live.as_ref().map_or(mounted.sum::<usize>() + 1, |it| it.cgroup_names);
-        let rules: BTreeSet<_> = self.behaviours().map(|it| it.mount_rule).collect();
-        let scan = |rule| (rule, Picks::new(rule, names, tree, &self.hierarchies, &is_there));
-        rules.into_iter().map(scan).collect()
+        let mut picks = BTreeMap::new();
+        for Behaviour { mount_rule: rule, .. } in self.behaviours() {
+            picks
+                .entry(rule)
+                .or_insert_with(|| Picks::new(rule, names, tree, &self.hierarchies, &is_there));
+        }
+        picks
     }
 
     /// `cgroup` is named from the canonical mount, as a kubelet names it.
@@ -184,9 +188,8 @@ impl<'a> View<'a> {
         let mut roots = BTreeMap::new();
         for hierarchy in self.hierarchies.of_the_kubelet() {
             let picked = picks.values().map(|it| it.of(hierarchy.canonical));
-            let points: BTreeSet<_> =
-                picked.map(|it| &tree[it.unwrap_or(hierarchy.canonical)].point).collect();
-            if let (Some(point), 1) = (points.first(), points.len()) {
+            let mut points = picked.map(|it| &tree[it.unwrap_or(hierarchy.canonical)].point);
+            if let Some(point) = points.next().filter(|first| points.all(|it| it == *first)) {
                 let root = point.join(&**pod_root);
                 roots.extend(hierarchy.subsystems.iter().map(|&it| (it.to_owned(), root.clone())));
             }
