@@ -40,7 +40,9 @@ fn kill_at_every_step<T>(options: &str, break_node: impl Fn(&Node) -> T) {
                     }
                     _ => Strace::pause_after(&guard, call, count).kill(),
                 };
-                assert_eq!(killed.status, None);
+                // strace gives up by itself if the kill comes while it is still stopping a thread.
+                assert!(killed.status.is_none() || killed.stderr.contains("PTRACE_LISTEN"));
+                assert_eq!(killed.stdout, "", "the guard came to its end");
                 assert_eq!(guard.run("fix").status, Some(0));
                 let differences = &state(node) ^ &repaired;
                 assert!(differences.is_empty(), "{moment} {call} number {count}: {differences:?}");
