@@ -42,8 +42,8 @@ pub fn is_the_guard(file: &Path) -> bool {
         || is_this_binary().unwrap_or(false)
 }
 
-/// Runs `command` and returns what it printed, whatever its exit status. At the deadline it is
-/// killed and not waited for, since it may be stuck in the kernel.
+/// Runs `command` and returns what it printed. At the deadline it is killed and not waited for,
+/// since it may be stuck in the kernel.
 pub fn output(command: &mut Command, deadline: Deadline) -> io::Result<Vec<u8>> {
     let mut child =
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn()?;
@@ -63,9 +63,11 @@ pub fn output(command: &mut Command, deadline: Deadline) -> io::Result<Vec<u8>> 
             count => printed.extend(&chunk[..count]),
         }
     }
-    // Fails only where an inherited SIG_IGN for SIGCHLD has reaped the child already.
-    let _ = child.wait();
-    Ok(printed)
+    match child.wait() {
+        Ok(status) if !status.success() => Err(io::Error::other(format!("it ended with {status}"))),
+        // Waiting fails only where an inherited SIG_IGN for SIGCHLD has reaped the child already.
+        _ => Ok(printed),
+    }
 }
 
 /// Becomes `command`, or says why not and returns the status that a shell would.
@@ -77,4 +79,16 @@ pub fn replace_with(command: &mut Command) -> ExitCode {
 pub fn cannot_run(program: &OsStr, error: &io::Error) -> ExitCode {
     log::error(format_args!("cannot run {}: {error}", BytePath::from_path(program)));
     ExitCode::from(if error.kind() == io::ErrorKind::NotFound { 127 } else { 126 })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn what_a_failing_command_prints_is_no_answer() {
+        let run = |script| output(Command::new("sh").args(["-c", script]), Deadline::NEVER);
+        assert_eq!(run("echo a").unwrap(), b"a\n");
+        assert!(run("echo a; exit 1").is_err());
+    }
 }

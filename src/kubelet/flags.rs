@@ -32,6 +32,16 @@ const FLAGS: &[(&str, &str, Kind)] = &[
     ("system-reserved-cgroup", "systemReservedCgroup", Kind::Text),
 ];
 
+/// Flags that units fill from a variable. If that is empty, they take the next flag for a value.
+const OFTEN_LEFT_BARE: &[&str] = &[
+    "cloud-provider",
+    "hostname-override",
+    "node-ip",
+    "node-labels",
+    "provider-id",
+    "register-with-taints",
+];
+
 pub(super) fn keys() -> impl Iterator<Item = &'static str> {
     FLAGS.iter().map(|(_, key, _)| *key)
 }
@@ -68,6 +78,8 @@ impl Flags {
                 flags.config_dir = path(value()?);
             } else if name == "dynamic-config-dir" {
                 flags.dynamic_config_dir = path(value()?);
+            } else if OFTEN_LEFT_BARE.contains(&&*name) {
+                value()?;
             } else if let Some((_, key, kind)) = FLAGS.iter().find(|(known, ..)| *known == name) {
                 let value = match kind {
                     Kind::Boolean => attached.unwrap_or(b"true"),
@@ -142,6 +154,12 @@ mod tests {
                 "featureGates": {"A": true, "B": false},
             })
         );
+    }
+
+    #[test]
+    fn a_flag_without_its_value_takes_the_next() {
+        assert!(parse("--provider-id --cgroup-root=/a").unwrap().overrides.is_empty());
+        assert!(!parse("--provider-id= --cgroup-root=/a").unwrap().overrides.is_empty());
     }
 
     #[test]

@@ -228,9 +228,21 @@ impl<'a> Tree<'a> {
     /// The mount in which a lookup of `path` ends.
     pub fn resolve(&self, path: &[u8]) -> Option<Index> {
         path::descent(path).fold(None, |current, step| {
+            if step == b"/" {
+                return self.root();
+            }
             let inside = current.and_then(|host| self.top_at(Some(host), step));
             inside.or_else(|| self.top_at(None, step)).or(current)
         })
+    }
+
+    /// A lookup starts at the process's root, whatever has been mounted over that since.
+    fn root(&self) -> Option<Index> {
+        let pile = self.find_pile(hash(None, b"/"), None, b"/")?;
+        let mut upwards = successors(Some(pile), |&layer| self.above(layer));
+        upwards
+            .find(|it| self.links[it.position()].first_inner.is_some())
+            .or(self.piles[pile.position()].top)
     }
 
     /// Whether its mount point leads to `mount`. No other mount can be named to the kernel.

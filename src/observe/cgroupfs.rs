@@ -44,6 +44,10 @@ pub fn is_populated(directory: &Path) -> io::Result<bool> {
     if let Ok(events) = fs::read_to_string(directory.join("cgroup.events")) {
         return Ok(events.lines().any(|line| line == "populated 1"));
     }
+    // On v1 only this count includes processes outside the guard's PID namespace.
+    if fs::read_to_string(directory.join("pids.current")).is_ok_and(|count| count.trim() != "0") {
+        return Ok(true);
+    }
     let mut waiting = vec![directory.to_owned()];
     while let Some(directory) = waiting.pop() {
         if has_own_processes(&directory)? {
@@ -75,4 +79,23 @@ pub fn subdirectories(directory: &Path) -> io::Result<Vec<PathBuf>> {
 pub fn is_gone(error: &io::Error) -> bool {
     matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory)
         || error.raw_os_error() == Some(libc::ENODEV)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn processes_count_even_where_they_are_not_listed() {
+        for (file, text, expected) in [
+            ("cgroup.events", "populated 1\nfrozen 0\n", true),
+            ("cgroup.events", "populated 0\nfrozen 1\n", false),
+            ("pids.current", "3\n", true),
+            ("pids.current", "0\n", false),
+        ] {
+            let cgroup = tempfile::tempdir().unwrap();
+            fs::write(cgroup.path().join(file), text).unwrap();
+            assert_eq!(is_populated(cgroup.path()).unwrap(), expected, "{file}: {text}");
+        }
+    }
 }

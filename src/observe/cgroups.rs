@@ -7,7 +7,7 @@ use super::cgroupfs::{activity, is_gone, is_populated, presence, subdirectories,
 use super::{kernel, processes};
 use crate::cgroups::names::{CgroupName, Driver, PodTree};
 use crate::cgroups::owner::Owner;
-use crate::cgroups::{Hierarchy, Layout, orphans};
+use crate::cgroups::{Hierarchy, Layout, UNIFIED, orphans};
 use crate::checks::{Kubelet, View};
 use crate::deadline::Deadline;
 use crate::mounts::Tree;
@@ -159,7 +159,7 @@ impl Reader<'_> {
         let mut found = Vec::new();
         // Every runtime puts its containers in these.
         let searched = |it: &&Hierarchy| {
-            it.is_unified() || it.subsystems.contains(&"memory") || it.subsystems == ["systemd"]
+            it.subsystems.iter().any(|name| [UNIFIED, "memory", "pids", "systemd"].contains(name))
         };
         for hierarchy in view.hierarchies.validated().filter(searched) {
             let mut waiting = vec![BytePath::root()];

@@ -71,7 +71,7 @@ fn inherit_cpuset(parent: &OwnedFd, child: &OwnedFd) -> Result<()> {
 pub(super) fn start_slice(unit: &str, deadline: Deadline) -> Result<()> {
     let path = CgroupName::parse(unit, Driver::Systemd).path(Driver::Systemd);
     permit(&Tree::new(&[]), &BytePath::root(), &path.context("it is no slice name")?)?;
-    systemctl::ask(&["start", "--", unit], deadline).context("cannot run systemctl")?;
+    systemctl::ask(&["start", "--", unit], deadline).context("systemctl cannot start it")?;
     ensure!(manager::is_active(unit, deadline), "systemd did not start it");
     Ok(())
 }

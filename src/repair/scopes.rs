@@ -26,12 +26,12 @@ pub fn clear(node: &Node, leaked: &[Scope], deadline: Deadline) -> Result<()> {
             let units: Vec<&str> = units.map(|it| &*it.unit).collect();
             // Without a name, reset-failed would reset every unit.
             if !units.is_empty() {
-                systemctl::run([verb, "--"].iter().chain(&units), deadline)
-                    .context("cannot run systemctl")?;
+                // It also fails for a scope that has gone by itself, so the next look decides.
+                let _ = systemctl::run([verb, "--"].iter().chain(&units), deadline);
             }
         }
     }
-    // systemctl fails for a scope that has gone by itself, so its status says nothing.
+
     let now = scopes::list(&hierarchies, deadline).map_err(anyhow::Error::msg)?;
     let left = now.iter().filter(|scope| leaked.contains(scope)).count();
     ensure!(left == 0, "systemd still has {left} of them");

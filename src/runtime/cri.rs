@@ -41,7 +41,10 @@ fn driver_in_status(reply: &[u8]) -> Option<Driver> {
     if !runtime["runtimeType"].as_str()?.starts_with("io.containerd.runc.") {
         return None;
     }
-    let is_systemd = runtime["options"]["SystemdCgroup"] == true;
+    // Its TOML library takes the first of these, and the status shows the one that was written.
+    let spellings = ["SystemdCgroup", "systemdcgroup", "SYSTEMDCGROUP", "systemdCgroup"];
+    let option = spellings.iter().find_map(|key| runtime["options"].get(key));
+    let is_systemd = option.is_some_and(|on| on == true);
     Some(if is_systemd { Driver::Systemd } else { Driver::Cgroupfs })
 }
 
@@ -60,17 +63,18 @@ mod tests {
 
     #[test]
     fn the_status_shows_the_default_runtimes_driver() {
-        let driver = |kind: &str, on: bool| {
+        let driver = |kind: &str, key: &str, on: bool| {
             let config = serde_json::json!({"containerd": {"defaultRuntimeName": "a", "runtimes":
-                {"a": {"runtimeType": kind, "options": {"SystemdCgroup": on}}}}});
+                {"a": {"runtimeType": kind, "options": {key: on}}}}});
             let field = |tag: u8, bytes: &[u8]| {
                 [&[tag, bytes.len() as u8 | 0x80, (bytes.len() >> 7) as u8], bytes].concat()
             };
             let entry = [field(0x0a, b"config"), field(0x12, config.to_string().as_bytes())];
             driver_in_status(&field(0x12, &entry.concat()))
         };
-        assert_eq!(driver("io.containerd.runc.v2", true), Some(Driver::Systemd));
-        assert_eq!(driver("io.containerd.runc.v2", false), Some(Driver::Cgroupfs));
-        assert_eq!(driver("io.containerd.kata.v2", false), None);
+        assert_eq!(driver("io.containerd.runc.v2", "SystemdCgroup", true), Some(Driver::Systemd));
+        assert_eq!(driver("io.containerd.runc.v2", "SystemdCgroup", false), Some(Driver::Cgroupfs));
+        assert_eq!(driver("io.containerd.runc.v2", "systemdCgroup", true), Some(Driver::Systemd));
+        assert_eq!(driver("io.containerd.kata.v2", "SystemdCgroup", false), None);
     }
 }

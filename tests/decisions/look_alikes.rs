@@ -110,6 +110,14 @@ fn the_whole_tree_can_be_doubled_or_copied_into_a_root() {
 }
 
 #[test]
+fn a_mount_over_the_root_hides_nothing() {
+    let mut node = Node::v2();
+    node.bind(ROOT, "/", ROOT, "/");
+    let report = node.live("1.34", "");
+    assert_eq!((report.verdicts(), &report.json["cgroups"]["layout"]), (vec![], &"v2".into()));
+}
+
+#[test]
 fn a_container_may_be_given_a_view_of_the_host() {
     let mut node = Node::v1_under(CONTAINER);
     node.tree("/", ROOT, "/host");

@@ -4,6 +4,15 @@ use std::fs;
 
 use crate::harness::*;
 
+#[test]
+fn a_mount_over_the_root_stays_and_hides_no_leak() {
+    sandbox(|node| {
+        bind(&node.directory(&node.container(1)), "/run/m");
+        bind("/", "/");
+        assert_eq!(Guard::new().repair().verdicts(), ["cgroup-leak fixed"]);
+    });
+}
+
 #[track_caller]
 fn assert_no_fault(guard: Guard) {
     for version in ["1.18.8", "1.30.3"] {
