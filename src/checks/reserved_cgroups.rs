@@ -79,5 +79,15 @@ fn unusable(
     if required.cgroup != BytePath::cleaned(name) {
         finding = finding.detail(format!("That is how the {driver} driver reads {key} {name:?}."));
     }
-    Ok(Some(if view.policy.create_reserved { finding.actions(actions) } else { finding }))
+    if !view.policy.create_reserved {
+        return Ok(Some(finding));
+    }
+    // Making its ancestors and enabling their controllers could make a mistyped cgroupRoot valid.
+    let root = Required { view, cgroup: pods.cgroup_root.clone(), driver };
+    let is_root_valid = root.missing_in()?.is_empty() && root.lacking_controllers()?.is_empty();
+    Ok(Some(finding.actions(if is_root_valid {
+        actions
+    } else {
+        root.unless_pods_run_elsewhere(actions)?
+    })))
 }

@@ -343,3 +343,29 @@ fn dockershim_may_create_a_reserved_cgroup_around_the_runtimes() {
     assert_eq!(verdicts(&node, "1.24"), ["reserved-cgroups error"]);
     assert_eq!(verdicts(node.in_every_v1("/r", &json!({"exists": true})), "1.23"), [""; 0]);
 }
+
+#[test]
+fn a_reserved_cgroup_is_no_way_to_make_a_mistyped_root_valid() {
+    for root_exists in [false, true] {
+        let mut node = v2_without_root("cgroupfs");
+        node.cgroup("unified", "/k", json!({"exists": root_exists})).cgroup(
+            "unified",
+            "/k/r",
+            json!({}),
+        );
+        node.settings["reserved"] = json!([{"kind": "kube", "cgroup": "/k/r"}]);
+        let first_action = |node: &Node| {
+            node.live("1.34", "--only reserved-cgroups --create-reserved").actions()[0].clone()
+        };
+        assert_eq!(first_action(&node), "planned mkdir /sys/fs/cgroup/k/r");
+        node.live["cgroups"]["other_pod_roots"] = json!(["/kubepods"]);
+        assert_eq!(first_action(&node), "refused mkdir /sys/fs/cgroup/k/r");
+        node.cgroup("unified", "/k", json!({"exists": true}));
+        node.cgroup(
+            "unified",
+            "/",
+            json!({"exists": true, "controllers": ALL_V2, "enabled": ALL_V2}),
+        );
+        assert_eq!(first_action(&node), "planned mkdir /sys/fs/cgroup/k/r");
+    }
+}
