@@ -1,6 +1,5 @@
 //! `KUBELET_GUARD_*` in the settings files and the environment.
 
-use std::collections::BTreeMap;
 use std::error::Error;
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;
@@ -17,6 +16,7 @@ use crate::systemd::env_file;
 const FILES: [&str; 2] = ["/etc/default/kubelet-guard", "/etc/sysconfig/kubelet-guard"];
 const PREFIX: &str = "KUBELET_GUARD_";
 
+const KEEP: &str = "KEEP";
 /// Read by the packages' scripts alone.
 const DAEMON_RELOAD: &str = "DAEMON_RELOAD";
 
@@ -35,8 +35,17 @@ struct Flags {
     options: Options,
 }
 
-/// By name without the prefix: where it was set, and its value.
-type Assignments = BTreeMap<String, (String, Vec<u8>)>;
+/// In rising precedence: each name without the prefix, where it was set, and its value.
+#[derive(Default)]
+struct Assignments(Vec<(String, String, Vec<u8>)>);
+
+impl Assignments {
+    /// It replaces an earlier one, except that paths to keep add up.
+    fn set(&mut self, name: &str, origin: String, value: Vec<u8>) {
+        self.0.retain(|(earlier, ..)| earlier != name || name == KEEP);
+        self.0.push((name.into(), origin, value));
+    }
+}
 
 impl Stored {
     pub fn load() -> Self {
@@ -58,7 +67,7 @@ impl Stored {
 
     fn load_from(files: &[&str]) -> Self {
         let mut stored = Self::default();
-        let mut assignments = Assignments::new();
+        let mut assignments = Assignments::default();
         for file in files {
             match fs::read(file) {
                 Ok(text) => stored.read_file(file, &text, &mut assignments),
@@ -70,10 +79,10 @@ impl Stored {
             if let Some(name) =
                 name.to_string_lossy().strip_prefix(PREFIX).filter(|_| !value.is_empty())
             {
-                assignments.insert(name.into(), ("the environment".into(), value.into_vec()));
+                assignments.set(name, "the environment".into(), value.into_vec());
             }
         }
-        for (name, (origin, value)) in assignments {
+        for (name, origin, value) in assignments.0 {
             match parse(&name, &value) {
                 Ok(options) => stored.options = options.or(stored.options),
                 Err(cause) => stored.errors.push(format!("{origin}: {PREFIX}{name}: {cause}")),
@@ -94,8 +103,10 @@ impl Stored {
                 _ if line.has_open_quote => {
                     self.errors.push(format!("{origin}: a quote is not closed"))
                 }
-                (Some(name), Some(value)) => {
-                    drop(assignments.insert(name.into(), (origin, without_comment(value))))
+                (Some(name), Some(mut value)) => {
+                    // Files in /etc/default are written as for a shell, which allows a comment here.
+                    value.truncate(line.length_before_comment);
+                    assignments.set(name, origin, value);
                 }
                 _ => self.errors.push(format!("{origin}: expected {PREFIX}NAME=VALUE")),
             }
@@ -103,19 +114,12 @@ impl Stored {
     }
 }
 
-/// Files in /etc/default are written as for a shell, which allows a comment after the value.
-fn without_comment(value: Vec<u8>) -> Vec<u8> {
-    let comment =
-        value.windows(2).position(|pair| pair[0].is_ascii_whitespace() && pair[1] == b'#');
-    comment.map_or(&value[..], |start| value[..start].trim_ascii_end()).to_vec()
-}
-
 fn parse(name: &str, value: &[u8]) -> Result<Options, String> {
     if name == DAEMON_RELOAD || value.is_empty() {
         return Ok(Options::default());
     }
     let flag = format!("--{}=", name.to_lowercase().replace('_', "-"));
-    let values = if name == "KEEP" { paths(value) } else { vec![value] };
+    let values = if name == KEEP { paths(value) } else { vec![value] };
     let arguments =
         values.into_iter().map(|value| OsString::from_vec([flag.as_bytes(), value].concat()));
     Flags::try_parse_from(arguments).map(|flags| flags.options).map_err(|error| {
@@ -150,6 +154,21 @@ mod tests {
     fn paths_to_keep_split_however_they_are_listed() {
         let keep = parse("KEEP", b"/a:/cpu,cpuacct, /b c\n/d/").unwrap().keep;
         assert_eq!(keep, ["/a", "/cpu,cpuacct", "/b c", "/d"].map(BytePath::new));
+    }
+
+    #[test]
+    fn only_an_unquoted_hash_after_a_blank_starts_a_comment() {
+        for (text, expected) in
+            [("a # b", "a"), ("'a' # b", "a"), ("'a #b' #c", "a #b"), ("a#b", "a#b"), (" # b", "")]
+        {
+            let mut assignments = Assignments::default();
+            Stored::default().read_file(
+                "",
+                format!("{PREFIX}A={text}").as_bytes(),
+                &mut assignments,
+            );
+            assert_eq!(assignments.0[0].2, expected.as_bytes(), "{text}");
+        }
     }
 
     #[test]

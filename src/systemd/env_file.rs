@@ -2,13 +2,15 @@
 
 use super::words::{self, Word};
 
-#[derive(Debug, PartialEq)]
+#[derive(Debug, Default, PartialEq)]
 pub struct Line {
     pub number: usize,
     pub name: Word,
     /// Absent on a line that is no assignment, which systemd passes over.
     pub value: Option<Word>,
     pub has_open_quote: bool,
+    /// Where a shell would end the value. systemd knows no comment after one.
+    pub length_before_comment: usize,
 }
 
 /// Before this release, a comment that ends in a backslash takes the next line with it.
@@ -32,15 +34,15 @@ pub fn parse(text: &[u8], release: Option<u32>) -> Vec<Line> {
         match memchr::memchr(b'=', line).filter(|_| !is_comment) {
             Some(equals) => {
                 rest = &rest[equals + 1..];
-                let (value, has_open_quote) = value(&mut rest, is_before(QUOTES_ARE_THE_SHELLS));
+                let line_of_value = value(&mut rest, is_before(QUOTES_ARE_THE_SHELLS));
                 let name = line[..equals].trim_ascii().to_vec();
-                lines.push(Line { number, name, value: Some(value), has_open_quote });
+                lines.push(Line { number, name, ..line_of_value });
             }
             None => {
                 rest = rest.get(end + 1..).unwrap_or_default();
                 if !is_comment {
                     let name = line.trim_ascii().to_vec();
-                    lines.push(Line { number, name, value: None, has_open_quote: false });
+                    lines.push(Line { number, name, ..Line::default() });
                 }
             }
         }
@@ -50,12 +52,16 @@ pub fn parse(text: &[u8], release: Option<u32>) -> Vec<Line> {
 }
 
 /// Takes a value off `text`. Quotes count only at its start or right after other quotes.
-fn value(text: &mut &[u8], has_old_quotes: bool) -> (Word, bool) {
+fn value(text: &mut &[u8], has_old_quotes: bool) -> Line {
     let mut value = Word::new();
     let (mut quote, mut is_bare) = (None, false);
     // The length without trailing blanks that nothing protects.
     let mut length = 0;
+    let (mut comment, mut follows_blank) = (None, false);
     while let Some(&byte) = text.split_off_first() {
+        if std::mem::take(&mut follows_blank) && byte == b'#' {
+            comment.get_or_insert(length);
+        }
         match (quote, byte) {
             (Some(open), _) if open == byte => quote = None,
             (_, b'\\') if has_old_quotes || quote != Some(b'\'') => {
@@ -76,6 +82,7 @@ fn value(text: &mut &[u8], has_old_quotes: bool) -> (Word, bool) {
             (None, b'"' | b'\'') if !is_bare => quote = Some(byte),
             (None, b' ' | b'\t') => {
                 value.extend(is_bare.then_some(byte));
+                follows_blank = true;
                 continue;
             }
             (None, _) => {
@@ -86,7 +93,12 @@ fn value(text: &mut &[u8], has_old_quotes: bool) -> (Word, bool) {
         length = value.len();
     }
     value.truncate(length);
-    (value, quote.is_some())
+    Line {
+        value: Some(value),
+        has_open_quote: quote.is_some(),
+        length_before_comment: comment.unwrap_or(length),
+        ..Line::default()
+    }
 }
 
 /// A line that reads back as `value`.

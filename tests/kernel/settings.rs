@@ -76,10 +76,15 @@ fn flags_beat_the_environment_which_beats_the_files() {
 #[test]
 fn paths_to_keep_add_up_from_every_source() {
     sandbox(|node| {
-        let points = ["/run/a", "/run/b", "/run/c", "/run/d", "/run/e"];
+        let points =
+            ["/run/a", "/run/b", "/run/c", "/run/d", "/run/e", "/run/f", "/run/g", "/run/h"];
         points.iter().for_each(|point| bind(&node.directory(&node.container(1)), point));
-        write(DEFAULT, "KUBELET_GUARD_KEEP=\"/run/a /run/b\"\n");
-        Guard::new().with("--keep /run/c --keep /run/d").repair();
-        assert_eq!(points.map(|point| Table::read().depth(point)), [1, 1, 1, 1, 0]);
+        write(DEFAULT, "KUBELET_GUARD_KEEP=\"/run/a /run/b\"\nKUBELET_GUARD_KEEP='/run/g'\n");
+        write("/etc/sysconfig/kubelet-guard", "KUBELET_GUARD_KEEP=/run/e\n");
+        Guard::new()
+            .env("KUBELET_GUARD_KEEP", "/run/f")
+            .with("--keep /run/c --keep /run/d")
+            .repair();
+        assert_eq!(points.map(|point| Table::read().depth(point)), [1, 1, 1, 1, 1, 1, 1, 0]);
     });
 }
