@@ -38,9 +38,18 @@ impl CommandLine {
         let is_launcher =
             words.first().is_some_and(|it| LAUNCHERS.iter().any(|name| is_called(it, name)));
         let gets_link = words.first().is_some_and(|it| is_called(it, "kubelet-guard"));
-        let is_kubelet =
-            |word: &OsString| is_called(word, "kubelet") && !word.as_bytes().contains(&b'=');
-        if let Some(start) = words.iter().position(is_kubelet).filter(|_| is_launcher) {
+        // Not the value of a launcher's own option, as in `env -C /var/lib/kubelet`.
+        let is_directory = |path: &Path| path.is_absolute() && path.is_dir();
+        let is_kubelet = |word: &OsString| {
+            is_called(word, "kubelet")
+                && !word.as_bytes().contains(&b'=')
+                && !is_directory(word.as_ref())
+        };
+        let start = match gets_link {
+            true => words.iter().position(|it| it == "--").map(|separator| separator + 1),
+            false => words.iter().position(is_kubelet),
+        };
+        if let Some(start) = start.filter(|_| is_launcher) {
             words = &words[start..];
         }
         let (program, arguments) = match words {
@@ -61,11 +70,14 @@ impl CommandLine {
     pub fn settings(&self) -> Known<Settings> {
         let program = BytePath::from_path(&self.program);
         let is_vouched_for = self.is_given && program.name() == b"kubelet";
-        let takes_kubelet_flags = self.is_named_kubelet()
-            || self
-                .arguments
-                .first()
-                .is_some_and(|it| it == "kubelet" || it.as_bytes().starts_with(b"--"));
+        // Under another name, it has to show itself by a flag that shells and runtimes lack.
+        let is_recognised = self.is_given
+            || self.arguments.iter().any(|it| it.as_bytes().starts_with(b"--kubeconfig"));
+        let leads_to_flags = |first: &OsString| {
+            first == "kubelet" || is_recognised && first.as_bytes().starts_with(b"--")
+        };
+        let takes_kubelet_flags =
+            self.is_named_kubelet() || self.arguments.first().is_some_and(leads_to_flags);
         if !is_vouched_for && self.file().is_some_and(|file| starts_with(&file, b"#!")) {
             Err(format!("{program} is a wrapper script, which may hide the kubelet's flags"))
         } else if !takes_kubelet_flags {

@@ -95,3 +95,22 @@ fn a_start_that_is_held_back_leaves_no_path_behind() {
         assert!(fix.status == Some(1) && !exists(ENVIRONMENT_FILE));
     });
 }
+
+#[test]
+fn the_kubelet_is_found_behind_a_launcher_and_no_other_program_is_taken_for_it() {
+    sandbox(|_| {
+        mkdir("/var/lib/kubelet");
+        for (command, root) in [
+            ("kubelet-guard exec --unit kubelet -- /usr/bin/kubelet --cgroup-root=/a", Some("/a")),
+            ("env -C /var/lib/kubelet A=/kubelet kubelet --cgroup-root=/a", Some("/a")),
+            ("/hyperkube kubelet --cgroup-root=/a", Some("/a")),
+            ("/opt/node-agent --cgroup-root=/a --kubeconfig=/k", Some("/a")),
+            ("/usr/bin/bash --login -c 'kubelet --kubeconfig=/k'", None),
+            ("/usr/bin/k3s --debug server", None),
+        ] {
+            write(UNIT, &format!("[Service]\nExecStart={command}\n"));
+            let report = Guard::new().kubelet("").run("check").report;
+            assert_eq!(report["kubelet"]["cgroup_root"].as_str(), root, "{command}");
+        }
+    });
+}
