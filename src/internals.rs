@@ -6,13 +6,14 @@ use std::os::unix::ffi::OsStringExt;
 
 use clap::{CommandFactory, ValueEnum};
 
-use crate::checks::{self, Policy};
+use crate::checks;
 pub use crate::checks::{ALL as CHECKS, Check};
 use crate::kubelet::flags::Flags;
 use crate::kubelet::{Settings, config};
 use crate::log::Destination;
 use crate::node::Node;
 use crate::path::is_unprintable;
+use crate::policy::Policy;
 use crate::report::{Format, Report};
 use crate::runtime::cri;
 use crate::systemd::unit::Service;
@@ -94,7 +95,7 @@ fn judge_and_report(node: &Node) {
         unmount_copies: true,
         create_reserved: true,
         stack_depth: 3,
-        is_in_a_hurry: false,
+        defers_version: false,
     };
     let checks::Judgement { overview, findings } = checks::judge(node, &policy);
     let report = Report { overview, findings, checks: ids, ..Report::default() };

@@ -4,7 +4,7 @@
 //! targets, and has no stable interface.
 //!
 //! Data flows one way: `observe` reads the node into `node`, `checks` turns that into a `plan`,
-//! `repair` carries it out and `report` tells of it.
+//! `repair` carries it out and `report` tells of it. `view` is what follows from the facts.
 
 mod cgroups;
 mod checks;
@@ -13,6 +13,7 @@ mod commands;
 mod deadline;
 #[doc(hidden)]
 pub mod internals;
+mod job;
 mod kubelet;
 mod log;
 mod mounts;
@@ -20,11 +21,11 @@ mod node;
 mod observe;
 mod path;
 mod plan;
+mod policy;
 mod process;
 mod progress;
 mod repair;
 mod report;
-mod run;
 mod runtime;
 mod settings;
 mod snapshot;
@@ -33,11 +34,12 @@ mod state;
 mod supervise;
 mod sys;
 mod systemd;
+mod view;
 mod words;
 
+use std::env;
 use std::path::Path;
 use std::process::ExitCode;
-use std::{env, fs};
 
 use clap::Parser;
 
@@ -60,8 +62,7 @@ pub fn main() -> ExitCode {
         Command::Explain { check } => commands::explain::run(check),
         Command::ProbeMount { point } => observe::volumes::probe(&point),
         Command::ResetPath => {
-            // It is missing at every first start.
-            let _ = fs::remove_file(link::ENVIRONMENT_FILE);
+            repair::link::forget_path();
             ExitCode::SUCCESS
         }
     }

@@ -123,8 +123,10 @@ pub struct Runtime {
     /// The driver that it uses, however that was learnt.
     pub driver: Option<Driver>,
     pub docker_driver: Option<Driver>,
-    /// Pods run in the systemd driver's slices alone. Looked for only where the runtime tells no
-    /// driver and the configured one is cgroupfs.
+    /// It does not run, or could not be asked.
+    pub is_silent: bool,
+    /// Pods run in the systemd driver's slices alone. Looked for only where the runtime is silent and
+    /// the configured driver is cgroupfs.
     pub has_pods_in_slices: bool,
     /// Why a runtime that seems to run could not be asked.
     pub trouble: Option<String>,

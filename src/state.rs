@@ -37,6 +37,9 @@ impl VersionMemo {
 
 /// A stack that is half collapsed may be too shallow to be found again, so its path is noted first.
 pub fn note_unfinished_stacks(paths: &[BytePath]) -> io::Result<()> {
+    if paths.is_empty() {
+        return fs::remove_file(UNFINISHED_STACKS);
+    }
     create_directory()?;
     write_atomically(Path::new(UNFINISHED_STACKS), &serde_json::to_vec(paths)?)
 }
@@ -46,11 +49,6 @@ pub fn unfinished_stacks() -> Vec<BytePath> {
         .ok()
         .and_then(|text| serde_json::from_slice(&text).ok())
         .unwrap_or_default()
-}
-
-pub fn forget_unfinished_stacks() {
-    // There is none unless a stack has been collapsed.
-    let _ = fs::remove_file(UNFINISHED_STACKS);
 }
 
 pub fn create_directory() -> io::Result<&'static Path> {

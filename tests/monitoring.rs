@@ -151,6 +151,7 @@ fn the_detectors_rule_gets_a_status_and_one_line() {
         (leak(b"/mnt/cg"), "repair", 1, "cgroup-leak"),
         (leak(b"/mnt/cg"), "report", 1, "cgroup-leak"),
         (leak(ODD_PATH), "repair", 1, "cgroup-leak"),
+        (leak(b"/mnt/cg"), "off", 0, "nothing was checked"),
         (HEALTHY.into(), "mistyped", 2, "guard"),
     ] {
         let output = feed(guard(&arguments).env("KUBELET_GUARD_MODE", mode), &table).unwrap();

@@ -73,7 +73,7 @@ complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand check" -l ke
 complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand check" -l mode -d 'Whether to repair [default: repair]' -r -f -a "off\t'Do nothing'
 report\t'Change nothing, and never hold the kubelet back'
 repair\t''"
-complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand check" -l fail-on -d 'The mildest finding that makes the exit status 1 [default: error; before a kubelet, harm]' -r -f -a "harm\t'Starting the kubelet would harm running pods'
+complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand check" -l fail-on -d 'The mildest finding that makes the exit status 1 [default: error; before a kubelet, harm; for the timer, never]' -r -f -a "harm\t'Starting the kubelet would harm running pods'
 error\t''
 warning\t''
 never\t''"
@@ -85,7 +85,7 @@ complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand check" -l st
 complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand check" -l metrics-file -d 'Also write the report as Prometheus metrics to this file, atomically' -r -F
 complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand check" -l unit -d 'The kubelet\'s systemd unit [default: the one that runs the guard, else kubelet.service]' -r
 complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand check" -l kubelet-version -d 'The kubelet\'s version [default: ask its binary, if it matters]' -r
-complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand check" -l timeout -d 'Give up after this long; 0 is never [default: 60, or less in a unit with a short start timeout]' -r
+complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand check" -l timeout -d 'Give up after this long; 0 is never [default: 60, or two thirds of a shorter start timeout; for the timer, 3600]' -r
 complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand check" -s h -l help -d 'Print help (see more with \'--help\')'
 complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand fix" -l output -d 'The format of the report [default: text]' -r -f -a "text\t''
 json\t''
@@ -125,7 +125,7 @@ complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand fix" -l keep
 complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand fix" -l mode -d 'Whether to repair [default: repair]' -r -f -a "off\t'Do nothing'
 report\t'Change nothing, and never hold the kubelet back'
 repair\t''"
-complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand fix" -l fail-on -d 'The mildest finding that makes the exit status 1 [default: error; before a kubelet, harm]' -r -f -a "harm\t'Starting the kubelet would harm running pods'
+complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand fix" -l fail-on -d 'The mildest finding that makes the exit status 1 [default: error; before a kubelet, harm; for the timer, never]' -r -f -a "harm\t'Starting the kubelet would harm running pods'
 error\t''
 warning\t''
 never\t''"
@@ -137,7 +137,7 @@ complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand fix" -l stac
 complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand fix" -l metrics-file -d 'Also write the report as Prometheus metrics to this file, atomically' -r -F
 complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand fix" -l unit -d 'The kubelet\'s systemd unit [default: the one that runs the guard, else kubelet.service]' -r
 complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand fix" -l kubelet-version -d 'The kubelet\'s version [default: ask its binary, if it matters]' -r
-complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand fix" -l timeout -d 'Give up after this long; 0 is never [default: 60, or less in a unit with a short start timeout]' -r
+complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand fix" -l timeout -d 'Give up after this long; 0 is never [default: 60, or two thirds of a shorter start timeout; for the timer, 3600]' -r
 complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand fix" -l dry-run -d 'Do what `check` does'
 complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand fix" -l pre-start -d 'Run as the kubelet\'s ExecStartPre=: default to --fail-on harm, and hand it the systemd-run link'
 complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand fix" -l periodic -d 'Run from a timer: assume a running kubelet, and say nothing on a healthy node'
@@ -180,7 +180,7 @@ complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand exec" -l kee
 complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand exec" -l mode -d 'Whether to repair [default: repair]' -r -f -a "off\t'Do nothing'
 report\t'Change nothing, and never hold the kubelet back'
 repair\t''"
-complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand exec" -l fail-on -d 'The mildest finding that makes the exit status 1 [default: error; before a kubelet, harm]' -r -f -a "harm\t'Starting the kubelet would harm running pods'
+complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand exec" -l fail-on -d 'The mildest finding that makes the exit status 1 [default: error; before a kubelet, harm; for the timer, never]' -r -f -a "harm\t'Starting the kubelet would harm running pods'
 error\t''
 warning\t''
 never\t''"
@@ -192,7 +192,7 @@ complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand exec" -l sta
 complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand exec" -l metrics-file -d 'Also write the report as Prometheus metrics to this file, atomically' -r -F
 complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand exec" -l unit -d 'The kubelet\'s systemd unit [default: the one that runs the guard, else kubelet.service]' -r
 complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand exec" -l kubelet-version -d 'The kubelet\'s version [default: ask its binary, if it matters]' -r
-complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand exec" -l timeout -d 'Give up after this long; 0 is never [default: 60, or less in a unit with a short start timeout]' -r
+complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand exec" -l timeout -d 'Give up after this long; 0 is never [default: 60, or two thirds of a shorter start timeout; for the timer, 3600]' -r
 complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand exec" -s h -l help -d 'Print help (see more with \'--help\')'
 complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand create" -l dry-run -d 'Print what would be done'
 complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand create" -l remount-rw -d 'Remount a read-only /sys/fs/cgroup read-write'
@@ -202,6 +202,6 @@ complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand scope" -l de
 complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand scope" -s h -l help -d 'Print help'
 complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand snapshot" -l unit -d 'The kubelet\'s systemd unit [default: the one that runs the guard, else kubelet.service]' -r
 complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand snapshot" -l kubelet-version -d 'The kubelet\'s version [default: ask its binary, if it matters]' -r
-complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand snapshot" -l timeout -d 'Give up after this long; 0 is never [default: 60, or less in a unit with a short start timeout]' -r
+complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand snapshot" -l timeout -d 'Give up after this long; 0 is never [default: 60, or two thirds of a shorter start timeout; for the timer, 3600]' -r
 complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand snapshot" -s h -l help -d 'Print help'
 complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand explain" -s h -l help -d 'Print help'

@@ -1,10 +1,11 @@
-use super::support::{Kubelet, Planner, Required, Unknown, View};
+use super::support::{Planner, Required};
 use super::{Check, Verdict};
 use crate::cgroups::names::PodTree;
 use crate::cgroups::{Hierarchy, Layout};
 use crate::node::Live;
 use crate::path::BytePath;
 use crate::plan::{Action, Finding, Severity};
+use crate::view::{Kubelet, Unknown, View};
 use crate::words::list;
 
 pub const CHECK: Check = Check {

@@ -1,7 +1,8 @@
-use super::support::{Planner, Unknown, View};
+use super::support::Planner;
 use super::{Check, Verdict};
 use crate::cgroups::names::Driver;
 use crate::plan::{Finding, Severity};
+use crate::view::{Unknown, View};
 
 pub const CHECK: Check = Check {
     id: "cgroup-driver",
@@ -64,6 +65,11 @@ fn judge(view: &View, _: &mut Planner) -> Verdict {
         )
         .detail("The kubelet starts, but containerd cannot create its pods.")
         .remedy("Turn cgroupsPerQOS on, or use the cgroupfs driver in both.")
+    } else if runtime.offered_driver.is_none() && ours != kubelet.settings.cgroup_driver {
+        Finding::new(
+            Severity::Info,
+            "the runtime is silent, and is taken to offer the systemd driver that the running pods have",
+        )
     } else {
         return runtime.trouble.as_ref().map_or(Ok(Vec::new()), |why| Err(Unknown::because(why)));
     };

@@ -1,8 +1,9 @@
-use super::support::{Planner, Required, Unknown, View};
+use super::support::{Planner, Required};
 use super::{Check, Verdict};
 use crate::cgroups::Layout;
 use crate::cgroups::names::{Driver, PodTree};
 use crate::plan::{Action, Finding, Step};
+use crate::view::{Unknown, View};
 use crate::words::list;
 
 pub const CHECK: Check = Check {

@@ -1,7 +1,8 @@
-use super::support::{Planner, Unknown, View};
+use super::support::Planner;
 use super::{Check, Verdict};
 use crate::cgroups::Layout;
 use crate::plan::{Finding, Severity};
+use crate::view::{Unknown, View};
 
 pub const CHECK: Check = Check {
     id: "cgroup-version",
@@ -27,7 +28,7 @@ fn judge(view: &View, _: &mut Planner) -> Verdict {
         view.live()?;
     }
     match mismatch(view) {
-        Err(why) if why.lacks_version() && view.policy.is_in_a_hurry => Ok(vec![Finding::new(
+        Err(why) if why.lacks_version() && view.policy.defers_version => Ok(vec![Finding::new(
             Severity::Info,
             "the kubelet is asked for its version only if it fails",
         )]),
@@ -46,11 +47,14 @@ fn mismatch(view: &View) -> Result<Option<Finding>, Unknown> {
             })
         }
         Layout::V1 | Layout::Hybrid => {
-            let setting = view.settings()?.fail_cgroup_v1;
+            let settings = view.settings()?;
             let question = "whether the kubelet refuses cgroup v1";
-            view.by_version(question, |it| it.refuses_v1.is_on(setting))?.then(|| {
-                let how =
-                    if setting.is_some() { "set to true" } else { "true by default from 1.35" };
+            view.by_version(question, |it| it.refuses_v1(settings))?.then(|| {
+                let how = if settings.fail_cgroup_v1.is_some() {
+                    "set to true"
+                } else {
+                    "true by default from 1.35"
+                };
                 Finding::error("the kubelet would not start: it refuses cgroup v1")
                     .detail(format!(
                         "failCgroupV1 is {how}, and the layout is {}.",

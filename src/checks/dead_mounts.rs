@@ -1,8 +1,9 @@
-use super::support::{Planner, Unknown, View};
+use super::support::Planner;
 use super::{Check, Verdict};
 use crate::kubelet::pod_of_volume;
 use crate::node::DeadMount;
 use crate::plan::Finding;
+use crate::view::{Unknown, View};
 
 pub const CHECK: Check = Check {
     id: "dead-mounts",
@@ -16,8 +17,9 @@ Pods stay in Terminating or ContainerCreating, and the kubelet hangs or logs:
 The guard asks each network and FUSE filesystem under the kubelet's directory for its statistics,
 from a child process that it abandons after two seconds.
 
-Only `check` and `snapshot` do this, so that a slow server never delays the kubelet. The guard only
-reports: the server may come back, and unmounting would lose what is not yet written.",
+`fix` and `exec` leave this out unless `--only` names it, so that a slow server never delays the
+kubelet. The guard only reports: the server may come back, and unmounting would lose what is not yet
+written.",
     judge,
 };
 

@@ -6,7 +6,8 @@ pub const CHECK: Check = Check {
     explanation: "\
 The guard reports under this id when its settings file is invalid, when it runs out of time, when
 another repair holds the lock for too long, and when it meets a bug of its own. The severity is
-always `unknown`, so the kubelet starts, and `--only` and `--skip` do not hide it.
+always `unknown`, which holds no kubelet back, and `--only` and `--skip` do not hide it. Without the
+lock the other checks still look, and harm that they find stays unrepaired.
 
 An invalid settings file means report mode until it is mended. Whatever a run leaves undone, the
 next one finishes.",

@@ -21,17 +21,12 @@ pub mod guard;
 
 mod support;
 
-use std::collections::BTreeMap;
-
-pub use self::support::{Kubelet, View};
-use self::support::{Planner, Unknown};
-use crate::cgroups::Layout;
-use crate::cgroups::names::Driver;
-use crate::kubelet::Version;
+use self::support::Planner;
 use crate::mounts::Tree;
 use crate::node::Node;
-use crate::path::BytePath;
 use crate::plan::Finding;
+use crate::policy::Policy;
+use crate::view::{Overview, Unknown, View};
 
 pub const ALL: &[Check] = include!(concat!(env!("OUT_DIR"), "/checks.rs"));
 
@@ -45,38 +40,6 @@ pub struct Check {
 
 type Verdict = Result<Vec<Finding>, Unknown>;
 
-/// The operator's say in what is checked and repaired.
-#[derive(Clone)]
-pub struct Policy {
-    pub checks: Vec<&'static str>,
-    pub keep: Vec<BytePath>,
-    pub unmount_copies: bool,
-    pub create_reserved: bool,
-    pub stack_depth: usize,
-    /// A kubelet that has not failed is waiting, and only harm would hold it back.
-    pub is_in_a_hurry: bool,
-}
-
-impl Policy {
-    pub fn runs(&self, check: &Check) -> bool {
-        self.checks.contains(&check.id)
-    }
-}
-
-/// The node as the kubelet will see it, in a few figures.
-#[derive(Default)]
-pub struct Overview {
-    pub version: Option<Version>,
-    pub driver: Option<Driver>,
-    pub cgroup_root: Option<String>,
-    pub layout: Option<Layout>,
-    /// The pod root by subsystem, where every possible version agrees on it.
-    pub pods: BTreeMap<String, BytePath>,
-    pub mounts: usize,
-    pub mount_max: Option<usize>,
-    pub deepest_stack: usize,
-}
-
 pub struct Judgement {
     pub overview: Overview,
     pub findings: Vec<Finding>,
@@ -88,7 +51,7 @@ pub fn judge(node: &Node, policy: &Policy) -> Judgement {
     let overview = view.overview(&tree);
     let mut planner = Planner::new(tree, &view);
     let mut findings = Vec::new();
-    for check in ALL.iter().filter(|check| policy.runs(check)) {
+    for check in ALL.iter().filter(|check| policy.runs(check.id)) {
         let found = (check.judge)(&view, &mut planner).unwrap_or_else(|why| vec![why.into()]);
         findings.extend(found.into_iter().map(|finding| Finding { check: check.id, ..finding }));
     }

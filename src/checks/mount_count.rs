@@ -2,11 +2,12 @@ use std::cmp::Reverse;
 
 use foldhash::HashMap;
 
-use super::support::{Planner, View};
+use super::support::Planner;
 use super::{Check, Verdict};
 use crate::mounts::Mount;
 use crate::path::BytePath;
 use crate::plan::Finding;
+use crate::view::View;
 
 pub const CHECK: Check = Check {
     id: "mount-count",

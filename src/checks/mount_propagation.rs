@@ -1,6 +1,7 @@
-use super::support::{Planner, View};
+use super::support::Planner;
 use super::{Check, Verdict};
 use crate::plan::Finding;
+use crate::view::View;
 
 pub const CHECK: Check = Check {
     id: "mount-propagation",

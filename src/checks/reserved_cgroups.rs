@@ -1,9 +1,10 @@
-use super::support::{Planner, Required, Unknown, View};
+use super::support::{Planner, Required};
 use super::{Check, Verdict};
 use crate::cgroups::names::{CgroupName, Driver, PodTree};
 use crate::kubelet::Reserved;
 use crate::path::BytePath;
 use crate::plan::Finding;
+use crate::view::{Unknown, View};
 use crate::words::list;
 
 pub const CHECK: Check = Check {

@@ -1,6 +1,7 @@
-use super::support::{Planner, Unknown, View};
+use super::support::Planner;
 use super::{Check, Verdict};
 use crate::plan::{Action, Finding, Step};
+use crate::view::{Unknown, View};
 use crate::words::{count, list};
 
 pub const CHECK: Check = Check {

@@ -38,8 +38,10 @@ fn create(request: &cli::Create) -> Result<()> {
     let all = Hierarchies::new(&tree, Some(&memberships));
     // As for the kubelet, v2 stands alone; on hybrid the runtime uses `unified` as well.
     let is_used = |it: &&Hierarchy| match all.layout {
-        Layout::V1 | Layout::V2 => it.is_unified() == (all.layout == Layout::V2),
-        Layout::Hybrid | Layout::None => all.layout == Layout::Hybrid,
+        Layout::V1 => !it.is_unified(),
+        Layout::V2 => it.is_unified(),
+        Layout::Hybrid => true,
+        Layout::None => false,
     };
     let hierarchies: Vec<_> =
         all.all.iter().filter(is_used).filter(|it| tree.is_visible(it.canonical)).collect();

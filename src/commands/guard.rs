@@ -9,13 +9,15 @@ use anyhow::{Context, Result};
 
 use super::setup::Run;
 use super::{USAGE_OR_INPUT, print};
+use crate::deadline::Deadline;
+use crate::job::Job;
 use crate::mounts::saved;
 use crate::node::{Node, Role};
 use crate::path::BytePath;
-use crate::run::Job;
+use crate::repair::link;
 use crate::settings::{Options, Stored};
 use crate::supervise::supervised;
-use crate::systemd::{link, manager};
+use crate::systemd::manager;
 use crate::{checks, cli, log, observe, process, snapshot};
 
 pub fn check(cli::Check { mountinfo, snapshot, options, kubelet }: cli::Check) -> ExitCode {
@@ -55,8 +57,10 @@ pub fn fix(cli::Fix { dry_run, pre_start, periodic, options, kubelet }: cli::Fix
     let (run, job) = Run::new(options, Stored::load(), role, !dry_run, kubelet.command);
     let status = run.outcome.conclude(run.perform(job));
     // After a start that was held back, old systemd runs no ExecStopPost= to remove the file.
-    if pre_start && run.repairs() && status == ExitCode::SUCCESS {
-        link::write_environment_file().unwrap_or_else(warn_of_missing_link);
+    if run.hands_on_path && run.repairs() && status == ExitCode::SUCCESS {
+        let write = || link::write_environment_file().unwrap_or_else(warn_of_missing_link);
+        // Without the link the kubelet still mounts.
+        let _ = supervised(Deadline::after(run.outcome.patience), write);
     }
     status
 }
@@ -69,9 +73,7 @@ pub fn exec(cli::Exec { options, command }: cli::Exec) -> ExitCode {
     }
     let mut kubelet = Command::new(&command[0]);
     if run.repairs() {
-        kubelet.envs(
-            link::search_path_with_link().map_err(warn_of_missing_link).map(|path| ("PATH", path)),
-        );
+        kubelet.envs(link::install().map_err(warn_of_missing_link).map(|path| ("PATH", path)));
     }
     process::replace_with(kubelet.args(&command[1..]))
 }

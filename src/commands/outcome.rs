@@ -27,6 +27,8 @@ pub struct Outcome {
     pub text_to_stderr: bool,
     pub fail_on: FailOn,
     pub metrics_file: Option<PathBuf>,
+    /// It was asked for by a flag. The node's own file is not every user's to write.
+    pub insists_on_metrics: bool,
 }
 
 impl Outcome {
@@ -69,15 +71,15 @@ impl Outcome {
             }
         };
         let file = self.metrics_file.as_deref().filter(|_| !self.is_off);
-        file.is_none_or(|file| write_metrics(report, file)) && is_printed
+        file.is_none_or(|file| self.write_metrics(report, file)) && is_printed
     }
-}
 
-fn write_metrics(report: &Report, file: &Path) -> bool {
-    let mut text = Vec::new();
-    let written =
-        prometheus::write(report, &mut text).and_then(|()| state::write_atomically(file, &text));
-    let warn =
-        |error| log::warning(format_args!("cannot write {}: {error}", BytePath::from_path(file)));
-    written.map_err(warn).is_ok()
+    fn write_metrics(&self, report: &Report, file: &Path) -> bool {
+        let mut text = Vec::new();
+        let written = prometheus::write(report, &mut text)
+            .and_then(|()| state::write_atomically(file, &text));
+        let Err(error) = written else { return true };
+        log::warning(format_args!("cannot write {}: {error}", BytePath::from_path(file)));
+        error.kind() == io::ErrorKind::PermissionDenied && !self.insists_on_metrics
+    }
 }

@@ -1,18 +1,20 @@
 //! What the options, and the start that waits for the guard, make of a run.
 
 use std::ffi::OsString;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::outcome::Outcome;
-use crate::checks::{self, Policy};
+use crate::checks;
 use crate::deadline::Deadline;
+use crate::job::Job;
 use crate::node::Role;
 use crate::observe::{self, Request};
 use crate::plan::Finding;
+use crate::policy::Policy;
 use crate::report::{FailOn, Format, Report};
-use crate::run::Job;
 use crate::settings::{Mode, Options, Stored};
 use crate::supervise::supervised;
+use crate::systemd::link;
 use crate::systemd::manager::Loaded;
 
 /// How long systemd waits for an ExecStartPre= by default.
@@ -25,6 +27,8 @@ const DEFAULT_STACK_DEPTH: usize = 16;
 pub struct Run {
     mode: Mode,
     settings_errors: Vec<String>,
+    /// Its PATH is the unit's own, and the unit would read it back.
+    pub hands_on_path: bool,
     pub outcome: Outcome,
 }
 
@@ -37,6 +41,7 @@ impl Run {
         command: Vec<OsString>,
     ) -> (Self, Job) {
         let mode = stored.mode(flags.mode);
+        let insists_on_metrics = flags.metrics_file.is_some();
         let options = flags.or(stored.options);
         let fail_on = match (mode, role) {
             (Mode::Report, _) if wants_repairs => FailOn::Never,
@@ -44,30 +49,35 @@ impl Run {
             (_, Role::PreStart) => options.fail_on.unwrap_or(FailOn::Harm),
             (_, Role::Periodic) => options.fail_on.unwrap_or(FailOn::Never),
         };
+        let started = Instant::now();
         let is_awaited = role == Role::PreStart && mode != Mode::Off;
         let loaded = is_awaited.then(|| load_unit(options.source.unit.clone())).flatten();
         let start = loaded.as_ref().filter(|it| it.waits_for_the_guard());
-        // Two thirds of it are for the run, and a ninth for the report.
+        // Two thirds of it are for the run, a ninth for the report and a ninth for the link.
         let limit =
             start.and_then(|it| it.start_timeout).unwrap_or(START_TIMEOUT).min(START_TIMEOUT);
-        let is_in_a_hurry = start.is_some_and(|it| it.is_first_try)
+        let deadline = match options.source.timeout {
+            Some(0.0) => Deadline::NEVER,
+            Some(seconds) => Deadline::after(Duration::from_secs_f64(seconds)),
+            None if role == Role::Periodic => Deadline::after(PERIODIC_TIMEOUT),
+            None => Deadline::after((limit * 2 / 3).saturating_sub(started.elapsed())),
+        };
+        let hands_on_path = is_awaited
+            && (loaded.is_none() || start.is_some_and(|it| link::is_taken_by(&it.service)));
+        let defers_version = start.is_some_and(|it| it.is_first_try)
             && matches!(fail_on, FailOn::Harm | FailOn::Never);
-        let job = Job {
-            deadline: match options.source.timeout {
-                Some(0.0) => Deadline::NEVER,
-                Some(seconds) => Deadline::after(Duration::from_secs_f64(seconds)),
-                None if role == Role::Periodic => Deadline::after(PERIODIC_TIMEOUT),
-                None => Deadline::after(limit * 2 / 3),
-            },
-            policy: Policy { is_in_a_hurry, ..policy(&options, wants_repairs) },
-            request: Request {
-                command,
-                unit: options.source.unit,
-                loaded,
-                version: options.source.kubelet_version,
-                role,
-                link_is_enabled: mode == Mode::Repair,
-            },
+        let policy = policy(&options, wants_repairs, defers_version);
+        let request = Request {
+            command,
+            unit: options.source.unit,
+            loaded,
+            version: options.source.kubelet_version,
+            role,
+            link_is_enabled: mode == Mode::Repair,
+            wants_stacks: policy.runs(checks::mount_stack::CHECK.id),
+            wants_scopes: policy.runs(checks::scope_leak::CHECK.id)
+                || policy.runs(checks::scope_names::CHECK.id),
+            wants_dead_mounts: policy.runs(checks::dead_mounts::CHECK.id),
         };
         let outcome = Outcome {
             role,
@@ -78,8 +88,12 @@ impl Run {
             text_to_stderr: false,
             fail_on,
             metrics_file: options.metrics_file,
+            insists_on_metrics,
         };
-        (Self { mode, settings_errors: stored.errors, outcome }, job)
+        (
+            Self { mode, settings_errors: stored.errors, hands_on_path, outcome },
+            Job { request, policy, deadline },
+        )
     }
 
     pub fn repairs(&self) -> bool {
@@ -109,7 +123,7 @@ impl Run {
     }
 }
 
-fn policy(options: &Options, wants_repairs: bool) -> Policy {
+fn policy(options: &Options, wants_repairs: bool, defers_version: bool) -> Policy {
     let is_selected = |id: &&str| match &options.only {
         Some(only) => only.contains(id),
         // Probing volumes could keep a kubelet waiting, and repairs nothing.
@@ -127,7 +141,7 @@ fn policy(options: &Options, wants_repairs: bool) -> Policy {
         unmount_copies: options.unmount_copies.unwrap_or(false),
         create_reserved: options.create_reserved.unwrap_or(false),
         stack_depth: options.stack_depth.unwrap_or(DEFAULT_STACK_DEPTH),
-        is_in_a_hurry: false,
+        defers_version,
     }
 }
 

@@ -18,33 +18,29 @@ pub struct Behaviour {
     /// On v1, its cgroups must exist in the hugetlb hierarchy too.
     pub validates_v1_hugetlb: bool,
     pub has_dockershim: bool,
-    /// failCgroupV1.
-    pub refuses_v1: Switch,
+    /// The default of failCgroupV1, where it exists.
+    fail_cgroup_v1: Option<bool>,
     /// The KubeletCgroupDriverFromCRI gate.
-    pub asks_runtime_for_driver: Gate,
+    driver_from_runtime: Stage,
 }
 
 impl Behaviour {
     /// Versions outside this range behave like its ends.
     const MINORS: std::ops::RangeInclusive<u16> = 17..=35;
 
-    pub fn of_minor(minor: u16) -> Self {
+    fn of_minor(minor: u16) -> Self {
         Self {
             mount_rule: if minor < 21 { Rule::Last } else { Rule::Shortest },
             runs_on_v2: minor >= 19,
             needs_v1_pids: minor < 22,
             validates_v1_hugetlb: minor >= 18,
             has_dockershim: minor < 24,
-            refuses_v1: match minor {
-                ..31 => Switch::Fixed(false),
-                31..35 => Switch::Default(false),
-                35.. => Switch::Default(true),
-            },
-            asks_runtime_for_driver: match minor {
-                ..28 => Gate::Absent,
-                28..31 => Gate::Alpha,
-                31..34 => Gate::Beta,
-                34.. => Gate::Locked,
+            fail_cgroup_v1: (minor >= 31).then_some(minor >= 35),
+            driver_from_runtime: match minor {
+                ..28 => Stage::Absent,
+                28..31 => Stage::Alpha,
+                31..34 => Stage::Beta,
+                34.. => Stage::Locked,
             },
         }
     }
@@ -53,41 +49,28 @@ impl Behaviour {
     pub fn possible(version: Option<Version>) -> impl Iterator<Item = Self> {
         version.map_or(Self::MINORS, |known| known.minor..=known.minor).map(Self::of_minor)
     }
-}
 
-#[derive(Clone, Copy)]
-pub enum Switch {
-    Fixed(bool),
-    Default(bool),
-}
+    pub fn refuses_v1(self, settings: &Settings) -> bool {
+        self.fail_cgroup_v1.is_some_and(|default| settings.fail_cgroup_v1.unwrap_or(default))
+    }
 
-impl Switch {
-    pub fn is_on(self, setting: Option<bool>) -> bool {
-        match self {
-            Self::Fixed(on) => on,
-            Self::Default(on) => setting.unwrap_or(on),
+    pub fn asks_runtime_for_driver(self, settings: &Settings) -> bool {
+        match self.driver_from_runtime {
+            Stage::Absent => false,
+            Stage::Alpha => settings.driver_from_runtime.or(settings.all_alpha).unwrap_or(false),
+            Stage::Beta => settings.driver_from_runtime.or(settings.all_beta).unwrap_or(true),
+            Stage::Locked => true,
         }
     }
 }
 
-/// The stage of a feature gate.
+/// Of a feature gate.
 #[derive(Clone, Copy)]
-pub enum Gate {
+enum Stage {
     Absent,
     Alpha,
     Beta,
     Locked,
-}
-
-impl Gate {
-    pub fn is_on(self, setting: Option<bool>, settings: &Settings) -> bool {
-        match self {
-            Self::Absent => false,
-            Self::Alpha => setting.or(settings.all_alpha).unwrap_or(false),
-            Self::Beta => setting.or(settings.all_beta).unwrap_or(true),
-            Self::Locked => true,
-        }
-    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

@@ -5,6 +5,7 @@ mod parse;
 mod propagation;
 pub mod saved;
 mod set;
+mod stacks;
 mod tree;
 
 use std::sync::Arc;
@@ -14,6 +15,7 @@ use serde::{Deserialize, Serialize};
 pub use self::lines::Lines;
 pub use self::parse::TableBuilder;
 pub use self::set::MountSet;
+pub use self::stacks::{Source, Stack};
 pub use self::tree::{Index, Tree};
 use crate::path::BytePath;
 

@@ -8,12 +8,12 @@ use super::{kernel, processes};
 use crate::cgroups::names::{CgroupName, Driver, PodTree};
 use crate::cgroups::owner::Owner;
 use crate::cgroups::{Hierarchy, Layout, UNIFIED, orphans};
-use crate::checks::{Kubelet, View};
 use crate::deadline::Deadline;
 use crate::mounts::Tree;
 use crate::node::{Cgroup, Cgroups};
 use crate::path::{BytePath, contains};
 use crate::systemd::manager;
+use crate::view::{Kubelet, View};
 
 pub fn read(view: &View, tree: &Tree, deadline: Deadline) -> Cgroups {
     let mut reader = Reader { tree, cgroups: Cgroups::default() };
@@ -148,7 +148,7 @@ impl Reader<'_> {
         pods: &PodTree,
         deadline: Deadline,
     ) -> bool {
-        let named = view.hierarchies.with("systemd").filter(|_| view.layout().is_v1());
+        let named = view.hierarchies.with("systemd").filter(|_| view.layout() == Layout::Hybrid);
         let slice = BytePath::new(pods.pod_root.name()).to_string();
         named.and_then(|it| self.get(it, &pods.pod_root)).is_some_and(|it| !it.exists)
             && manager::is_active(&slice, deadline)

@@ -22,15 +22,16 @@ use self::command::CommandLine;
 pub use self::kernel::memberships;
 use self::mountinfo::Watch;
 pub use self::unit::load as load_unit;
-use crate::checks::{self, Policy, View};
 use crate::deadline::Deadline;
 use crate::kubelet::{Settings, Version};
 use crate::mounts::{Index, MountTable, Tree};
-use crate::node::{Cgroups, Known, Live, Node, Role, Runtime, Systemd};
+use crate::node::{Cgroups, DeadMount, Known, Live, Node, Role, RunningKubelet, Runtime, Systemd};
 use crate::path::BytePath;
+use crate::policy::Policy;
 use crate::progress;
 use crate::state::{self, VersionMemo};
 use crate::systemd::manager::{self, Loaded};
+use crate::view::View;
 
 /// How to find the kubelet, and in what capacity the guard runs.
 pub struct Request {
@@ -43,6 +44,10 @@ pub struct Request {
     pub role: Role,
     /// The mode is `repair`, in which the link adds its names.
     pub link_is_enabled: bool,
+    /// These take time, so they are looked at only for the checks that read them.
+    pub wants_stacks: bool,
+    pub wants_scopes: bool,
+    pub wants_dead_mounts: bool,
 }
 
 /// A node of which only the mount table is known, and a kubelet configuration if one is named.
@@ -83,7 +88,10 @@ impl<'a> Observer<'a> {
             given => Ok(CommandLine::given(given)),
         };
         let settings = command.as_ref().map_err(String::clone).and_then(CommandLine::settings);
-        let runtime = settings.as_ref().map(|it| runtime::ask(it, deadline)).unwrap_or_default();
+        let runtime = settings
+            .as_ref()
+            .map(|it| runtime::ask(it, request.version, deadline))
+            .unwrap_or_default();
         Self {
             request,
             policy,
@@ -98,9 +106,19 @@ impl<'a> Observer<'a> {
     }
 
     pub fn node(&self) -> (Node, Option<Watch>) {
+        let live = Some(self.what_needs_no_table());
+        // The rest of the run needs little time, and can go on without the table's end.
+        let (table, watch) = mountinfo::read(self.deadline.share(0.8));
+        let version = self.version.clone().unwrap_or_else(|| Err("it was not asked for".into()));
+        let mut node = Node { settings: self.settings.clone(), version, live, table };
+        self.add_what_the_table_leads_to(&mut node);
+        (node, watch)
+    }
+
+    fn what_needs_no_table(&self) -> Live {
         let (memberships, cgroup_names) = kernel::memberships();
         let root_dir = self.settings.as_ref().ok().map(|settings| settings.root_dir.as_path());
-        let live = Live {
+        Live {
             role: self.request.role,
             sandboxed: processes::is_sandboxed_by_systemd(),
             kernel: kernel::kernel(),
@@ -112,13 +130,7 @@ impl<'a> Observer<'a> {
                 .and_then(|it| fs::canonicalize(it).ok())
                 .map(BytePath::from_path),
             ..Live::default()
-        };
-        // The rest of the run needs little time, and can go on without the table's end.
-        let (table, watch) = mountinfo::read(self.deadline.share(0.8));
-        let version = self.version.clone().unwrap_or_else(|| Err("it was not asked for".into()));
-        let mut node = Node { settings: self.settings.clone(), version, live: Some(live), table };
-        self.add_what_the_table_leads_to(&mut node);
-        (node, watch)
+        }
     }
 
     /// Asks the kubelet for its version, unless that has been done. Returns whether `node` changed.
@@ -152,46 +164,49 @@ impl<'a> Observer<'a> {
     fn add_what_the_table_leads_to(&self, node: &mut Node) {
         let tree = Tree::new(&node.table.mounts);
         let view = View::new(node, &tree, self.policy);
+        let is_stack =
+            |&top: &Index| !tree.stacks(top, view.stack_threshold(&tree[top].point)).is_empty();
+        let stacks: Vec<_> =
+            tree.tops().filter(|top| self.request.wants_stacks && is_stack(top)).collect();
+
         let systemd = manager::is_booted().then(|| self.systemd(&view));
-        let has_duplicates = view.hierarchies.all.iter().any(|it| it.mounts.len() > 1);
-        let command = self.command.as_ref().ok();
-        let running_kubelet = has_duplicates
-            .then(|| processes::running_kubelet(command, &view.hierarchies))
-            .flatten();
-        let stacks = checks::mount_stack::suspect_tops(&view, &tree);
-        let pod_names = volumes::names_of_pods(&tree, &stacks);
-        let is_stacked_leak = |&top: &Index| {
-            tree[top].is_cgroup() && tree.below(top).is_some() && *tree[top].root != *b"/"
-        };
-        let piles: Vec<_> = tree.tops().filter(is_stacked_leak).chain(stacks).collect();
-        let foreign_mounts = namespaces::foreign_mounts(&tree, &piles, self.deadline.share(0.8));
-
+        let running_kubelet = self.running_kubelet(&view);
+        let foreign_mounts = namespaces::foreign_mounts(&tree, &stacks, self.deadline.share(0.8));
+        let dead_mounts = self.dead_mounts(&view, &tree);
         let has_pods_in_slices =
-            self.runtime.driver.is_none() && cgroups::has_pods_in_slices(&view, &tree);
+            self.runtime.is_silent && cgroups::has_pods_in_slices(&view, &tree);
 
-        let live = node.live.get_or_insert_default();
-        live.runtime.has_pods_in_slices = has_pods_in_slices;
+        let Some(live) = &mut node.live else { return };
+        live.systemd = systemd;
+        live.running_kubelet = running_kubelet;
         live.foreign_mounts = Some(foreign_mounts);
-        let root_dir =
-            live.real_root_dir.as_ref().or(self.settings.as_ref().ok().map(|it| &it.root_dir));
-        let root_dir = root_dir.filter(|_| self.policy.runs(&checks::dead_mounts::CHECK));
-        live.dead_mounts = root_dir.and_then(|it| volumes::dead_mounts(&tree, it, self.deadline));
-        (live.systemd, live.running_kubelet, live.pod_names) =
-            (systemd, running_kubelet, pod_names);
+        live.dead_mounts = dead_mounts;
+        live.runtime.has_pods_in_slices = has_pods_in_slices;
+        live.pod_names = volumes::names_of_pods(&tree, &stacks);
         // Last, since which of them matter depends on the driver.
         let cgroups = self.cgroups(node, &tree);
         node.live.get_or_insert_default().cgroups = cgroups;
     }
 
+    fn running_kubelet(&self, view: &View) -> Option<RunningKubelet> {
+        view.hierarchies.all.iter().find(|it| it.mounts.len() > 1)?;
+        processes::running_kubelet(self.command.as_ref().ok(), &view.hierarchies)
+    }
+
+    fn dead_mounts(&self, view: &View, tree: &Tree) -> Option<Vec<DeadMount>> {
+        let named =
+            &self.settings.as_ref().ok().filter(|_| self.request.wants_dead_mounts)?.root_dir;
+        let root_dir = view.live().ok()?.real_root_dir.as_ref().unwrap_or(named);
+        volumes::dead_mounts(tree, root_dir, self.deadline)
+    }
+
     fn systemd(&self, view: &View) -> Systemd {
-        let is_wanted = [checks::scope_leak::CHECK, checks::scope_names::CHECK]
-            .iter()
-            .any(|it| self.policy.runs(it));
-        if !is_wanted {
+        if !self.request.wants_scopes {
             return Systemd::default();
         }
         progress::set("listing scopes", 0);
-        let gets_link = self.request.role == Role::PreStart
+        // A unit shows whether it takes the link. A command that is given is about to get it.
+        let gets_link = self.request.role == Role::PreStart && !self.request.command.is_empty()
             || self.command.as_ref().is_ok_and(|it| it.gets_link);
         let release = self.systemd_release.or_else(|| scopes::release_if_old(self.deadline));
         let scopes = match scopes::may_be_any(release) {

@@ -13,8 +13,16 @@ use crate::path::BytePath;
 /// With more layers than this, a namespace that shares them is too slow to read on spec.
 const SHALLOW: usize = 1024;
 
-/// `tops` are the piles that may lose a layer.
-pub fn foreign_mounts(tree: &Tree, tops: &[Index], deadline: Deadline) -> Known<Vec<ForeignMount>> {
+/// Looks at the piles that may lose a layer: `stacks`, and stacked leaks.
+pub fn foreign_mounts(
+    tree: &Tree,
+    stacks: &[Index],
+    deadline: Deadline,
+) -> Known<Vec<ForeignMount>> {
+    let is_stacked_leak = |&top: &Index| {
+        tree[top].is_cgroup() && tree.below(top).is_some() && *tree[top].root != *b"/"
+    };
+    let tops: Vec<_> = tree.tops().filter(is_stacked_leak).chain(stacks.iter().copied()).collect();
     let layers = || tops.iter().flat_map(|&top| tree.downwards(top));
     let mut sources: Vec<&Mount> =
         layers().map(|it| &tree[it]).filter(|it| it.shared.is_some()).collect();

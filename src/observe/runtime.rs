@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::processes;
 use crate::deadline::Deadline;
-use crate::kubelet::Settings;
+use crate::kubelet::{Behaviour, Settings, Version};
 use crate::node::Runtime;
 use crate::path::BytePath;
 use crate::progress;
@@ -15,19 +15,21 @@ use crate::systemd::manager;
 
 const PATIENCE: Duration = Duration::from_secs(2);
 
-pub fn ask(settings: &Settings, deadline: Deadline) -> Runtime {
+pub fn ask(settings: &Settings, version: Option<Version>, deadline: Deadline) -> Runtime {
     progress::set("asking the container runtime", 0);
     let mut runtime = Runtime::default();
     let deadline = || deadline.share(0.25).at_most(PATIENCE);
     if let Some(socket) = &settings.runtime_socket {
         let deadline = deadline();
         let outcome = ask_cri(&mut runtime, &|| Socket::connect(socket.as_path(), deadline));
+        runtime.is_silent = outcome.is_err();
         runtime.trouble = outcome.err().and_then(|error| trouble(socket, &error));
     }
     // A connection must not be what starts Docker.
     if let Some(socket) = &settings.docker_socket
         && socket.as_path().exists()
-        && !manager::is_listening("docker.socket", deadline())
+        && Behaviour::possible(version).any(|it| it.has_dockershim)
+        && !manager::may_be_listening("docker.socket", deadline())
     {
         match Socket::connect(socket.as_path(), deadline())
             .and_then(|mut it| docker::driver(&mut it))

@@ -27,9 +27,11 @@ pub fn release_if_old(deadline: Deadline) -> Option<u32> {
 }
 
 pub fn list(hierarchies: &Hierarchies, deadline: Deadline) -> Known<Vec<Scope>> {
-    let Some(tree) = SystemdTree::of(hierarchies) else {
+    // Outside systemd's PID namespace, a busy scope might look empty.
+    if !fs::read("/proc/1/comm").is_ok_and(|name| name == b"systemd\n") {
         return Ok(Vec::new());
-    };
+    }
+    let tree = SystemdTree::of(hierarchies).ok_or("systemd's cgroups cannot be seen")?;
     let arguments = ["list-units", "--type=scope", "--all", "--full", "--plain", "--no-legend"];
     let listing = systemctl::ask(&arguments, deadline)
         .map_err(|error| format!("cannot list systemd's scopes: {error}"))?;
@@ -80,17 +82,13 @@ fn directory_of_the_units(mount: &Mount, init: &BytePath) -> Option<BytePath> {
 pub struct SystemdTree(PathBuf);
 
 impl SystemdTree {
-    /// Absent where the guard cannot see all processes, so that a busy scope might look empty.
     pub fn of(hierarchies: &Hierarchies) -> Option<Self> {
         let hierarchy = hierarchies.of_systemd()?;
         let (_, init) = kernel::cgroups_of("1")
             .into_iter()
             .find(|(name, _)| hierarchy.subsystems.contains(&&**name))?;
         let top = directory_of_the_units(hierarchy.mount, &init)?;
-        let top = top.as_path();
-        let sees_everything = fs::read("/proc/1/comm").is_ok_and(|name| name == b"systemd\n")
-            && top.join("system.slice").is_dir();
-        sees_everything.then(|| Self(top.to_owned()))
+        top.as_path().join("system.slice").is_dir().then(|| Self(top.as_path().to_owned()))
     }
 
     /// A scope is always directly in a slice.

@@ -13,8 +13,8 @@ use crate::deadline::Deadline;
 use crate::node::Known;
 use crate::path::{BytePath, components};
 use crate::systemd::manager::{self, Loaded};
+use crate::systemd::syntax::Environment;
 use crate::systemd::unit::Service;
-use crate::systemd::words::Environment;
 use crate::systemd::{env_file, link};
 
 const DEFAULT_UNIT: &str = "kubelet.service";
@@ -48,9 +48,8 @@ pub fn command_line(named: Option<&str>, loaded: Option<&Loaded>) -> Known<Comma
     let mut command =
         CommandLine::new(&words.into_iter().map(OsString::from_vec).collect::<Vec<_>>());
     command.working_directory = Path::new("/").join(path(&service.working_directory));
-    command.gets_link |=
-        service.environment_files.iter().any(|it| it == link::ENVIRONMENT_FILE.as_bytes())
-            || environment.get(&b"PATH"[..]).is_some_and(|it| link::leads(OsStr::from_bytes(it)));
+    command.gets_link |= link::is_taken_by(service)
+        || environment.get(&b"PATH"[..]).is_some_and(|it| link::leads(OsStr::from_bytes(it)));
     Ok(command)
 }
 

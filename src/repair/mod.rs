@@ -2,6 +2,7 @@
 
 pub mod cgroup;
 pub mod cgroup_tree;
+pub mod link;
 mod lock;
 pub mod notes;
 mod scopes;
@@ -27,7 +28,7 @@ pub fn carry_out(
     deadline: Deadline,
 ) {
     let mut unmounter = Unmounter::new(&node.table, watch, deadline);
-    notes::before_collapsing(actions, node);
+    notes::before_collapsing(actions);
     for position in 0..actions.len() {
         progress::set("repairing", position);
         if !actions[position].is_planned() {

@@ -1,31 +1,36 @@
-//! What one run leaves for the next.
+//! What one run leaves for the next. A note that cannot be written is no reason to stop.
 
-use crate::node::Node;
-use crate::plan::{Action, Step};
+use crate::plan::{Action, Finding, Step};
 use crate::state::{self, VersionMemo};
 
-pub(super) fn before_collapsing(actions: &[&mut Action], node: &Node) {
-    let layers = actions.iter().filter_map(|action| match &action.step {
-        Step::Unmount { path, is_spare_layer: true, .. } if action.is_planned() => {
-            Some(path.clone())
+/// Without this, a run that is killed may leave a few layers.
+pub(super) fn before_collapsing(actions: &[&mut Action]) {
+    let noted = state::unfinished_stacks();
+    let mut paths = noted.clone();
+    for action in actions.iter().filter(|action| action.is_planned()) {
+        if let Step::Unmount { path, is_spare_layer: true, .. } = &action.step
+            && paths.last() != Some(path)
+            && !noted.contains(path)
+        {
+            paths.push(path.clone());
         }
-        _ => None,
-    });
-    let mut paths: Vec<_> = layers.collect();
-    paths.dedup();
-    if !paths.is_empty() {
-        paths.extend(node.live.iter().flat_map(|live| live.unfinished_stacks.clone()));
-        // Without the note a run that is killed may leave a few layers, which is no reason to stop.
+    }
+    if paths != noted {
         let _ = state::note_unfinished_stacks(&paths);
     }
 }
 
-pub fn leave(memo: Option<VersionMemo>, has_no_stack: bool) {
-    if let Some(memo) = memo {
-        // Without it, the next run only takes longer.
-        let _ = memo.store();
+/// Keeps the paths at which `findings`, those of the last look, still have work.
+pub fn forget_finished_stacks(findings: &[Finding]) {
+    let actions = || findings.iter().flat_map(|finding| &finding.actions);
+    let noted = state::unfinished_stacks();
+    let mut paths = noted.clone();
+    paths.retain(|path| actions().any(|action| action.step.path().as_ref() == Some(path)));
+    if paths != noted {
+        let _ = state::note_unfinished_stacks(&paths);
     }
-    if has_no_stack {
-        state::forget_unfinished_stacks();
-    }
+}
+
+pub fn keep_version(memo: Option<VersionMemo>) {
+    let _ = memo.map(|memo| memo.store());
 }

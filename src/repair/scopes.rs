@@ -13,12 +13,13 @@ use crate::systemd::systemctl;
 const BATCH: usize = 256;
 
 pub fn clear(node: &Node, leaked: &[Scope], deadline: Deadline) -> Result<()> {
-    let hierarchies = Hierarchies::new(&Tree::new(&node.table.mounts), None);
-    let tree = SystemdTree::of(&hierarchies).context("systemd's cgroups cannot be seen")?;
+    let memberships = node.live.as_ref().map(|live| &live.memberships);
+    let hierarchies = Hierarchies::new(&Tree::new(&node.table.mounts), memberships);
+    let cgroups = SystemdTree::of(&hierarchies).context("systemd's cgroups cannot be seen")?;
     for (number, batch) in leaked.chunks(BATCH).enumerate() {
         progress::set("clearing scopes", number * BATCH);
         // Stopping a scope kills what is in it, and a name can be taken again: look once more.
-        let directories = tree.scopes().context("cannot read the scopes' cgroups")?;
+        let directories = cgroups.scopes().context("cannot read the scopes' cgroups")?;
         for (verb, failed) in [("stop", false), ("reset-failed", true)] {
             let units = batch
                 .iter()

@@ -9,9 +9,10 @@ use std::io::{self, Write};
 
 use clap::ValueEnum;
 
-use crate::checks::{self, Overview};
+use crate::checks;
 use crate::log::Destination;
 use crate::plan::{Action, Finding, Lack, Severity};
+use crate::view::Overview;
 
 #[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
 pub enum Format {

@@ -3,9 +3,9 @@
 use std::io::{self, Write};
 
 use super::Report;
-use crate::checks::Overview;
 use crate::log::{Destination, Priority};
 use crate::plan::{Finding, Lack, Severity, Status};
+use crate::view::Overview;
 use crate::words::{count, list};
 
 const ACTIONS_SHOWN: usize = 8;

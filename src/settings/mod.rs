@@ -32,7 +32,7 @@ pub struct Source {
     /// The kubelet's version [default: ask its binary, if it matters]
     #[arg(long, value_name = "X.Y[.Z]")]
     pub kubelet_version: Option<Version>,
-    /// Give up after this long; 0 is never [default: 60, or less in a unit with a short start timeout]
+    /// Give up after this long; 0 is never [default: 60, or two thirds of a shorter start timeout; for the timer, 3600]
     #[arg(long, value_name = "SECONDS", value_parser = seconds)]
     pub timeout: Option<f64>,
 }
@@ -54,7 +54,7 @@ pub struct Options {
     /// Whether to repair [default: repair]
     #[arg(long)]
     pub mode: Option<Mode>,
-    /// The mildest finding that makes the exit status 1 [default: error; before a kubelet, harm]
+    /// The mildest finding that makes the exit status 1 [default: error; before a kubelet, harm; for the timer, never]
     #[arg(long, value_name = "LEVEL")]
     pub fail_on: Option<FailOn>,
     /// Also unmount copies of whole cgroup hierarchies

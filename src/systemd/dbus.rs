@@ -20,7 +20,7 @@ const MAX_DEPTH: usize = 8;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Value {
-    /// The server has no such property.
+    /// The server has no such property, or would not give it.
     Absent,
     Number(u64),
     Text(Vec<u8>),

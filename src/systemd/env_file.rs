@@ -1,6 +1,6 @@
 //! The format of EnvironmentFile=, which the guard's own settings file shares.
 
-use super::words::{self, Word};
+use super::syntax::{self, Word};
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Line {
@@ -30,7 +30,7 @@ pub fn parse(text: &[u8], release: Option<u32>) -> Vec<Line> {
         let line = &rest[..end];
         let is_comment = continues_comment || matches!(line.trim_ascii(), [] | [b'#' | b';', ..]);
         continues_comment =
-            is_comment && is_before(COMMENTS_END_WITH_THEIR_LINE) && words::is_continued(line);
+            is_comment && is_before(COMMENTS_END_WITH_THEIR_LINE) && syntax::is_continued(line);
         match memchr::memchr(b'=', line).filter(|_| !is_comment) {
             Some(equals) => {
                 rest = &rest[equals + 1..];

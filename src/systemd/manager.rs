@@ -8,8 +8,8 @@ use std::path::Path;
 use std::time::Duration;
 
 use super::dbus::{self, Property, Value};
+use super::syntax::{self, Environment, Word};
 use super::unit::Service;
-use super::words::{self, Environment, Word};
 use crate::deadline::Deadline;
 use crate::socket::Socket;
 
@@ -39,9 +39,12 @@ pub fn is_active(unit: &str, deadline: Deadline) -> bool {
     get(unit, [(UNIT, "ActiveState")], deadline).is_ok_and(|[state]| state.text() == b"active")
 }
 
-/// Whether a connection to this socket unit would start its service.
-pub fn is_listening(socket: &str, deadline: Deadline) -> bool {
-    get(socket, [(UNIT, "SubState")], deadline).is_ok_and(|[state]| state.text() == b"listening")
+/// Whether a connection to this socket unit may start its service.
+pub fn may_be_listening(socket: &str, deadline: Deadline) -> bool {
+    match get(socket, [(UNIT, "SubState")], deadline) {
+        Ok([state]) => state.text() == b"listening",
+        Err(error) => error.kind() != io::ErrorKind::NotFound,
+    }
 }
 
 /// A service as systemd would start it, whatever has happened to its files since the last reload.
@@ -98,19 +101,23 @@ pub fn load(unit: &str, deadline: Deadline) -> Option<Loaded> {
     ] = get(unit, names, deadline).ok()?;
     let texts = |list: &Value| list.items().iter().map(|it| it.text().to_vec()).collect::<Vec<_>>();
 
-    let command = commands.items().first()?;
+    // Every release has these, so their absence is an error, not an empty list.
+    let command = commands
+        .items()
+        .first()
+        .filter(|_| environment != Value::Absent && files != Value::Absent)?;
     let is_literal = texts(extended.item(0).item(2)).contains(&b"no-env-expand".into());
     let program = [if is_literal { &b":"[..] } else { b"" }, command.item(0).text()].concat();
     let arguments = texts(command.item(1)).into_iter().skip(1).map(|argument| match extended {
         // Only old releases lack that property, and they resolve specifiers as late as they can.
-        Value::Absent => words::resolve_specifiers(&argument, unit),
+        Value::Absent => syntax::resolve_specifiers(&argument, unit),
         _ => argument,
     });
     // Here `!` marks a directory that may be missing.
     let directory = directory.text().strip_prefix(b"!").unwrap_or(directory.text());
     let service = Service {
         exec_start: [program].into_iter().chain(arguments).collect(),
-        environment: words::variables(texts(&environment)),
+        environment: syntax::variables(texts(&environment)),
         environment_files: files.items().iter().map(|it| it.item(0).text().into()).collect(),
         working_directory: directory.into(),
     };
@@ -121,7 +128,7 @@ pub fn load(unit: &str, deadline: Deadline) -> Option<Loaded> {
         control_pid: control_pid.number()?,
         start_timeout: timeout.map(Duration::from_micros),
         is_first_try: restarts.number() == Some(0),
-        inherited: words::variables(texts(&inherited)),
+        inherited: syntax::variables(texts(&inherited)),
         unset: texts(&unset),
         release: release(version.text()),
     })

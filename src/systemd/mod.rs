@@ -5,6 +5,6 @@ pub mod env_file;
 pub mod link;
 pub mod manager;
 pub mod run_arguments;
+pub mod syntax;
 pub mod systemctl;
 pub mod unit;
-pub mod words;

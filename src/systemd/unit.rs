@@ -1,6 +1,6 @@
 //! The settings of a service that decide how its program is started.
 
-use super::words::{self, Environment, Word};
+use super::syntax::{self, Environment, Word};
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Service {
@@ -20,7 +20,7 @@ impl Service {
             if line.starts_with(b"[") {
                 in_service = line == b"[Service]";
             } else if let (true, Some(equals)) = (in_service, memchr::memchr(b'=', &line)) {
-                let value = words::resolve_specifiers(line[equals + 1..].trim_ascii(), name);
+                let value = syntax::resolve_specifiers(line[equals + 1..].trim_ascii(), name);
                 self.set(line[..equals].trim_ascii(), value);
             }
         }
@@ -28,9 +28,9 @@ impl Service {
 
     fn set(&mut self, key: &[u8], value: Word) {
         match key {
-            b"ExecStart" => self.exec_start = words::split(&value),
+            b"ExecStart" => self.exec_start = syntax::split(&value),
             b"Environment" if value.is_empty() => self.environment.clear(),
-            b"Environment" => self.environment.extend(words::variables(words::split(&value))),
+            b"Environment" => self.environment.extend(syntax::variables(syntax::split(&value))),
             b"EnvironmentFile" if value.is_empty() => self.environment_files.clear(),
             b"EnvironmentFile" => self.environment_files.push(optional(&value).into()),
             b"WorkingDirectory" => self.working_directory = optional(&value).into(),
@@ -46,7 +46,7 @@ impl Service {
         let arguments = arguments.get(usize::from(prefixes.contains(&b'@'))..)?;
         let arguments = match prefixes.contains(&b':') {
             true => arguments.to_vec(),
-            false => words::expand(arguments, environment),
+            false => syntax::expand(arguments, environment),
         };
         Some([program.to_vec()].into_iter().chain(arguments).collect())
     }
@@ -65,7 +65,7 @@ fn logical_lines(file: &[u8]) -> Vec<Word> {
         let (Some(current), false) = (lines.last_mut(), matches!(line, [b'#' | b';', ..])) else {
             continue;
         };
-        if words::is_continued(line) {
+        if syntax::is_continued(line) {
             current.extend(&line[..line.len() - 1]);
             current.push(b' ');
         } else {

@@ -88,3 +88,13 @@ fn paths_to_keep_add_up_from_every_source() {
         assert_eq!(points.map(|point| Table::read().depth(point)), [1, 1, 1, 1, 1, 1, 1, 0]);
     });
 }
+
+#[test]
+fn anyone_can_check_a_node_whose_metrics_are_roots() {
+    sandbox(|_| {
+        write(DEFAULT, "KUBELET_GUARD_METRICS_FILE=/var/guard.prom\n");
+        let guard = Guard::new().unprivileged();
+        assert_eq!(guard.run("check").status, Some(0));
+        assert_eq!(guard.run("check --metrics-file /var/guard.prom").status, Some(2));
+    });
+}

@@ -361,3 +361,18 @@ fn a_deadline_that_cuts_the_read_names_the_stack_and_unmounts_nothing() {
         assert!(fix.says(ACCOUNT) && fix.says("at least") && fix.says("--timeout 0"));
     });
 }
+
+#[test]
+fn a_path_that_was_collapsed_may_have_two_layers_again() {
+    sandbox(|node| {
+        // A stack that stays, for the mount on top of it.
+        tmpfs("/var/source");
+        make(PRIVATE, "/var/source");
+        (0..16).for_each(|_| bind("/var/source", "/var/source/stuck"));
+        tmpfs("/var/source/stuck");
+        node.double_token(5);
+        assert!(!Guard::new().run("fix").actions("done").is_empty());
+        bind(TOKEN, ACCOUNT);
+        assert_eq!(Guard::new().run_idle("fix").verdicts(), ["mount-stack warning"]);
+    });
+}

@@ -106,7 +106,8 @@ fn a_docker_that_waits_for_its_first_connection_gets_none() {
     sandbox(|_| {
         let docker = UnixListener::bind("/run/docker.sock").unwrap();
         docker.set_nonblocking(true).unwrap();
-        let guard = Guard::new().kubelet("kubelet --docker-endpoint=/run/docker.sock");
+        let guard =
+            Guard::new().version("1.23").kubelet("kubelet --docker-endpoint=/run/docker.sock");
         for (state, is_asked) in [("listening", false), ("running", true)] {
             run_systemd(json!({"SubState": ["s", state]}));
             guard.run("check");
@@ -123,5 +124,21 @@ fn a_node_without_transient_units_is_spared_systemctl() {
         let guard = Guard::new().only("scope-leak,scope-names").kubelet("");
         assert!(Strace::around(&guard, "-e trace=%file").run("check").findings().is_empty());
         assert!(!Strace::log().iter().any(|line| line.contains("systemctl")));
+    });
+}
+
+#[test]
+fn only_the_hook_of_a_unit_that_reads_it_hands_on_its_path() {
+    sandbox(|_| {
+        let file = "/run/kubelet-guard/kubelet.env";
+        for (control_pid, read, is_written) in
+            [(json!(0), file, false), (json!(ASKER), "/other", false), (json!(ASKER), file, true)]
+        {
+            run_systemd(
+                json!({"ExecStart": exec_start(&[KUBELET]), "ControlPID": ["u", control_pid], "EnvironmentFiles": ["a(sb)", [[read, 1]]]}),
+            );
+            Guard::new().run("fix --pre-start --unit kubelet");
+            assert_eq!(exists(file), is_written);
+        }
     });
 }

@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 
 use super::suspects::{Kind, Suspect};
-use crate::checks::support::View;
 use crate::kubelet::pick::{Picks, Rule};
 use crate::mounts::{MountSet, Tree};
 use crate::node::Role;
+use crate::view::View;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Fate {

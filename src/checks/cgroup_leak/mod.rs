@@ -9,10 +9,11 @@ use self::fate::{Fate, Judge};
 use self::suspects::{Kind, Suspect};
 use self::sweep::Sweep;
 use self::wording::Wording;
-use super::support::{Planner, View};
+use super::support::Planner;
 use super::{Check, Verdict};
 use crate::kubelet::pick::Rule;
 use crate::mounts::{Index, MountSet, Tree};
+use crate::view::View;
 
 pub const CHECK: Check = Check {
     id: "cgroup-leak",
@@ -73,14 +74,17 @@ fn judge(view: &View, planner: &mut Planner) -> Verdict {
     let with_fate = |fate| sites.iter().filter(move |site| site.fate == fate);
 
     let (fatal, others): (Vec<_>, Vec<_>) = with_fate(Fate::Goes).partition(is_fatal);
-    let mut findings =
-        vec![wording.going(planner.tree(), &fatal), wording.going(planner.tree(), &others)];
+    // Worded first, from the tree as it is. Refused last, since one group may take the other along.
+    let of_fatal = wording.going(planner.tree(), &fatal);
+    let of_others = wording.going(planner.tree(), &others);
     let mut sweep = Sweep::new(planner, &sites);
-    let plans = [sweep.clear(&fatal), sweep.clear(&others)];
-    for ((finding, mut actions), sites) in findings.iter_mut().zip(plans).zip([fatal, others]) {
-        actions.extend(sweep.refusals(&sites));
-        *finding = finding.take().map(|finding| wording.with_actions(finding, actions));
-    }
+    let (for_fatal, for_others) = (sweep.clear(&fatal), sweep.clear(&others));
+    let finish = |finding: Option<_>, mut actions: Vec<_>, sites: &[&Site]| {
+        actions.extend(sweep.refusals(sites));
+        finding.map(|finding| wording.with_actions(finding, actions))
+    };
+    let mut findings =
+        vec![finish(of_fatal, for_fatal, &fatal), finish(of_others, for_others, &others)];
 
     let tree = planner.tree();
     for fate in [Fate::Held, Fate::Undecided, Fate::InUse, Fate::Reported, Fate::Ignored] {

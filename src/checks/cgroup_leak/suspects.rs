@@ -6,10 +6,10 @@ use foldhash::fast::FixedState;
 use hashbrown::HashTable;
 
 use crate::cgroups::{CGROUP_DIRECTORY, Hierarchy};
-use crate::checks::support::View;
 use crate::mounts::{Index, Mount, Tree};
 use crate::node::Cgroup;
 use crate::path::contains;
+use crate::view::View;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Kind {

@@ -3,11 +3,11 @@
 use super::fate::Fate;
 use super::suspects::Kind;
 use super::{Culprits, Site};
-use crate::checks::support::View;
 use crate::kubelet::pick::Rule;
 use crate::mounts::Tree;
 use crate::path::BytePath;
 use crate::plan::{Action, Finding, Lack, Severity};
+use crate::view::View;
 use crate::words::{count, list};
 
 pub struct Wording<'a> {

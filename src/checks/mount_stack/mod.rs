@@ -3,12 +3,12 @@ mod collapse;
 use std::collections::BTreeMap;
 
 use self::collapse::Collapse;
-use super::support::{Planner, View};
+use super::support::Planner;
 use super::{Check, Verdict};
 use crate::kubelet::pod_of_volume;
-use crate::mounts::{Index, Tree};
-use crate::path::BytePath;
+use crate::mounts::{Index, Source, Stack, Tree};
 use crate::plan::{Action, Finding};
+use crate::view::View;
 
 pub const CHECK: Check = Check {
     id: "mount-stack",
@@ -35,23 +35,11 @@ every five minutes, until the pod is mended.",
     judge,
 };
 
-/// What a layer shows: a device and a directory on it.
-type Source<'a> = ((u32, u32), &'a BytePath);
-
-/// A pile in which one source has too many layers.
-struct Stack {
-    top: Index,
-    /// One of the repeated layers.
-    layer: Index,
-    repeats: usize,
-    depth: usize,
-}
-
 fn judge(view: &View, planner: &mut Planner) -> Verdict {
     let tree = planner.tree();
     let mut by_source = BTreeMap::<Source, Vec<Stack>>::new();
     for stack in tree.tops().flat_map(|top| stacks(view, tree, top)) {
-        by_source.entry(source(tree, stack.layer)).or_default().push(stack);
+        by_source.entry(tree.source(stack.layer)).or_default().push(stack);
     }
     if by_source.is_empty() {
         view.whole_table()?;
@@ -67,32 +55,8 @@ fn judge(view: &View, planner: &mut Planner) -> Verdict {
     Ok(by_source.into_values().filter_map(report).collect())
 }
 
-fn source<'a>(tree: &Tree<'a>, layer: Index) -> Source<'a> {
-    (tree[layer].device, &tree.get(layer).root)
-}
-
-/// The top of every pile that holds a stack.
-pub fn suspect_tops(view: &View, tree: &Tree) -> Vec<Index> {
-    tree.tops()
-        .filter(|&top| view.policy.runs(&CHECK) && !stacks(view, tree, top).is_empty())
-        .collect()
-}
-
 fn stacks(view: &View, tree: &Tree, top: Index) -> Vec<Stack> {
-    let is_unfinished =
-        view.node.live.as_ref().is_some_and(|it| it.unfinished_stacks.contains(&tree[top].point));
-    let threshold = if is_unfinished { 2 } else { view.policy.stack_depth };
-    let depth = tree.downwards(top).count();
-    if depth < threshold {
-        return Vec::new();
-    }
-    let mut by_source = BTreeMap::new();
-    let layers: Vec<_> = tree.downwards(top).collect();
-    for run in layers.chunk_by(|&one, &other| tree[one].shows_same(&tree[other])) {
-        let stack = Stack { top, layer: run[0], repeats: 0, depth };
-        by_source.entry(source(tree, run[0])).or_insert(stack).repeats += run.len();
-    }
-    by_source.into_values().filter(|stack| stack.repeats >= threshold).collect()
+    tree.stacks(top, view.stack_threshold(&tree[top].point))
 }
 
 /// Collapses each stack, and refuses those that are still too deep when all have been tried:
@@ -152,7 +116,7 @@ fn describe(view: &View, tree: &Tree, stacks: &[Stack]) -> Finding {
         )
     };
     Finding::warning(summary)
-        .about(format!("{:?}", source(tree, deepest.layer)))
+        .about(format!("{:?}", tree.source(deepest.layer)))
         .details(stacks.iter().map(line))
         .detail(cause)
         .prevention(format!(

@@ -3,8 +3,6 @@
 mod foreign;
 mod planner;
 mod required;
-mod view;
 
 pub use self::planner::Planner;
 pub use self::required::Required;
-pub use self::view::{Kubelet, Unknown, View};

@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
-use super::{View, foreign};
+use super::foreign;
 use crate::mounts::{Index, Tree};
 use crate::node::Node;
 use crate::path::BytePath;
 use crate::plan::{Action, Casualty, Status, Step};
+use crate::view::View;
 
 const SANDBOXED: &str = "the unit's sandboxing (PrivateTmp=, ProtectSystem= and the like) gives the \
     guard a mount namespace of its own, so an unmount would not reach the kubelet; stop the \

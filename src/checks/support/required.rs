@@ -1,11 +1,11 @@
 //! A cgroup that the kubelet validates and never creates: its root, or a reserved one.
 
-use super::{Unknown, View};
 use crate::cgroups::names::Driver;
 use crate::cgroups::{Hierarchy, Layout, UNIFIED, orphans};
 use crate::node::Role;
 use crate::path::BytePath;
 use crate::plan::{Action, Step};
+use crate::view::{Unknown, View};
 use crate::words::list;
 
 /// On v2 the kubelet needs each of these that the top cgroup has.
@@ -18,23 +18,18 @@ pub struct Required<'a> {
 }
 
 impl<'a> Required<'a> {
-    /// The hierarchies that the kubelet validates and that lack the cgroup.
+    /// The hierarchies that lack the cgroup, if the kubelet insists on any of them.
     pub fn missing_in(&self) -> Result<Vec<&'a Hierarchy<'a>>, Unknown> {
         let mut missing = Vec::new();
         for hierarchy in self.view.hierarchies.validated() {
             missing
                 .extend((!self.view.cgroup(hierarchy, &self.cgroup)?.exists).then_some(hierarchy));
         }
-        // One that is sure to matter spares the question of the version.
-        let mut doubt = Ok(Vec::new());
-        for hierarchy in &missing {
-            match self.view.insists_on(hierarchy) {
-                Ok(true) => return Ok(missing),
-                Ok(false) => {}
-                Err(why) => doubt = Err(why),
-            }
+        let answers: Vec<_> = missing.iter().map(|it| self.view.insists_on(it)).collect();
+        if answers.iter().any(|it| matches!(it, Ok(true))) {
+            return Ok(missing);
         }
-        doubt
+        answers.into_iter().find_map(Result::err).map_or(Ok(Vec::new()), Err)
     }
 
     /// On v2, the needed controllers that `ancestor` does not hand to its children.

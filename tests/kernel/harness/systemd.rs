@@ -14,7 +14,10 @@ pub const ASKER: &str = "the asker";
 
 /// `properties` has `[SIGNATURE, VALUE]` by name, with `Manager.` before the manager's own.
 /// Every unit has the same.
-pub fn run_systemd(properties: Value) {
+pub fn run_systemd(mut properties: Value) {
+    for (name, signature) in [("Environment", "as"), ("EnvironmentFiles", "a(sb)")] {
+        properties.as_object_mut().unwrap().entry(name).or_insert(json!([signature, []]));
+    }
     mkdir("/run/systemd/system");
     let _ = std::fs::remove_file("/run/systemd/private");
     let listener = UnixListener::bind("/run/systemd/private").unwrap();

@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 
 use crate::cgroups::names::{Driver, PodTree};
 use crate::cgroups::{Hierarchies, Hierarchy, Layout};
-use crate::checks::{Overview, Policy};
 use crate::kubelet::pick::{Picks, Rule};
-use crate::kubelet::{Behaviour, Settings};
+use crate::kubelet::{Behaviour, Settings, Version};
 use crate::mounts::{Index, Tree};
 use crate::node::{Cgroup, Live, Node};
 use crate::path::BytePath;
 use crate::plan::{Finding, Lack};
+use crate::policy::Policy;
 
 pub struct View<'a> {
     pub node: &'a Node,
@@ -24,6 +24,20 @@ pub struct Kubelet<'a> {
     pub driver: Driver,
     /// Absent with cgroupsPerQOS off, or where cgroupRoot makes no valid name.
     pub pods: Option<PodTree>,
+}
+
+/// The node as the kubelet will see it, in a few figures.
+#[derive(Default)]
+pub struct Overview {
+    pub version: Option<Version>,
+    pub driver: Option<Driver>,
+    pub cgroup_root: Option<String>,
+    pub layout: Option<Layout>,
+    /// The pod root by subsystem, where every possible version agrees on it.
+    pub pods: BTreeMap<String, BytePath>,
+    pub mounts: usize,
+    pub mount_max: Option<usize>,
+    pub deepest_stack: usize,
 }
 
 /// Why a check could not tell.
@@ -85,7 +99,7 @@ impl<'a> View<'a> {
         let offered = self.node.live.as_ref().and_then(|live| live.runtime.likely_offer());
         let driver =
             self.by_version("whether the kubelet takes the runtime's cgroup driver", |it| {
-                let asks = it.asks_runtime_for_driver.is_on(settings.driver_from_runtime, settings);
+                let asks = it.asks_runtime_for_driver(settings);
                 offered.filter(|_| asks).unwrap_or(settings.cgroup_driver)
             })?;
         let pods = PodTree::new(&settings.cgroup_root, driver).filter(|_| settings.cgroups_per_qos);
@@ -121,6 +135,13 @@ impl<'a> View<'a> {
             hierarchy.is_validated()
                 && (it.validates_v1_hugetlb || hierarchy.subsystems != ["hugetlb"])
         })
+    }
+
+    /// How many identical layers make a stack on this path.
+    pub fn stack_threshold(&self, point: &BytePath) -> usize {
+        let is_unfinished =
+            self.node.live.as_ref().is_some_and(|it| it.unfinished_stacks.contains(point));
+        if is_unfinished { 2 } else { self.policy.stack_depth }
     }
 
     /// Both Docker and a CRI runtime may answer, but the kubelet uses only one.

@@ -2,13 +2,14 @@
 
 use std::fs;
 
-use crate::checks::{self, Judgement, Policy};
+use crate::checks::{self, Judgement};
 use crate::deadline::Deadline;
 use crate::node::Node;
 use crate::observe::mountinfo::Watch;
 use crate::observe::{Observer, Request};
 use crate::path::BytePath;
 use crate::plan::{Action, Finding, Lack, Status};
+use crate::policy::Policy;
 use crate::repair::{self, Lock};
 use crate::report::Report;
 
@@ -73,11 +74,12 @@ impl Job {
             attempted.extend(findings.drain(..).filter(|it| !it.actions.is_empty()));
             look = self.look(&mut observer);
         }
-        let stacks = &checks::mount_stack::CHECK;
-        let has_no_stack = self.policy.runs(stacks)
-            && !look.judgement.findings.iter().any(|it| it.check == stacks.id);
-        repair::notes::leave(observer.memo, has_no_stack);
-        look.judgement.findings = reconcile(attempted, look.judgement.findings);
+        let is_whole = look.node.table.incomplete.is_none();
+        repair::notes::keep_version(observer.memo);
+        if is_whole && self.request.wants_stacks {
+            repair::notes::forget_finished_stacks(&look.judgement.findings);
+        }
+        look.judgement.findings = reconcile(attempted, look.judgement.findings, is_whole);
         self.report(look.judgement)
     }
 
@@ -108,32 +110,72 @@ impl Job {
     }
 }
 
-/// Joins the findings that were acted on with those of the last look. One is fixed only if that
-/// look no longer has it.
-fn reconcile(attempted: Vec<Finding>, last: Vec<Finding>) -> Vec<Finding> {
-    let attempts = attempted.len();
-    let mut findings: Vec<Finding> = Vec::new();
-    for (position, mut finding) in attempted.into_iter().chain(last).enumerate() {
-        let is_over = position < attempts;
-        finding.fixed = is_over;
-        match findings
-            .iter_mut()
-            .find(|it| (it.check, &it.subject) == (finding.check, &finding.subject))
-        {
-            Some(earlier) if earlier.fixed => {
-                earlier.actions.retain(|action| action.status == Status::Done);
-                finding.actions.splice(0..0, earlier.actions.drain(..));
-                if is_over {
-                    earlier.actions = finding.actions;
-                } else {
-                    *earlier = finding;
-                }
-            }
-            _ => findings.push(finding),
+/// Joins the findings that were acted on with those of the last look. One is fixed if that look no
+/// longer has it; where it saw only a part of the table, every action must be done as well.
+fn reconcile(attempted: Vec<Finding>, last: Vec<Finding>, is_whole: bool) -> Vec<Finding> {
+    let is_done = |action: &Action| action.status == Status::Done;
+    let done_and_then = |earlier: &mut Finding, later: Vec<Action>| {
+        earlier.actions.drain(..).filter(is_done).chain(later).collect()
+    };
+    let attempt_at = |findings: &[Finding], new: &Finding| {
+        findings
+            .iter()
+            .position(|it| it.fixed && (it.check, &it.subject) == (new.check, &new.subject))
+    };
+    let mut findings = Vec::new();
+    for again in attempted {
+        match attempt_at(&findings, &again) {
+            Some(at) => findings[at].actions = done_and_then(&mut findings[at], again.actions),
+            None => findings.push(Finding { fixed: true, ..again }),
         }
     }
+    for left in last {
+        match attempt_at(&findings, &left) {
+            Some(at) => {
+                findings[at] =
+                    Finding { actions: done_and_then(&mut findings[at], left.actions), ..left }
+            }
+            None => findings.push(left),
+        }
+    }
+    for finding in &mut findings {
+        finding.fixed &= is_whole || finding.actions.iter().all(is_done);
+    }
     // What changed so that it needed no action was not fixed by the guard.
+    findings.retain(|it| !it.fixed || it.actions.iter().any(is_done));
     findings
-        .retain(|it| !it.fixed || it.actions.iter().any(|action| action.status == Status::Done));
-    findings
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::plan::Step;
+
+    /// `statuses` has `d` for each action that is done, and `r` for one that is refused.
+    fn finding(subject: &str, statuses: &str) -> Finding {
+        let action = |letter| Action {
+            step: Step::RemoveCgroup { path: BytePath::root() },
+            status: if letter == 'd' { Status::Done } else { Status::Refused("".into()) },
+        };
+        Finding::warning(subject).actions(statuses.chars().map(action).collect())
+    }
+
+    fn joined(attempted: &[(&str, &str)], last: &[(&str, &str)], is_whole: bool) -> Vec<String> {
+        let all = |list: &[(&str, &str)]| list.iter().map(|it| finding(it.0, it.1)).collect();
+        let describe = |it: &Finding| {
+            let statuses: String = it.actions.iter().map(|it| &it.status.name()[..1]).collect();
+            format!("{} {statuses} {}", it.subject, if it.fixed { "fixed" } else { "left" })
+        };
+        reconcile(all(attempted), all(last), is_whole).iter().map(describe).collect()
+    }
+
+    #[test]
+    fn a_finding_is_fixed_only_if_the_guard_acted_and_it_is_gone() {
+        assert_eq!(joined(&[("a", "dr"), ("b", "r"), ("a", "d")], &[], true), ["a dd fixed"]);
+        assert_eq!(
+            joined(&[("a", "dr")], &[("a", "r"), ("a", "")], true),
+            ["a dr left", "a  left"]
+        );
+        assert_eq!(joined(&[("a", "dr"), ("b", "d")], &[], false), ["a dr left", "b d fixed"]);
+    }
 }

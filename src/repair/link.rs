@@ -1,0 +1,47 @@
+//! Putting the `systemd-run` link first on the kubelet's PATH.
+
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::symlink;
+use std::path::{Path, PathBuf};
+use std::{env, fs, io};
+
+use crate::systemd::env_file;
+use crate::systemd::link::{ENVIRONMENT_FILE, NAME};
+use crate::{process, state};
+
+/// Makes sure of the link, and returns this process's PATH with its directory first.
+pub fn install() -> io::Result<OsString> {
+    let directory = directory()?;
+    let path = process::search_path();
+    let others = env::split_paths(&path).filter(|entry| *entry != directory);
+    env::join_paths([directory.clone()].into_iter().chain(others)).map_err(io::Error::other)
+}
+
+/// Hands the unit's own PATH, which ExecStartPre= inherits, on to ExecStart= with the link first.
+pub fn write_environment_file() -> io::Result<()> {
+    let line = env_file::assignment("PATH", install()?.as_bytes());
+    state::create_directory()?;
+    state::write_atomically(Path::new(ENVIRONMENT_FILE), &line)
+}
+
+pub fn forget_path() {
+    // It is missing unless the hook has passed in repair mode.
+    let _ = fs::remove_file(ENVIRONMENT_FILE);
+}
+
+/// The installed link's directory. An image that holds only the binary gets one under /run.
+fn directory() -> io::Result<PathBuf> {
+    let guard = env::current_exe()?;
+    let installed = guard.ancestors().nth(2).map(|prefix| prefix.join("lib/kubelet-guard/bin"));
+    if let Some(installed) = installed.filter(|it| process::is_the_guard(&it.join(NAME))) {
+        return Ok(installed);
+    }
+    let directory = state::create_directory()?.join("bin");
+    let link = directory.join(NAME);
+    if fs::read_link(&link).ok().as_ref() != Some(&guard) {
+        fs::create_dir_all(&directory)?;
+        state::replace(&link, |draft| symlink(&guard, draft))?;
+    }
+    Ok(directory)
+}
