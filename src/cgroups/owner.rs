@@ -95,6 +95,14 @@ mod tests {
             "/kubepods.slice/kubepods-burstable.slice",
             "/system.slice/podman.service",
             "/docker",
+            "/docker/abc",
+            "/docker/buildx-builder",
+            "/docker/run-0123456789ab",
+            "/jobs/0123456789ab",
+            "/system.slice/docker-abc.scope",
+            "/system.slice/docker-maintenancejobs.scope",
+            "/podruntime.slice",
+            "/system.slice/system-podman.slice",
             "/system.slice/run-r0123456789abcdef0123456789abcdef.scope",
         ] {
             assert_eq!(owner(cgroup), None, "{cgroup}");

@@ -293,6 +293,7 @@ fn a_reserved_cgroup_is_read_as_the_kubelet_does_and_made_on_request() {
         (report.verdicts(), report.actions()),
         (vec!["reserved-cgroups error".into()], vec![])
     );
+    report.says("That is how the systemd driver reads");
     assert_eq!(
         node.live("1.34", "--create-reserved").actions()[0],
         "planned start-slice kube-reserved.slice"
@@ -368,4 +369,62 @@ fn a_reserved_cgroup_is_no_way_to_make_a_mistyped_root_valid() {
         );
         assert_eq!(first_action(&node), "planned mkdir /sys/fs/cgroup/k/r");
     }
+}
+
+#[test]
+fn each_controller_that_v2_lacks_is_named_with_its_own_cause() {
+    let mut node = Node::v2();
+    node.cgroup("unified", "/", json!({"exists": true, "controllers": ["cpu", "pids"]}));
+    node.live["kernel"]["controllers"]["memory"] = true.into();
+    node.live["kernel"]["cgroup_parameters"] = json!(["cgroup_no_v1=all", "cgroup_disable=rdma"]);
+    node.live("1.34", "")
+        .says("lacks the cgroup controller memory\"")
+        .says("memory is not delegated");
+    node.settings = "hidden".into();
+    assert_eq!(node.live("1.34", "").severities("cgroup-controllers"), ["warning"]);
+    node.cgroup("unified", "/", json!({"exists": true, "controllers": ALL_V2}));
+    assert_eq!(node.live("1.34", "").severities("cgroup-controllers"), ["unknown"]);
+}
+
+#[test]
+fn on_v1_only_a_parameter_that_covers_the_controller_is_blamed() {
+    let mut node = Node::hybrid();
+    node.mount(Node::real("memory"))["filesystem"]["kind"] = "tmpfs".into();
+    node.live["kernel"]["controllers"]["memory"] = true.into();
+    for (parameter, cause) in [
+        ("cgroup_no_v1=all", "turned off"),
+        ("cgroup_no_v1=memory", "turned off"),
+        ("cgroup_no_v1=rdma", "is not mounted"),
+        ("cgroup_disable=all", "is not mounted"),
+    ] {
+        node.live["kernel"]["cgroup_parameters"] = json!([parameter]);
+        node.live("1.34", "").says(cause);
+    }
+}
+
+#[test]
+fn an_occupied_top_that_hands_memory_on_already_stops_nothing() {
+    let mut node = Node::v2();
+    let facts =
+        json!({"exists": true, "controllers": ALL_V2, "enabled": ["memory"], "is_occupied": true});
+    assert_eq!(verdicts(node.cgroup("unified", "/", facts), "1.34"), [""; 0]);
+}
+
+#[test]
+fn a_missing_root_is_blamed_on_the_setting_where_pods_run_elsewhere() {
+    let mut node = v2_without_root("systemd");
+    node.live("1.34", "")
+        .says("/k.slice does not exist\"")
+        .says("the driver systemd")
+        .says("fix` creates it");
+    node.live["cgroups"]["other_pod_roots"] = json!(["/kubepods.slice"]);
+    node.live("1.34", "").says("and pods run under /kubepods.slice").says("drain the node first");
+}
+
+#[test]
+fn a_driver_that_is_guessed_from_the_pods_is_said_to_be() {
+    let mut node = Node::v2();
+    node.live["runtime"] = json!({"is_silent": true, "has_pods_in_slices": true});
+    assert_eq!(verdicts(&node, "1.34"), ["cgroup-driver info"]);
+    assert_eq!(verdicts(&node, "1.30"), [""; 0]);
 }

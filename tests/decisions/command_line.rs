@@ -23,6 +23,7 @@ fn a_healthy_table_gets_one_line_even_with_copies() {
     node.tree("/", ROOT, "/tmp/cg");
     let (stdout, _, status) = text("check --mountinfo -", &node.mountinfo());
     assert!(stdout.starts_with("ok: ") && stdout.contains("/tmp/cg"), "{stdout}");
+    assert!(stdout.contains("cgroupfs driver, cgroup layout hybrid"), "{stdout}");
     assert_eq!((stdout.lines().count(), status), (1, 0));
 }
 

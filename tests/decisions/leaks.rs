@@ -241,3 +241,125 @@ fn a_table_gives_the_same_plan_however_it_was_mangled() {
         );
     }
 }
+
+#[test]
+fn a_live_leak_on_a_hierarchys_first_line_goes_where_a_runtime_reads_that() {
+    let listed_first = |mut node: Node, real: u32| {
+        let standard = node.mount(real)["point"].as_str().unwrap().to_owned();
+        let parent = node.mount(real)["parent_id"].as_u64().unwrap() as u32;
+        node.bind(real, "/", parent, &standard);
+        let leak = node.mount(real);
+        (leak["root"], leak["parent_id"]) = (CONTAINER.into(), ROOT.into());
+        leak["point"] = "/mnt/a-path-that-is-a-very-long-one".into();
+        node.container_runs(true).live("1.34", "").unmounted()
+    };
+    assert_eq!(listed_first(Node::hybrid(), Node::real("memory")), ids([Node::real("memory")]));
+    // Nothing picks among the mounts of cgroup2, on either layout.
+    assert_eq!(listed_first(Node::hybrid(), TOP + 8), ids([]));
+}
+
+#[test]
+fn what_covers_the_real_mount_is_in_use_even_where_no_kubelet_picks() {
+    let mut node = Node::hybrid();
+    let on_top = node.bind(TOP + 8, CONTAINER, TOP + 8, "/sys/fs/cgroup/unified");
+    node.live["memberships"]["unified"] = json!(["/system.slice"]);
+    assert_eq!(node.live("1.34", "").unmounted(), ids([on_top]));
+    node.live["running_kubelet"] = json!({"pid": 9, "is_installed_binary": true});
+    assert_eq!(node.live("1.34", "").unmounted(), ids([]));
+}
+
+#[test]
+fn a_view_of_one_cgroup_is_no_copy_to_unmount() {
+    let (node, _) = single("memory", "/system.slice", "/mnt/a-path-that-is-a-long-one");
+    let report = node.saved("--kubelet-version 1.34 --unmount-copies");
+    assert_eq!(report.says("shows the cgroup /system.slice").unmounted(), ids([]));
+}
+
+#[test]
+fn a_copy_that_stays_is_not_taken_along_by_a_leak_beside_it() {
+    let mut node = Node::hybrid();
+    let directory = "/mnt/a-long-path/sys/fs/cgroup";
+    let holder = node.filesystem(ROOT, directory, "tmpfs");
+    let leak = node.bind(Node::real("pids"), CONTAINER, holder, &format!("{directory}/pids"));
+    node.bind(Node::real("memory"), "/", holder, &format!("{directory}/mine"));
+    assert_eq!(node.saved("--kubelet-version 1.34").unmounted(), ids([leak]));
+}
+
+#[test]
+fn a_directory_goes_whole_only_if_half_of_it_has_leaked() {
+    let mut node = Node::hybrid();
+    let directory = "/mnt/hierarchies-of-mine";
+    let mut add = |name: &str, root| {
+        node.bind(Node::real(name), root, ROOT, &format!("{directory}/{name}"));
+        node.saved("--kubelet-version 1.34").unmounted().len()
+    };
+    let steps = [
+        ("pids", CONTAINER),
+        ("cpuset", CONTAINER),
+        ("memory", "/"),
+        ("rdma", "/"),
+        ("hugetlb", "/"),
+        ("systemd", CONTAINER),
+    ];
+    assert_eq!(steps.map(|(name, root)| add(name, root)), [1, 2, 3, 4, 2, 6]);
+}
+
+#[test]
+fn a_tree_of_copies_goes_whole_or_not_at_all() {
+    let mut node = Node::hybrid();
+    let copies = node.tree("/", ROOT, "/tmp/cg");
+    node.saved("--kubelet-version 1.34")
+        .says("7 mounts under /tmp/cg;")
+        .says("left alone, at /tmp/cg\"");
+    let report = node.saved("--kubelet-version 1.34 --unmount-copies");
+    assert_eq!(report.says("7 copied cgroup mounts").unmounted(), ids(copies));
+}
+
+#[test]
+fn the_leak_that_stops_the_kubelet_is_reported_and_unmounted_first() {
+    let (mut node, _) = single("memory", CONTAINER, "/m");
+    node.bind(Node::real("pids"), CONTAINER, ROOT, "/mnt/a-path-that-is-a-long-one");
+    node.bind(Node::real("pids"), CONTAINER, ROOT, "/mnt/another-that-is-a-long-one");
+    let report = node.saved("--kubelet-version 1.34");
+    assert_eq!(report.severities(LEAK), ["error", "warning"]);
+    assert_eq!(report.actions()[0], "planned unmount /m");
+    report.says("2 leaked cgroup mounts, at /mnt/a-path-that-is-a-long-one and elsewhere");
+}
+
+#[test]
+fn a_copy_that_is_covered_misleads_the_kubelet_that_picks_it() {
+    let (mut node, copy) = single("memory", "/", "/mnt/m");
+    node.filesystem(copy, "/mnt/m", "tmpfs");
+    let report = node.live("1.34", "");
+    assert_eq!(report.says("another mount covers").severities(LEAK), ["error"]);
+    assert_eq!(report.actions(), ["refused unmount /mnt/m"]);
+}
+
+#[test]
+fn the_cgroup_that_the_node_lives_in_is_no_containers() {
+    let (mut node, leak) = single("memory", CONTAINER, "/mnt/a-path-that-is-a-long-one");
+    assert_eq!(node.container_runs(false).live("1.34", "").unmounted(), ids([leak]));
+    node.live["memberships"]["memory"] = json!([format!("{CONTAINER}/init.scope")]);
+    assert_eq!(node.live("1.34", "").unmounted(), ids([]));
+}
+
+#[test]
+fn of_mounts_outside_the_standard_place_the_widest_visible_one_is_real() {
+    let mut node = Node::v1_under("/");
+    let first = Node::real("memory");
+    (node.mount(first)["point"], node.mount(first)["parent_id"]) =
+        ("/old/cgroup/memory".into(), ROOT.into());
+    node.filesystem(ROOT, "/old", "tmpfs");
+    let leak = node.bind(first, CONTAINER, ROOT, "/mnt/a-path-that-is-a-long-one");
+    node.bind(first, "/", ROOT, "/cgroup/memory");
+    let report = node.saved("--kubelet-version 1.34");
+    assert_eq!((report.unmounted(), report.status), (ids([leak]), 0));
+    report.says("on /old/cgroup/memory shows a hierarchy that another mount covers");
+}
+
+#[test]
+fn a_live_leak_behind_the_end_of_an_old_kubelets_scan_stays() {
+    let mut node = Node::v1_under("/");
+    node.bind(Node::real("memory"), CONTAINER, ROOT, "/mnt/m");
+    assert_eq!(node.container_runs(true).live("1.17", "").unmounted(), ids([]));
+}

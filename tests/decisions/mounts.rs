@@ -162,10 +162,10 @@ fn a_crowded_table_names_what_fills_it() {
 
 #[test]
 fn a_line_with_too_many_or_too_few_fields_stops_the_kubelet() {
-    for fields in [5, 7] {
+    for (fields, cause) in [(5, "source is empty"), (7, "white space")] {
         let mut node = Node::v2();
         node.mount(RUN)["fields"] = fields.into();
-        assert_eq!(node.live("1.34", "").verdicts(), ["mount-table error"]);
+        assert_eq!(node.live("1.34", "").says(cause).verdicts(), ["mount-table error"]);
     }
 }
 

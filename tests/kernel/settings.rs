@@ -98,3 +98,18 @@ fn anyone_can_check_a_node_whose_metrics_are_roots() {
         assert_eq!(guard.run("check --metrics-file /var/guard.prom").status, Some(2));
     });
 }
+
+#[test]
+fn the_kubelet_is_run_for_its_version_only_when_that_decides() {
+    sandbox_with(&[Strace::NEED], |_| {
+        write_program("/usr/bin/kubelet", std::fs::read("/usr/bin/sleep").unwrap());
+        for (kubelet, runs) in [("kubelet --config=/missing", 0), ("kubelet", 1)] {
+            let guard = Guard::new().version("").only("cgroup-version").kubelet(kubelet);
+            Strace::around(&guard, "-e trace=execve").run("fix");
+            assert_eq!(
+                Strace::log().iter().filter(|it| it.contains("\"--version\"")).count(),
+                runs
+            );
+        }
+    });
+}
