@@ -1,4 +1,4 @@
-# Targets: build, test, lint, e2e, bench, install, uninstall; packaging/packages.mk adds the rest.
+# Targets: build, test, lint, mutants, e2e, bench, install, uninstall; packaging/packages.mk adds the rest.
 
 CARGO ?= cargo
 CARGO_TARGET_DIR ?= target
@@ -31,6 +31,11 @@ lint:
 	$(CARGO) fmt --check
 	$(CARGO) clippy --locked --all-targets -- -D warnings
 	git grep -lE '^(#!.*(/| )(ba)?sh$$|# shellcheck shell=)' | xargs shellcheck -x
+
+# Needs cargo-mutants. The limits end a mutant that loops or allocates for ever.
+.PHONY: mutants
+mutants:
+	ulimit -t 600 && ulimit -d 6000000 && $(CARGO) mutants --output $(CARGO_TARGET_DIR) $(MUTANTS)
 
 .PHONY: stage
 stage: build
