@@ -6,6 +6,7 @@ pub mod guard;
 mod outcome;
 pub mod scope;
 mod setup;
+mod start;
 
 use std::io::{self, BufWriter, Write};
 use std::process::ExitCode;

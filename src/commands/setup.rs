@@ -1,24 +1,21 @@
 //! What the options, and the start that waits for the guard, make of a run.
 
 use std::ffi::OsString;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::outcome::Outcome;
+use super::start::Start;
 use crate::checks;
 use crate::deadline::Deadline;
 use crate::job::Job;
 use crate::node::Role;
-use crate::observe::{self, Request};
+use crate::observe::Request;
 use crate::plan::Finding;
 use crate::policy::Policy;
 use crate::report::{FailOn, Format, Report};
 use crate::settings::{Mode, Options, Stored};
 use crate::supervise::supervised;
-use crate::systemd::link;
-use crate::systemd::manager::Loaded;
 
-/// How long systemd waits for an ExecStartPre= by default.
-const START_TIMEOUT: Duration = Duration::from_secs(90);
 /// The timer's service has no start timeout, and a deep stack takes minutes to read.
 const PERIODIC_TIMEOUT: Duration = Duration::from_secs(3600);
 const DEFAULT_STACK_DEPTH: usize = 16;
@@ -49,28 +46,26 @@ impl Run {
             (_, Role::PreStart) => options.fail_on.unwrap_or(FailOn::Harm),
             (_, Role::Periodic) => options.fail_on.unwrap_or(FailOn::Never),
         };
-        let started = Instant::now();
         let is_awaited = role == Role::PreStart && mode != Mode::Off;
-        let loaded = is_awaited.then(|| load_unit(options.source.unit.clone())).flatten();
-        let start = loaded.as_ref().filter(|it| it.waits_for_the_guard());
-        // Two thirds of it are for the run, a ninth for the report and a ninth for the link.
-        let limit =
-            start.and_then(|it| it.start_timeout).unwrap_or(START_TIMEOUT).min(START_TIMEOUT);
+        let start = if is_awaited {
+            Start::ask_systemd(options.source.unit.clone())
+        } else {
+            Start::none()
+        };
         let deadline = match options.source.timeout {
             Some(0.0) => Deadline::NEVER,
             Some(seconds) => Deadline::after(Duration::from_secs_f64(seconds)),
             None if role == Role::Periodic => Deadline::after(PERIODIC_TIMEOUT),
-            None => Deadline::after((limit * 2 / 3).saturating_sub(started.elapsed())),
+            None => start.deadline_of_the_run(),
         };
-        let hands_on_path = is_awaited
-            && (loaded.is_none() || start.is_some_and(|it| link::is_taken_by(&it.service)));
-        let defers_version = start.is_some_and(|it| it.is_first_try)
-            && matches!(fail_on, FailOn::Harm | FailOn::Never);
+        let (hands_on_path, patience) = (is_awaited && start.takes_path(), start.patience());
+        let defers_version =
+            start.is_first_try() && matches!(fail_on, FailOn::Harm | FailOn::Never);
         let policy = policy(&options, wants_repairs, defers_version);
         let request = Request {
             command,
             unit: options.source.unit,
-            loaded,
+            loaded: start.unit,
             version: options.source.kubelet_version,
             role,
             link_is_enabled: mode == Mode::Repair,
@@ -81,7 +76,7 @@ impl Run {
         };
         let outcome = Outcome {
             role,
-            patience: limit / 9,
+            patience,
             is_check: !wants_repairs,
             is_off: mode == Mode::Off,
             format: options.output.unwrap_or(Format::Text),
@@ -143,10 +138,4 @@ fn policy(options: &Options, wants_repairs: bool, defers_version: bool) -> Polic
         stack_depth: options.stack_depth.unwrap_or(DEFAULT_STACK_DEPTH),
         defers_version,
     }
-}
-
-/// Comes before the run, whose deadline depends on it.
-fn load_unit(unit: Option<String>) -> Option<Loaded> {
-    let deadline = Deadline::after(START_TIMEOUT / 9);
-    supervised(deadline, move || observe::load_unit(unit.as_deref(), deadline)).ok()?
 }
