@@ -428,3 +428,48 @@ fn a_driver_that_is_guessed_from_the_pods_is_said_to_be() {
     assert_eq!(verdicts(&node, "1.34"), ["cgroup-driver info"]);
     assert_eq!(verdicts(&node, "1.30"), [""; 0]);
 }
+
+#[test]
+fn controllers_are_enabled_at_any_time_where_systemd_would_not_undo_it() {
+    let enabled_from_a_shell = |driver, has_systemd: bool, enabled: &[&str]| {
+        let mut node = v2_without_root(driver);
+        node.cgroup(
+            "unified",
+            "/",
+            json!({"exists": true, "controllers": ALL_V2, "enabled": enabled}),
+        );
+        node.cgroup("unified", "/k", json!({"exists": true})).cgroup(
+            "unified",
+            "/k.slice",
+            json!({"exists": true}),
+        );
+        node.live["systemd"] = if has_systemd { json!({}) } else { json!(null) };
+        node.live("1.34", "").actions()[0].starts_with("planned")
+    };
+    assert!(enabled_from_a_shell("cgroupfs", true, &[]));
+    assert!(enabled_from_a_shell("systemd", false, &[]));
+    assert!(enabled_from_a_shell("systemd", true, &["cpuset", "cpu", "memory", "pids"]));
+    assert!(!enabled_from_a_shell("systemd", true, &[]));
+}
+
+#[test]
+fn without_systemd_a_cgroup_is_created_and_a_slice_is_not() {
+    for (driver, first) in
+        [("cgroupfs", "planned mkdir /sys/fs/cgroup/k"), ("systemd", "refused start-slice k.slice")]
+    {
+        let mut node = v2_without_root(driver);
+        node.live["systemd"] = json!(null);
+        assert_eq!(node.live("1.34", "").actions()[0], first);
+    }
+}
+
+#[test]
+fn a_reserved_cgroup_hands_no_controller_on_since_it_is_for_processes() {
+    let mut node = Node::v2();
+    node.cgroup("unified", "/r", json!({})).settings["reserved"] =
+        json!([{"kind": "kube", "cgroup": "/r"}]);
+    assert_eq!(
+        node.live("1.34", "--create-reserved").actions(),
+        ["planned mkdir /sys/fs/cgroup/r"]
+    );
+}

@@ -92,6 +92,19 @@ fn a_read_only_top_is_not_traded_for_a_writable_layer() {
 }
 
 #[test]
+fn a_read_only_layer_may_go_from_under_a_top_that_stays() {
+    let (mut node, spare) = doubled(16);
+    let top_of_the_volume = spare[14];
+    node.mount(top_of_the_volume)["flags"]["read_only"] = true.into();
+    assert_eq!(node.live("1.34", "").unmounted(), ids([]));
+    // Private, or the cover would lie on its peers too.
+    node.mount(top_of_the_volume)["shared"] = json!(null);
+    let cover = node.filesystem(top_of_the_volume, VOLUME, "tmpfs");
+    let unmounted = node.live("1.34", "").unmounted();
+    assert!(unmounted.contains(&top_of_the_volume) && !unmounted.contains(&cover));
+}
+
+#[test]
 fn a_bind_may_lose_the_echoes_on_its_source_but_never_its_last_layer() {
     let mut node = Node::v2();
     let mut spare = pile(&mut node, ROOT, "/source", ROOT, "/source", 16);
