@@ -363,3 +363,15 @@ fn a_live_leak_behind_the_end_of_an_old_kubelets_scan_stays() {
     node.bind(Node::real("memory"), CONTAINER, ROOT, "/mnt/m");
     assert_eq!(node.container_runs(true).live("1.17", "").unmounted(), ids([]));
 }
+
+#[test]
+fn a_leak_on_top_of_the_copy_that_the_kubelet_picks_is_the_culprit() {
+    let (mut node, copy) = single("memory", "/", "/mnt/m");
+    node.mount(copy)["shared"] = json!(null);
+    let leak = node.bind(Node::real("pids"), CONTAINER, copy, "/mnt/m");
+    node.bind(Node::real("pids"), "/", ROOT, "/p");
+    let report = node.saved("--kubelet-version 1.34");
+    assert_eq!(report.severities(LEAK), ["error", "warning", "info"]);
+    assert_eq!(report.json["actions"][0]["mount_ids"], json!([leak]));
+    assert!(report.json["findings"][0]["details"][0].as_str().unwrap().contains("of pod a-b"));
+}

@@ -174,6 +174,18 @@ fn a_crowded_table_names_what_fills_it() {
 }
 
 #[test]
+fn a_directory_is_not_blamed_for_one_below_it() {
+    let mut node = Node::v2();
+    for pod in 0..20 {
+        node.filesystem(RUN, &format!("/run/a/b/{pod}"), "tmpfs");
+        node.filesystem(RUN, &format!("/run/a/c/{pod}"), "tmpfs");
+    }
+    node.filesystem(RUN, "/run/a/other", "tmpfs");
+    node.live["kernel"]["mount_max"] = 50.into();
+    node.live("1.34", "").says(r#"["20 at or below /run/a/b","20 at or below /run/a/c"]"#);
+}
+
+#[test]
 fn a_line_with_too_many_or_too_few_fields_stops_the_kubelet() {
     for (fields, cause) in [(5, "source is empty"), (7, "white space")] {
         let mut node = Node::v2();
