@@ -116,3 +116,27 @@ fn write(directory: &OwnedFd, name: &str, text: &str) -> Result<()> {
         File::from(openat(directory, name, OFlags::WRONLY | OFlags::CLOEXEC, Mode::empty())?);
     Ok(file.write_all(text.as_bytes())?)
 }
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use super::*;
+
+    #[test]
+    fn a_cpuset_inherits_only_what_it_lacks() {
+        for prefix in ["cpuset.", ""] {
+            let [parent, child] = [["0-3\n", "0-1\n"], ["\n", "1\n"]].map(|[cpus, mems]| {
+                let directory = tempfile::tempdir().unwrap();
+                fs::write(directory.path().join(format!("{prefix}cpus")), cpus).unwrap();
+                fs::write(directory.path().join(format!("{prefix}mems")), mems).unwrap();
+                directory
+            });
+            let open = |it: &tempfile::TempDir| OwnedFd::from(File::open(it.path()).unwrap());
+            inherit_cpuset(&open(&parent), &open(&child)).unwrap();
+            let has =
+                |name| fs::read_to_string(child.path().join(format!("{prefix}{name}"))).unwrap();
+            assert_eq!(["cpus", "mems"].map(has), ["0-3\n", "1\n"]);
+        }
+    }
+}

@@ -21,10 +21,7 @@ pub fn clear(node: &Node, leaked: &[Scope], deadline: Deadline) -> Result<()> {
         // Stopping a scope kills what is in it, and a name can be taken again: look once more.
         let directories = cgroups.scopes().context("cannot read the scopes' cgroups")?;
         for (verb, failed) in [("stop", false), ("reset-failed", true)] {
-            let units = batch
-                .iter()
-                .filter(|it| it.failed == failed && !directories.has_processes(&it.unit));
-            let units: Vec<&str> = units.map(|it| &*it.unit).collect();
+            let units = still_empty(batch, failed, &|unit| directories.has_processes(unit));
             // Without a name, reset-failed would reset every unit.
             if !units.is_empty() {
                 // It also fails for a scope that has gone by itself, so the next look decides.
@@ -37,4 +34,26 @@ pub fn clear(node: &Node, leaked: &[Scope], deadline: Deadline) -> Result<()> {
     let left = now.iter().filter(|scope| leaked.contains(scope)).count();
     ensure!(left == 0, "systemd still has {left} of them");
     Ok(())
+}
+
+fn still_empty<'a>(
+    scopes: &'a [Scope],
+    failed: bool,
+    has_processes: &dyn Fn(&str) -> bool,
+) -> Vec<&'a str> {
+    let empty = scopes.iter().filter(|it| it.failed == failed && !has_processes(&it.unit));
+    empty.map(|it| &*it.unit).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_scope_that_has_gained_a_process_is_not_stopped() {
+        let scopes = [("empty", false), ("busy", false), ("failed", true)]
+            .map(|(unit, failed)| Scope { unit: unit.into(), failed, populated: false });
+        assert_eq!(still_empty(&scopes, false, &|unit| unit == "busy"), ["empty"]);
+        assert_eq!(still_empty(&scopes, true, &|unit| unit == "busy"), ["failed"]);
+    }
 }

@@ -153,6 +153,7 @@ fn a_nested_leak_takes_its_copies_along_in_peers_and_slaves() {
         ("/peer", Some(group), None),
         ("/slave", None, Some(group)),
         ("/both", Some(99), Some(group)),
+        ("/both-too", Some(99), Some(group)),
         ("/far", None, Some(99)),
     ] {
         let copy = node.bind(group, "/", ROOT, &format!("{directory}/systemd"));
@@ -230,6 +231,7 @@ fn a_table_gives_the_same_plan_however_it_was_mangled() {
     for text in [
         grepped.into_bytes(),
         table.repeat(2).into_bytes(),
+        format!("2 1 0:77 / /an-id-that-is-reused rw - tmpfs t rw\n{table}").into_bytes(),
         format!("$ cat /proc/1/mountinfo\n\n{table}$ ").replace('\n', "\r\n").into_bytes(),
         table.replace(" x ", "  ").into_bytes(),
         [table.as_bytes(), b"2 77 0:77 / /\xff\\012 rw - tmpfs \xfe rw\n"].concat(),
@@ -374,4 +376,23 @@ fn a_leak_on_top_of_the_copy_that_the_kubelet_picks_is_the_culprit() {
     assert_eq!(report.severities(LEAK), ["error", "warning", "info"]);
     assert_eq!(report.json["actions"][0]["mount_ids"], json!([leak]));
     assert!(report.json["findings"][0]["details"][0].as_str().unwrap().contains("of pod a-b"));
+}
+
+#[test]
+fn a_copy_that_went_with_its_tree_does_not_go_again_with_its_original() {
+    let (mut node, mut mounts) = leaked_tree();
+    let in_the_tree = mounts[0];
+    mounts.push(node.bind(
+        Node::real("systemd"),
+        &format!("{CONTAINER}/x"),
+        in_the_tree,
+        &format!("{ROOTFS}/systemd/x"),
+    ));
+    mounts.push(node.bind(
+        Node::real("systemd"),
+        &format!("{CONTAINER}/x"),
+        Node::real("systemd"),
+        &format!("/sys/fs/cgroup/systemd{CONTAINER}/x"),
+    ));
+    assert_eq!(node.saved("--kubelet-version 1.34").unmounted(), ids(mounts));
 }

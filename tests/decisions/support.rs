@@ -54,7 +54,9 @@ impl Report {
     pub fn unmounted(&self) -> BTreeSet<u32> {
         let planned = self.list("actions").filter(|action| action["status"] == "planned");
         let ids = planned.flat_map(|action| action["mount_ids"].as_array().unwrap());
-        ids.map(|id| id.as_u64().unwrap() as u32).collect()
+        let mut all = BTreeSet::new();
+        ids.for_each(|id| assert!(all.insert(id.as_u64().unwrap() as u32), "{id} goes twice"));
+        all
     }
 
     /// "STATUS OP PATH-OR-UNIT" for each action.

@@ -367,3 +367,13 @@ fn anyone_can_check_and_only_root_can_fix() {
         assert!(fix.actions("done").is_empty() && !fix.actions("failed").is_empty());
     });
 }
+
+#[test]
+fn the_table_is_read_once_before_the_repair_and_once_after() {
+    sandbox_with(&[Strace::NEED], |node| {
+        (1..=3).for_each(|it| bind(&node.directory(&node.container(it)), &format!("/run/{it}")));
+        let fix = Strace::around(&Guard::new(), "-e trace=%file").run("fix");
+        assert_eq!(fix.actions("done").len(), 3);
+        assert_eq!(Strace::log().iter().filter(|it| it.contains("/mountinfo\"")).count(), 2);
+    });
+}

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::fs;
-use std::os::unix::fs::symlink;
+use std::os::unix::fs::{MetadataExt, symlink};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 
@@ -212,5 +212,18 @@ fn mounts_that_come_and_go_meanwhile_are_not_harmed() {
 fn nor_on_a_kernel_whose_table_can_skip_lines() {
     sandbox_with(&[Strace::NEED], |node| {
         repair_amid_churn(node, || Strace::injecting(&Guard::new(), "statx", "error=ENOSYS"));
+    });
+}
+
+#[test]
+fn only_root_can_hold_the_lock_and_a_guard_without_it_only_looks() {
+    sandbox(|node| {
+        Guard::new().run("fix");
+        let lock = fs::File::open("/run/kubelet-guard/lock").unwrap();
+        assert_eq!(lock.metadata().unwrap().mode() & 0o777, 0o600);
+        lock.lock().unwrap();
+        leak(node);
+        let fix = Guard::new().with("--timeout 4").run_idle("fix");
+        assert!(fix.says("another repair is still running") && fix.says(LEAK));
     });
 }
