@@ -396,3 +396,12 @@ fn a_copy_that_went_with_its_tree_does_not_go_again_with_its_original() {
     ));
     assert_eq!(node.saved("--kubelet-version 1.34").unmounted(), ids(mounts));
 }
+
+#[test]
+fn any_cgroup_bound_inside_the_tree_goes_if_it_stops_the_kubelet() {
+    let mut node = Node::hybrid();
+    let real = Node::real("memory");
+    let nested = node.bind(real, "/jobs", real, "/sys/fs/cgroup/memory/jobs");
+    assert_eq!(node.live("1.17", "").unmounted(), ids([nested]));
+    assert_eq!(node.live("1.34", "").unmounted(), ids([]));
+}

@@ -227,3 +227,27 @@ fn only_root_can_hold_the_lock_and_a_guard_without_it_only_looks() {
         assert!(fix.says("another repair is still running") && fix.says(LEAK));
     });
 }
+
+#[test]
+fn a_mount_is_confirmed_even_where_the_table_is_not_read_again() {
+    sandbox_with(&[Strace::NEED], |node| {
+        // One has the leak's device, and the other most likely its id.
+        let meddlers: [&dyn Fn(); 2] = [&|| bind(&node.hierarchies[0], LEAK), &|| {
+            unmount(LEAK);
+            tmpfs(LEAK);
+        }];
+        for meddle in meddlers {
+            for statx in ["", "-e inject=statx:error=ENOSYS"] {
+                node.reboot();
+                leak(node);
+                let blind = format!("-e trace=write,ppoll,statx -e inject=ppoll:retval=0 {statx}");
+                let guard = Strace::pause_with(&Guard::new(), "write", 1, &blind);
+                meddle();
+                let table = Table::read();
+                let fix = guard.resume();
+                assert!(fix.says("unmounting id=") && fix.actions("done").is_empty());
+                assert_eq!(Table::read(), table);
+            }
+        }
+    });
+}

@@ -41,8 +41,14 @@ impl Strace {
     /// Starts `fix`, and stops it once a thread has made `call` that many times.
     #[track_caller]
     pub fn pause_after(guard: &Guard, call: &str, count: usize) -> Paused {
-        let mut strace =
-            Self::injecting(guard, call, &format!("signal=STOP:when={count}")).spawn("fix");
+        Self::pause_with(guard, call, count, &format!("-e trace={call}"))
+    }
+
+    /// The same, with more `options`, which must have `call` traced.
+    #[track_caller]
+    pub fn pause_with(guard: &Guard, call: &str, count: usize, options: &str) -> Paused {
+        let options = format!("{options} -e inject={call}:signal=STOP:when={count}");
+        let mut strace = Self::around(guard, &options).spawn("fix");
         loop {
             if let Some(line) = Self::log().iter().find(|it| it.contains("stopped by SIGSTOP")) {
                 let thread = line.split(' ').next().unwrap();
