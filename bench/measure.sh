@@ -7,6 +7,17 @@ median_ms() {
     awk -F, 'NR == 2 { printf "%.1f", $(NF - 4) * 1000 }'
 }
 
+# in_turns ROUNDS COMMAND...: the median of each. Taking turns, all meet the same noise.
+in_turns() {
+  local rounds=$1 round command
+  local -A times
+  shift
+  for ((round = 0; round < rounds; round++)); do
+    for command; do times[$command]+=$(median_ms --runs 1 "$command")$'\n'; done
+  done
+  for command; do printf '%s' "${times[$command]}" | sort -n | sed -n "$((rounds / 2 + 1))p"; done | paste -s
+}
+
 # peak_mib COMMAND...
 peak_mib() { { /usr/bin/time -o /dev/fd/3 -f %M "$@" 3>&1 >/dev/null 2>&1 || true; } | awk 'END { printf "%.1f", $1 / 1024 }'; }
 
