@@ -58,30 +58,38 @@ impl BytePath {
 
     /// What follows `ancestor`: empty for the path itself, else starting with a slash.
     pub fn below(&self, ancestor: &[u8]) -> Option<&[u8]> {
-        if **self == *ancestor {
-            return Some(b"");
-        }
-        let rest = self.strip_prefix(ancestor.strip_suffix(b"/").unwrap_or(ancestor))?;
-        rest.starts_with(b"/").then_some(rest)
+        let (head, rest) = self.split_at_checked(ancestor.len())?;
+        let rest = match (head, rest) {
+            ([stem @ .., b'/'], [_, ..]) => &self[stem.len()..],
+            (_, [] | [b'/', ..]) => rest,
+            _ => return None,
+        };
+        (head == ancestor).then_some(rest)
     }
 
     pub fn is_within(&self, ancestor: &[u8]) -> bool {
         self.below(ancestor).is_some()
     }
 
-    pub fn directory(&self) -> &[u8] {
+    pub fn directory_and_name(&self) -> (&[u8], &[u8]) {
         match memchr::memrchr(b'/', self) {
-            Some(slash) => &self[..slash.max(1)],
-            None => b"",
+            Some(slash) => (&self[..slash.max(1)], &self[slash + 1..]),
+            None => (b"", self),
         }
     }
 
-    pub fn name(&self) -> &[u8] {
-        memchr::memrchr(b'/', self).map_or(self, |slash| &self[slash + 1..])
+    pub fn directory(&self) -> &[u8] {
+        self.directory_and_name().0
     }
 
+    pub fn name(&self) -> &[u8] {
+        self.directory_and_name().1
+    }
+
+    /// `/`, `/a` and `/a/b` for `/a/b`.
     pub fn descent(&self) -> impl Iterator<Item = &[u8]> {
-        descent(self)
+        let inner = memchr::memchr_iter(b'/', self).map(|slash| &self[..slash.max(1)]);
+        inner.chain((self.len() > 1).then_some(&**self))
     }
 
     /// One shell word, for a command that an operator may paste.
@@ -105,14 +113,11 @@ impl BytePath {
     }
 }
 
-/// `/`, `/a` and `/a/b` for `/a/b`.
-pub fn descent(path: &[u8]) -> impl Iterator<Item = &[u8]> {
-    let inner = memchr::memchr_iter(b'/', path).map(|slash| &path[..slash.max(1)]);
-    inner.chain((path.len() > 1).then_some(path))
-}
-
-pub fn components(path: &[u8]) -> impl DoubleEndedIterator<Item = &[u8]> {
-    path.split(|&byte| byte == b'/').filter(|name| !name.is_empty())
+pub fn components(mut path: &[u8]) -> impl Iterator<Item = &[u8]> {
+    std::iter::from_fn(move || {
+        path = &path[path.iter().position(|&byte| byte != b'/')?..];
+        path.split_off(..memchr::memchr(b'/', path).unwrap_or(path.len()))
+    })
 }
 
 pub fn contains(haystack: &[u8], needle: &str) -> bool {
@@ -186,7 +191,11 @@ mod tests {
         assert_eq!(path.below(b"/run"), Some(&b"/foo"[..]));
         assert_eq!(path.below(b"/"), Some(&b"/run/foo"[..]));
         assert_eq!(path.below(b"/run/foo"), Some(&b""[..]));
-        assert_eq!(path.below(b"/run/fo"), None);
+        assert_eq!(path.below(b"/run/"), Some(&b"/foo"[..]));
+        for other in ["/run/fo", "/run/foo/", "/nur", "/nur/"] {
+            assert_eq!(path.below(other.as_bytes()), None, "{other}");
+        }
+        assert_eq!(BytePath::root().below(b"/"), Some(&b""[..]));
         assert_eq!(path.descent().collect::<Vec<_>>(), [&b"/"[..], b"/run", b"/run/foo"]);
         assert_eq!(BytePath::root().descent().count(), 1);
     }

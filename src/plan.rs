@@ -140,7 +140,7 @@ pub enum Step {
     /// `mounts` are all that go, the one on `path` first. A spare layer lies on its like.
     Unmount {
         path: BytePath,
-        mounts: Box<[Casualty]>,
+        mounts: Casualties,
         is_spare_layer: bool,
     },
     /// `cgroup` is named from the mount on `hierarchy`.
@@ -170,6 +170,24 @@ pub struct Casualty {
     #[serde(skip)]
     pub index: Index,
     pub id: u32,
+}
+
+/// Most unmounts take one mount, and there can be as many of them as the table has lines.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Casualties {
+    One(Casualty),
+    Many(Box<[Casualty]>),
+}
+
+impl std::ops::Deref for Casualties {
+    type Target = [Casualty];
+
+    fn deref(&self) -> &[Casualty] {
+        match self {
+            Self::One(only) => std::slice::from_ref(only),
+            Self::Many(all) => all,
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -245,12 +263,17 @@ impl Status {
     pub const NAMES: [&str; 4] = ["planned", "done", "failed", "refused"];
 
     pub fn name(&self) -> &'static str {
-        Self::NAMES[match self {
+        Self::NAMES[self.position()]
+    }
+
+    /// In `NAMES`.
+    pub fn position(&self) -> usize {
+        match self {
             Self::Planned => 0,
             Self::Done => 1,
             Self::Failed(_) => 2,
             Self::Refused(_) => 3,
-        }]
+        }
     }
 
     pub fn reason(&self) -> Option<&str> {

@@ -1,12 +1,13 @@
 //! The node's facts, with what follows from them for its kubelet.
 
+use std::cell::OnceCell;
 use std::collections::BTreeMap;
 
 use crate::cgroups::names::{Driver, PodTree};
 use crate::cgroups::{Hierarchies, Hierarchy, Layout};
 use crate::kubelet::pick::{Picks, Rule};
 use crate::kubelet::{Behaviour, Settings, Version};
-use crate::mounts::{Index, Tree};
+use crate::mounts::{Index, Stack, Tree};
 use crate::node::{Cgroup, Live, Node};
 use crate::path::BytePath;
 use crate::plan::{Finding, Lack};
@@ -16,6 +17,7 @@ pub struct View<'a> {
     pub node: &'a Node,
     pub policy: &'a Policy,
     pub hierarchies: Hierarchies<'a>,
+    picks: OnceCell<BTreeMap<Rule, Picks>>,
 }
 
 /// The settings, with the driver that the kubelet ends up using.
@@ -66,7 +68,12 @@ impl From<Unknown> for Finding {
 impl<'a> View<'a> {
     pub fn new(node: &'a Node, tree: &Tree<'a>, policy: &'a Policy) -> Self {
         let memberships = node.live.as_ref().map(|live| &live.memberships);
-        Self { node, policy, hierarchies: Hierarchies::new(tree, memberships) }
+        Self {
+            node,
+            policy,
+            hierarchies: Hierarchies::new(tree, memberships),
+            picks: OnceCell::new(),
+        }
     }
 
     pub fn layout(&self) -> Layout {
@@ -137,11 +144,12 @@ impl<'a> View<'a> {
         })
     }
 
-    /// How many identical layers make a stack on this path.
-    pub fn stack_threshold(&self, point: &BytePath) -> usize {
+    /// The stacks in the pile under `top`. Where a run left one half collapsed, two layers are one.
+    pub fn stacks(&self, tree: &Tree, top: Index) -> Vec<Stack> {
+        let point = &tree[top].point;
         let is_unfinished =
             self.node.live.as_ref().is_some_and(|it| it.unfinished_stacks.contains(point));
-        if is_unfinished { 2 } else { self.policy.stack_depth }
+        tree.stacks(top, if is_unfinished { 2 } else { self.policy.stack_depth })
     }
 
     /// Both Docker and a CRI runtime may answer, but the kubelet uses only one.
@@ -154,8 +162,17 @@ impl<'a> View<'a> {
         Behaviour::possible(self.node.version.as_ref().ok().copied())
     }
 
-    /// What the kubelet picks among the mounts that `is_there` accepts, by each rule it may have.
-    pub fn picks(&self, tree: &Tree, is_there: impl Fn(Index) -> bool) -> BTreeMap<Rule, Picks> {
+    /// What the kubelet picks in the table as it was read, by each rule it may have.
+    pub fn picks(&self, tree: &Tree) -> &BTreeMap<Rule, Picks> {
+        self.picks.get_or_init(|| self.picks_among(tree, |_| true))
+    }
+
+    /// The same, if only the mounts that `is_there` accepts were left.
+    pub fn picks_among(
+        &self,
+        tree: &Tree,
+        is_there: impl Fn(Index) -> bool,
+    ) -> BTreeMap<Rule, Picks> {
         // A saved table does not show whether there is a `0::` line. Kernels from 4.5 have one.
         let mounted = self.hierarchies.of_the_kubelet().map(|it| it.subsystems.len());
         let names =
@@ -205,7 +222,7 @@ impl<'a> View<'a> {
     }
 
     fn pod_roots(&self, tree: &Tree, pod_root: &BytePath) -> BTreeMap<String, BytePath> {
-        let picks = self.picks(tree, |_| true);
+        let picks = self.picks(tree);
         let mut roots = BTreeMap::new();
         for hierarchy in self.hierarchies.of_the_kubelet() {
             let picked = picks.values().map(|it| it.of(hierarchy.canonical));

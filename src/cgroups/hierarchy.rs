@@ -1,11 +1,12 @@
 //! Which cgroup hierarchies a table shows, and which mount of each is the real one.
 
 use std::collections::BTreeMap;
+use std::ptr;
 
 use serde::Serialize;
 
 use super::owner::Owner;
-use crate::mounts::{Index, Mount, Tree};
+use crate::mounts::{Filesystem, Index, Mount, Tree};
 use crate::path::BytePath;
 
 pub const CGROUP_DIRECTORY: &str = "/sys/fs/cgroup";
@@ -57,25 +58,30 @@ pub struct Hierarchies<'a> {
 
 impl<'a> Hierarchies<'a> {
     pub fn new(tree: &Tree<'a>, memberships: Option<&'a Memberships>) -> Self {
-        let mut grouped = Vec::<(&str, Vec<Index>)>::new();
+        let mut grouped = Vec::<Members>::new();
         let mut mounts = Vec::new();
         for mount in tree.indices().filter(|&mount| tree[mount].is_cgroup()) {
-            // A subsystem is in one hierarchy only, so any of them identifies it.
-            let Some(key) = subsystems(tree.get(mount)).min() else { continue };
-            let position =
-                grouped.iter().position(|(known, _)| *known == key).unwrap_or_else(|| {
-                    grouped.push((key, Vec::new()));
-                    grouped.len() - 1
-                });
-            grouped[position].1.push(mount);
+            let Some(position) = Members::find_or_add(&mut grouped, tree.get(mount)) else {
+                continue;
+            };
+            grouped[position].all.push(mount);
+            if tree[mount].is_in_standard_place() {
+                grouped[position].standard.push(mount);
+            }
             mounts.push((mount, position as u32));
         }
-        let hierarchy = |(key, mounts): (&str, Vec<Index>)| {
-            let homes = memberships.and_then(|all| all.get(key)).map(Vec::as_slice);
-            let canonical = canonical(tree, &mounts, homes).unwrap_or(mounts[0]);
+        let hierarchy = |members: Members| {
+            let homes = memberships.and_then(|all| all.get(members.key)).map(Vec::as_slice);
+            let canonical = canonical(tree, &members, homes).unwrap_or(members.all[0]);
             let mount = tree.get(canonical);
             let subsystems = subsystems(mount).collect();
-            Hierarchy { subsystems, canonical, mount, mounts, homes: homes.unwrap_or(&[]) }
+            Hierarchy {
+                subsystems,
+                canonical,
+                mount,
+                mounts: members.all,
+                homes: homes.unwrap_or(&[]),
+            }
         };
         let all: Vec<_> = grouped.into_iter().map(hierarchy).collect();
         Self { layout: layout(tree, &all), all, mounts }
@@ -156,16 +162,38 @@ impl Mount {
     }
 }
 
+/// The mounts of one hierarchy, while they are being collected.
+struct Members<'a> {
+    /// A subsystem is in one hierarchy only, so any of them identifies it.
+    key: &'a str,
+    filesystem: &'a Filesystem,
+    all: Vec<Index>,
+    standard: Vec<Index>,
+}
+
+impl<'a> Members<'a> {
+    /// The position of `mount`'s hierarchy.
+    fn find_or_add(known: &mut Vec<Self>, mount: &'a Mount) -> Option<usize> {
+        let filesystem = &*mount.filesystem;
+        // Lines that end alike share their `Filesystem`, which spares comparing names.
+        known.iter().position(|it| ptr::eq(it.filesystem, filesystem)).or_else(|| {
+            let key = subsystems(mount).min()?;
+            Some(known.iter().position(|it| it.key == key).unwrap_or_else(|| {
+                known.push(Self { key, filesystem, all: Vec::new(), standard: Vec::new() });
+                known.len() - 1
+            }))
+        })
+    }
+}
+
 fn subsystems(mount: &Mount) -> impl Iterator<Item = &str> {
     let v1 = mount.filesystem.subsystems.iter().map(|it| it.strip_prefix("name=").unwrap_or(it));
     v1.chain(mount.is("cgroup2").then_some(UNIFIED))
 }
 
 /// The mount in the standard place if there is one, else the one that shows the most.
-fn canonical(tree: &Tree, mounts: &[Index], homes: Option<&[BytePath]>) -> Option<Index> {
-    let standard: Vec<_> =
-        mounts.iter().copied().filter(|&mount| tree[mount].is_in_standard_place()).collect();
-    let standard = standard.into_iter();
+fn canonical(tree: &Tree, members: &Members, homes: Option<&[BytePath]>) -> Option<Index> {
+    let (mounts, standard) = (&members.all, members.standard.iter().copied());
     let Some(widest) = standard.clone().min_by_key(|&mount| tree[mount].root.len()) else {
         let narrowest = mounts.iter().map(|&mount| tree[mount].root.len()).min()?;
         let widest = mounts.iter().copied().filter(|&mount| tree[mount].root.len() == narrowest);

@@ -21,8 +21,8 @@ pub fn is_fatal(cgroup: &BytePath, pods: &PodTree) -> bool {
 
 /// Whether some kubelet, whatever its driver and cgroupRoot, would take `cgroup` for a pod.
 pub fn is_mistakable(cgroup: &BytePath) -> bool {
-    let names: Vec<_> = components(cgroup).rev().take(3).map(String::from_utf8_lossy).collect();
-    let names: Vec<&str> = names.iter().map(AsRef::as_ref).collect();
+    let names: Vec<_> = components(cgroup).map(String::from_utf8_lossy).collect();
+    let names: Vec<&str> = names.iter().rev().take(3).map(AsRef::as_ref).collect();
     let driver = match names[..] {
         [_, "kubepods", ..] | [_, "burstable" | "besteffort", "kubepods"] => Driver::Cgroupfs,
         [_, parent, ..] => {

@@ -68,11 +68,12 @@ impl Picks {
     /// Whether `mount` would have been picked, had it been there beside those that were scanned.
     pub fn would_take(&self, tree: &Tree, canonical: Index, mount: Index) -> bool {
         let rank = |mount| (tree[mount].point.len(), mount);
+        let picked = self.of(canonical);
         // The kubelet keeps only the path, which leads to whatever is on top.
-        self.of(canonical).is_some_and(|picked| tree[picked].point == tree[mount].point)
+        picked.is_some_and(|picked| tree[picked].point == tree[mount].point)
             || match self.rule {
                 Rule::Last => self.stopped_at.is_none_or(|stop| mount <= stop),
-                Rule::Shortest => self.of(canonical).is_none_or(|best| rank(mount) < rank(best)),
+                Rule::Shortest => picked.is_none_or(|best| rank(mount) < rank(best)),
             }
     }
 }

@@ -1,6 +1,9 @@
 //! The mount table, and what an unmount would do to it.
 
+mod fields;
+mod lengths;
 mod lines;
+mod parents;
 mod parse;
 mod propagation;
 pub mod saved;

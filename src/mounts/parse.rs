@@ -1,11 +1,11 @@
 //! The mountinfo format, as proc(5) describes it.
 
 use std::borrow::Cow;
-
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 
+use super::fields::{Fields, number, split_once};
 use super::{Filesystem, Flags, Mount};
 use crate::path::BytePath;
 
@@ -28,6 +28,9 @@ const CGROUP_OPTIONS: &[&str] = &[
     "mand",
     "lazytime",
 ];
+
+/// Stacks and leaked trees repeat the paths of the last few lines, which are then shared.
+const RECENT_LINES: usize = 3;
 
 /// Collects mounts line by line.
 #[derive(Default)]
@@ -66,10 +69,10 @@ impl TableBuilder {
 
     fn parse(&mut self, line: &[u8]) -> Result<Mount, &'static str> {
         let mut fields = Fields(line);
-        let id = number(fields.next()).ok_or("the mount id is not a number")?;
-        let parent_id = number(fields.next()).ok_or("the parent's id is not a number")?;
-        let device = device(fields.next()).ok_or("the device is not MAJOR:MINOR")?;
-        let (root, point) = (fields.next_long(), fields.next_long());
+        let id = fields.number().ok_or("the mount id is not a number")?;
+        let parent_id = fields.number().ok_or("the parent's id is not a number")?;
+        let device = fields.device().ok_or("the device is not MAJOR:MINOR")?;
+        let ((root, root_escapes), (point, point_escapes)) = (fields.path(), fields.path());
         if !point.starts_with(b"/") {
             return Err("the mount point is not an absolute path");
         }
@@ -91,13 +94,17 @@ impl TableBuilder {
         let (filesystem, words) = self.ending(fields.0)?;
         let live_root = root.strip_suffix(b"//deleted");
         let words_in_path = if is_plain(point) { 1 } else { word_count(point) };
-        let previous = self.mounts.last();
+        let recent = self.mounts.iter().rev().take(RECENT_LINES);
         Ok(Mount {
             id,
             parent_id,
             device,
-            root: path(live_root.unwrap_or(root), previous.map(|mount| &mount.root)),
-            point: path(point, previous.map(|mount| &mount.point)),
+            root: path(
+                live_root.unwrap_or(root),
+                root_escapes,
+                recent.clone().map(|mount| &mount.root),
+            ),
+            point: path(point, point_escapes, recent.map(|mount| &mount.point)),
             filesystem,
             flags,
             shared,
@@ -139,47 +146,6 @@ impl TableBuilder {
     }
 }
 
-/// What is left of a line.
-struct Fields<'a>(&'a [u8]);
-
-impl<'a> Fields<'a> {
-    /// The next field, or nothing at the end of the line.
-    fn next(&mut self) -> &'a [u8] {
-        self.take(|rest| rest.iter().position(|&byte| byte == b' '))
-    }
-
-    /// The same, where the field is long enough to repay a call.
-    fn next_long(&mut self) -> &'a [u8] {
-        self.take(|rest| memchr::memchr(b' ', rest))
-    }
-
-    fn take(&mut self, find_space: impl Fn(&[u8]) -> Option<usize>) -> &'a [u8] {
-        while let [b' ', rest @ ..] = self.0 {
-            self.0 = rest;
-        }
-        let (field, rest) = self.0.split_at(find_space(self.0).unwrap_or(self.0.len()));
-        self.0 = rest;
-        field
-    }
-}
-
-fn split_once(text: &[u8], separator: u8) -> (&[u8], &[u8]) {
-    let position = text.iter().position(|&byte| byte == separator);
-    position.map_or((text, b""), |at| (&text[..at], &text[at + 1..]))
-}
-
-fn number(field: &[u8]) -> Option<u32> {
-    let append = |number: u32, digit: &u8| {
-        number.checked_mul(10)?.checked_add(char::from(*digit).to_digit(10)?)
-    };
-    field.iter().try_fold(0, append).filter(|_| !field.is_empty())
-}
-
-fn device(field: &[u8]) -> Option<(u32, u32)> {
-    let (major, minor) = split_once(field, b':');
-    Some((number(major)?, number(minor)?))
-}
-
 fn flags(options: &[u8]) -> Flags {
     let mut flags = Flags::default();
     for option in options.split(|&byte| byte == b',') {
@@ -207,10 +173,14 @@ fn subsystems(options: &[u8]) -> Vec<String> {
         .collect()
 }
 
-/// Decodes octal escapes. Stacks and leaked trees repeat the line before, so its path is shared.
-fn path(field: &[u8], previous: Option<&BytePath>) -> BytePath {
+/// Decodes octal escapes.
+fn path<'a>(
+    field: &[u8],
+    has_escapes: bool,
+    mut recent: impl Iterator<Item = &'a BytePath>,
+) -> BytePath {
     let mut decoded = Cow::Borrowed(field);
-    if memchr::memchr(b'\\', field).is_some() {
+    if has_escapes {
         let mut bytes = Vec::with_capacity(field.len());
         let mut rest = field;
         while let [first, tail @ ..] = rest {
@@ -225,10 +195,7 @@ fn path(field: &[u8], previous: Option<&BytePath>) -> BytePath {
         }
         decoded = bytes.into();
     }
-    match previous {
-        Some(previous) if **previous == *decoded => previous.clone(),
-        _ => BytePath::new(decoded),
-    }
+    recent.find(|it| ***it == *decoded).map_or_else(|| BytePath::new(&decoded), BytePath::clone)
 }
 
 /// Counts words as Go's `strings.Fields` does: any Unicode space separates them.

@@ -49,6 +49,9 @@ impl Peers {
         }
         groups.retain(|_, group| group.can_propagate);
         let mut peers = Self { groups, attached: Vec::new(), moved: HashMap::default() };
+        if peers.groups.is_empty() {
+            return peers;
+        }
         let mut spot = Vec::new();
         let entry = |mount| Some((peers.key(tree, mount, &mut spot)?, mount));
         let mut attached: Vec<_> = tree.indices().filter_map(entry).collect();
@@ -61,7 +64,8 @@ impl Peers {
     fn key(&self, tree: &Tree, mount: Index, spot: &mut Vec<u8>) -> Option<Key> {
         let group =
             received_group(&tree[tree.parent(mount)?]).filter(|it| self.groups.contains_key(it))?;
-        tree.write_spot(mount, spot);
+        spot.clear();
+        tree.spot(mount).iter().for_each(|piece| spot.extend_from_slice(piece));
         Some((group, FixedState::default().hash_one(&*spot) as u32))
     }
 
@@ -97,14 +101,22 @@ fn received_group(parent: &Mount) -> Option<u32> {
 }
 
 impl Tree<'_> {
-    /// Sets `spot` to the directory, in its parent's filesystem, that `mount` is on. The top
+    /// The directory, in its parent's filesystem, that `mount` is on, in two pieces. The top
     /// directory is empty.
-    fn write_spot(&self, mount: Index, spot: &mut Vec<u8>) {
-        spot.clear();
-        if let Some(parent) = self.parent(mount).map(|parent| &self[parent]) {
-            spot.extend_from_slice(parent.root.strip_suffix(b"/").unwrap_or(&parent.root));
-            spot.extend_from_slice(self[mount].point.below(&parent.point).unwrap_or_default());
-        }
+    fn spot(&self, mount: Index) -> [&[u8]; 2] {
+        self.parent(mount).map(|parent| &self[parent]).map_or([b"", b""], |parent| {
+            [
+                parent.root.strip_suffix(b"/").unwrap_or(&parent.root),
+                self[mount].point.below(&parent.point).unwrap_or_default(),
+            ]
+        })
+    }
+
+    fn is_on(&self, mount: Index, spot: &[u8]) -> bool {
+        let [head, tail] = self.spot(mount);
+        // glibc's memcmp is very slow on the dangling pointer of an empty vector.
+        spot.len() == head.len() + tail.len()
+            && (spot.is_empty() || spot.starts_with(head) && spot.ends_with(tail))
     }
 
     /// The peer group `group`, and every group that receives from it.
@@ -119,7 +131,7 @@ impl Tree<'_> {
             return echoes;
         }
         let peers = self.peers.get_or_init(|| Peers::new(self));
-        let (mut spot, mut other_spot) = (Vec::new(), Vec::new());
+        let mut spot = Vec::new();
         let Some((source, hash)) = peers.key(self, target, &mut spot) else { return echoes };
         let mut seen = MountSet::default();
         for group in peers.receivers(source) {
@@ -127,10 +139,8 @@ impl Tree<'_> {
                 let parent = self.parent(mount).filter(|&it| Some(it) != self.parent(target));
                 self.contains(mount)
                     && parent.is_some_and(|parent| received_group(&self[parent]) == Some(group))
-                    && {
-                        self.write_spot(mount, &mut other_spot);
-                        other_spot == spot && (peers.moved.is_empty() || seen.insert(mount))
-                    }
+                    && self.is_on(mount, &spot)
+                    && (peers.moved.is_empty() || seen.insert(mount))
             }));
         }
         echoes

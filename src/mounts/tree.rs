@@ -13,15 +13,16 @@ use foldhash::fast::FixedState;
 use hashbrown::HashTable;
 
 use super::Mount;
+use super::lengths::Lengths;
+use super::parents::{Layers, parents};
 use super::propagation::Peers;
-use crate::path;
 
 /// A position in the table. Unlike a mount id, it is unique.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Index(NonZeroU32);
 
 impl Index {
-    fn at(position: usize) -> Self {
+    pub(super) fn at(position: usize) -> Self {
         Self(NonZeroU32::MIN.saturating_add(position as u32))
     }
 
@@ -38,9 +39,16 @@ struct Links {
     above: Option<Index>,
     /// Also marks the mount as present.
     pile: Option<Index>,
-    /// The first of the piles inside this mount, which `Pile::next` chains.
-    first_inner: Option<Index>,
-    inner_lengths: Lengths,
+    /// Its entry in `Tree::insides`. Few mounts have one.
+    inside: Option<u32>,
+}
+
+/// The piles in one host.
+#[derive(Clone, Copy, Default)]
+struct Inside {
+    /// `Pile::next` chains the others.
+    first: Option<Index>,
+    lengths: Lengths,
 }
 
 /// Named by the mount that started it.
@@ -54,22 +62,16 @@ struct Pile {
     is_forked: bool,
 }
 
-/// The lengths of some mount points, modulo 64. It spares most steps of a lookup their hashing.
-#[derive(Clone, Copy, Default)]
-struct Lengths(u64);
-
-impl Lengths {
-    fn bit(point: &[u8]) -> u64 {
-        1 << (point.len() % 64)
-    }
-}
-
 pub struct Tree<'a> {
     mounts: &'a [Mount],
     links: Vec<Links>,
     piles: Vec<Pile>,
+    insides: Vec<Inside>,
     /// The piles, by host and mount point.
     places: HashTable<Index>,
+    /// The pile on `/`.
+    root_pile: Option<Index>,
+    /// Of the other piles that have no host.
     hostless_lengths: Lengths,
     /// Built at the first question about propagation, which a healthy node never raises.
     pub(super) peers: OnceCell<Peers>,
@@ -79,38 +81,41 @@ impl<'a> Tree<'a> {
     pub fn new(mounts: &'a [Mount]) -> Self {
         let mut tree = Self {
             mounts,
-            links: parents(mounts).map(|parent| Links { parent, ..Links::default() }).collect(),
+            links: Vec::with_capacity(mounts.len()),
             piles: vec![Pile::default(); mounts.len()],
+            insides: Vec::new(),
             places: HashTable::with_capacity(mounts.len()),
+            root_pile: None,
             hostless_lengths: Lengths::default(),
             peers: OnceCell::new(),
         };
-        let is_layer = |tree: &Self, mount| {
-            tree.parent(mount).is_some_and(|parent| tree[parent].point == tree[mount].point)
-        };
         let all = (0..mounts.len()).map(Index::at);
-        let mut layers: Vec<_> =
-            all.clone().filter(|&it| is_layer(&tree, it)).map(|it| (tree.parent(it), it)).collect();
-        layers.sort_unstable();
-
-        for mount in all.clone() {
-            if !is_layer(&tree, mount) {
-                tree.pile_up(mount, &layers);
+        let mut layers = Layers::for_table_of(mounts.len());
+        // A large table's paths outgrow the processor's cache, so one pass does all that reads them.
+        let mut bottoms = Vec::new();
+        for (mount, parent) in all.clone().zip(parents(mounts)) {
+            tree.links.push(Links { parent, ..Links::default() });
+            match parent.filter(|&parent| tree[parent].point == tree[mount].point) {
+                Some(parent) => layers.add(mount, parent),
+                None => bottoms.push((mount, hash(parent, &tree[mount].point))),
             }
+        }
+        for (bottom, hash) in bottoms {
+            tree.pile_up(bottom, hash, &layers);
         }
         // What is left has itself for an ancestor, as only a damaged table can show.
         for mount in all {
             if !tree.contains(mount) {
                 tree.links[mount.position()].parent = None;
-                tree.pile_up(mount, &layers);
+                tree.pile_up(mount, hash(None, &tree[mount].point), &layers);
             }
         }
         tree
     }
 
-    /// Puts `bottom` and all that is mounted over it on their pile.
-    fn pile_up(&mut self, bottom: Index, layers: &[(Option<Index>, Index)]) {
-        let pile = self.pile_for(bottom);
+    /// Puts `bottom` and all that is mounted over it on their pile. `hash` is of its place.
+    fn pile_up(&mut self, bottom: Index, hash: u64, layers: &Layers) {
+        let pile = self.pile_for(bottom, hash);
         let mut waiting = Vec::new();
         let mut next = Some(bottom);
         while let Some(mount) = next {
@@ -122,27 +127,31 @@ impl<'a> Tree<'a> {
             }
             let links = &mut self.links[mount.position()];
             (links.below, links.pile) = (below, Some(pile));
-            let first = layers.partition_point(|(parent, _)| *parent < Some(mount));
-            let over = layers[first..].iter().take_while(|(parent, _)| *parent == Some(mount));
-            let already_waiting = waiting.len();
-            waiting.extend(over.map(|&(_, layer)| layer).filter(|&layer| !self.contains(layer)));
-            waiting[already_waiting..].reverse();
+            waiting.extend(layers.on(mount).filter(|&layer| !self.contains(layer)));
             next = waiting.pop();
         }
     }
 
     /// The pile that `bottom` starts. Old kernels can put two mounts on one spot of one parent.
-    fn pile_for(&mut self, bottom: Index) -> Index {
+    fn pile_for(&mut self, bottom: Index, hash: u64) -> Index {
         let (host, point) = (self.parent(bottom), &self.get(bottom).point);
-        let hash = hash(host, point);
         if let Some(pile) = self.find_pile(hash, host, point) {
             return pile;
         }
-        let (next, lengths) = match host.map(|host| &mut self.links[host.position()]) {
-            Some(host) => (host.first_inner.replace(bottom), &mut host.inner_lengths),
-            None => (None, &mut self.hostless_lengths),
-        };
-        lengths.0 |= Lengths::bit(point);
+        let mut next = None;
+        match host.map(|host| &mut self.links[host.position()]) {
+            Some(host) => {
+                let at = *host.inside.get_or_insert_with(|| {
+                    self.insides.push(Inside::default());
+                    self.insides.len() as u32 - 1
+                });
+                let inside = &mut self.insides[at as usize];
+                next = inside.first.replace(bottom);
+                inside.lengths.insert(point.len());
+            }
+            None if **point == *b"/" => self.root_pile = Some(bottom),
+            None => self.hostless_lengths.insert(point.len()),
+        }
         self.piles[bottom.position()] = Pile { host, next, ..Pile::default() };
         let (piles, mounts) = (&self.piles, self.mounts);
         let rehash =
@@ -199,19 +208,17 @@ impl<'a> Tree<'a> {
 
     /// The top of each pile inside `host`.
     pub fn tops_inside(&self, host: Index) -> impl Iterator<Item = Index> {
-        let first = self.links[host.position()].first_inner;
-        successors(first, |&pile| self.piles[pile.position()].next)
+        successors(self.inside(host).first, |&pile| self.piles[pile.position()].next)
             .filter_map(|pile| self.piles[pile.position()].top)
     }
 
     /// The top of the pile on `point` inside `host`.
     fn top_at(&self, host: Option<Index>, point: &[u8]) -> Option<Index> {
-        let lengths =
-            host.map_or(self.hostless_lengths, |it| self.links[it.position()].inner_lengths);
-        if lengths.0 & Lengths::bit(point) == 0 {
-            return None;
-        }
         self.piles[self.find_pile(hash(host, point), host, point)?.position()].top
+    }
+
+    fn inside(&self, host: Index) -> Inside {
+        self.links[host.position()].inside.map(|at| self.insides[at as usize]).unwrap_or_default()
     }
 
     /// `mount` and everything mounted inside it, at any depth, outermost first.
@@ -227,21 +234,28 @@ impl<'a> Tree<'a> {
 
     /// The mount in which a lookup of `path` ends.
     pub fn resolve(&self, path: &[u8]) -> Option<Index> {
-        path::descent(path).fold(None, |current, step| {
-            if step == b"/" {
-                return self.root();
-            }
-            let inside = current.and_then(|host| self.top_at(Some(host), step));
-            inside.or_else(|| self.top_at(None, step)).or(current)
-        })
+        let mut current = self.root().filter(|_| path.starts_with(b"/"));
+        let mut end = 1;
+        loop {
+            let inner = current.map(|host| self.inside(host).lengths).unwrap_or_default();
+            let Some(next) = inner.union(self.hostless_lengths).next_step(path, end) else {
+                return current;
+            };
+            end = next;
+            let top_in = |host, lengths: Lengths| {
+                lengths.may_have(end).then(|| self.top_at(host, &path[..end])).flatten()
+            };
+            current =
+                top_in(current, inner).or_else(|| top_in(None, self.hostless_lengths)).or(current);
+        }
     }
 
     /// A lookup starts at the process's root, whatever has been mounted over that since.
     fn root(&self) -> Option<Index> {
-        let pile = self.find_pile(hash(None, b"/"), None, b"/")?;
+        let pile = self.root_pile?;
         let mut upwards = successors(Some(pile), |&layer| self.above(layer));
         upwards
-            .find(|it| self.links[it.position()].first_inner.is_some())
+            .find(|it| self.links[it.position()].inside.is_some())
             .or(self.piles[pile.position()].top)
     }
 
@@ -296,20 +310,4 @@ impl ops::Index<Index> for Tree<'_> {
     fn index(&self, mount: Index) -> &Mount {
         self.get(mount)
     }
-}
-
-/// Each mount's parent, if the table has it. Of mounts that share an id, it is the one above the
-/// child's mount point.
-fn parents(mounts: &[Mount]) -> impl Iterator<Item = Option<Index>> {
-    const MOST_SHARING_AN_ID: usize = 8;
-    let by_id = super::by_id(mounts);
-    mounts.iter().enumerate().map(move |(position, mount)| {
-        let first = by_id.partition_point(|&(id, _)| id < mount.parent_id);
-        let namesakes = by_id[first..].iter().take_while(|(id, _)| *id == mount.parent_id);
-        namesakes
-            .take(MOST_SHARING_AN_ID)
-            .map(|&(_, at)| at as usize)
-            .find(|&at| at != position && mount.point.is_within(&mounts[at].point))
-            .map(Index::at)
-    })
 }

@@ -164,8 +164,7 @@ impl<'a> Observer<'a> {
     fn add_what_the_table_leads_to(&self, node: &mut Node) {
         let tree = Tree::new(&node.table.mounts);
         let view = View::new(node, &tree, self.policy);
-        let is_stack =
-            |&top: &Index| !tree.stacks(top, view.stack_threshold(&tree[top].point)).is_empty();
+        let is_stack = |&top: &Index| !view.stacks(&tree, top).is_empty();
         let stacks: Vec<_> =
             tree.tops().filter(|top| self.request.wants_stacks && is_stack(top)).collect();
 

@@ -81,7 +81,7 @@ fn environment(loaded: &Loaded) -> Known<Environment> {
 
 fn own_service() -> Option<String> {
     kernel::cgroups_of("self").iter().find_map(|(_, cgroup)| {
-        let service = components(cgroup).rfind(|name| name.ends_with(b".service"))?;
+        let service = components(cgroup).filter(|name| name.ends_with(b".service")).last()?;
         String::from_utf8(service.to_vec()).ok()
     })
 }

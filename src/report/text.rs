@@ -77,9 +77,13 @@ fn heading(finding: &Finding) -> (Priority, String) {
 fn body(finding: &Finding) -> Vec<String> {
     let mut lines = finding.details.clone();
     let mut last_reason = None;
-    for status in Status::NAMES {
-        let mut actions = finding.actions.iter().filter(|action| action.status.name() == status);
-        for action in actions.by_ref().take(ACTIONS_SHOWN) {
+    let mut by_status = Status::NAMES.map(|status| (status, Vec::new(), 0));
+    for action in &finding.actions {
+        let (_, shown, more) = &mut by_status[action.status.position()];
+        if shown.len() < ACTIONS_SHOWN { shown.push(action) } else { *more += 1 }
+    }
+    for (status, shown, more) in by_status {
+        for action in shown {
             let reason = action.status.reason();
             lines.push(match reason {
                 Some(_) if reason == last_reason => format!("{status}: {}: likewise", action.step),
@@ -88,9 +92,8 @@ fn body(finding: &Finding) -> Vec<String> {
             });
             last_reason = reason;
         }
-        match actions.count() {
-            0 => {}
-            more => lines.push(format!("{status}: {more} more, which --output json lists")),
+        if more > 0 {
+            lines.push(format!("{status}: {more} more, which --output json lists"));
         }
     }
     lines.extend(finding.advice().map(str::to_owned));

@@ -39,7 +39,7 @@ impl<'a> Judge<'a> {
         let suspect_sites = sites.filter(|site| worst(site) >= Kind::Misleading);
         let leaks: MountSet =
             suspect_sites.flat_map(|site| site.iter().map(|it| it.mount)).collect();
-        Self { view, tree, picks: view.picks(tree, |mount| !leaks.contains(mount)) }
+        Self { view, tree, picks: view.picks_among(tree, |mount| !leaks.contains(mount)) }
     }
 
     pub fn fate(&self, site: &[Suspect]) -> Fate {

@@ -119,7 +119,7 @@ fn culprits(view: &View, tree: &Tree) -> Culprits {
     let validates =
         view.layout().is_v1() && view.settings().ok().is_none_or(|it| it.cgroups_per_qos);
     let mut culprits = Culprits::new();
-    for (rule, picks) in view.picks(tree, |_| true) {
+    for (&rule, picks) in view.picks(tree) {
         let misled = view
             .hierarchies
             .validated()

@@ -33,10 +33,18 @@ pub struct Suspect<'a> {
     pub site: Index,
 }
 
+/// A suspect that is named like a member of /sys/fs/cgroup. Those of one tree have one place: the
+/// same parent, and the same directory.
+struct Candidate {
+    position: usize,
+    place_hash: u64,
+}
+
 /// Every mount of a hierarchy but its canonical one, those of one site together.
 pub fn find<'a>(view: &'a View, tree: &Tree) -> Vec<Suspect<'a>> {
     let all: Vec<_> = view.hierarchies.all.iter().map(|it| (it, view.seen(it).ok())).collect();
     let mut suspects = Vec::new();
+    let mut candidates = Vec::new();
     for (mount, position) in view.hierarchies.mounts() {
         let (hierarchy, seen) = all[position];
         if mount != hierarchy.canonical {
@@ -47,10 +55,16 @@ pub fn find<'a>(view: &'a View, tree: &Tree) -> Vec<Suspect<'a>> {
                 &tree[mount],
                 seen.and_then(|it| it.get(&tree[mount].root)),
             );
+            let (directory, name) = tree[mount].point.directory_and_name();
+            if kind != Kind::Deliberate && is_named_for(hierarchy, name) {
+                // Hashed here, while its path is in the processor's cache.
+                let place_hash = FixedState::default().hash_one((tree[mount].parent_id, directory));
+                candidates.push(Candidate { position: suspects.len(), place_hash });
+            }
             suspects.push(Suspect { mount, hierarchy, kind, site: mount });
         }
     }
-    gather_trees(tree, &mut suspects);
+    gather_trees(tree, &mut suspects, &candidates);
     suspects
 }
 
@@ -99,16 +113,19 @@ fn is_deliberate(view: &View, hierarchy: &Hierarchy, mount: &Mount) -> bool {
 }
 
 /// Gives one site to the mounts of each copy of /sys/fs/cgroup.
-fn gather_trees(tree: &Tree, suspects: &mut [Suspect]) {
-    let place = |mount: Index| (tree[mount].parent_id, tree[mount].point.directory());
-    let hash = |mount: &Index| FixedState::default().hash_one(place(*mount));
-    let mut first_siblings = HashTable::with_capacity(suspects.len());
-    for suspect in suspects.iter_mut().filter(|it| it.kind != Kind::Deliberate) {
-        let mount = suspect.mount;
-        if is_named_for(suspect.hierarchy, tree[mount].point.name()) {
-            let first = first_siblings.entry(hash(&mount), |&it| place(it) == place(mount), hash);
-            suspect.site = *first.or_insert(mount).get();
-        }
+fn gather_trees(tree: &Tree, suspects: &mut [Suspect], candidates: &[Candidate]) {
+    let mut firsts = HashTable::<&Candidate>::with_capacity(candidates.len());
+    for candidate in candidates {
+        let place = |it: &Candidate| {
+            let mount = &tree[suspects[it.position].mount];
+            (mount.parent_id, mount.point.directory())
+        };
+        let is_sibling = |it: &&Candidate| {
+            it.place_hash == candidate.place_hash && place(it) == place(candidate)
+        };
+        let first =
+            firsts.entry(candidate.place_hash, is_sibling, |it| it.place_hash).or_insert(candidate);
+        suspects[candidate.position].site = suspects[first.get().position].mount;
     }
     suspects.sort_unstable_by_key(|suspect| (suspect.site, suspect.mount));
     for members in
@@ -116,7 +133,7 @@ fn gather_trees(tree: &Tree, suspects: &mut [Suspect]) {
     {
         let leaks = members.iter().filter(|it| it.kind >= Kind::Dead).count();
         // Elsewhere, one leak must not take an operator's mounts beside it along.
-        let is_one_thing = place(members[0].mount).1.ends_with(b"/cgroup")
+        let is_one_thing = tree[members[0].mount].point.directory().ends_with(b"/cgroup")
             || members.iter().all(|it| it.kind == Kind::Copy)
             || leaks > 1 && leaks * 2 >= members.len();
         if !is_one_thing {
@@ -126,8 +143,8 @@ fn gather_trees(tree: &Tree, suspects: &mut [Suspect]) {
 }
 
 fn is_named_for(hierarchy: &Hierarchy, name: &[u8]) -> bool {
-    let mut words = name.split(|&byte| byte == b',');
-    words.all(|word| hierarchy.subsystems.iter().any(|it| it.as_bytes() == word))
+    let is_subsystem = |word: &[u8]| hierarchy.subsystems.iter().any(|it| it.as_bytes() == word);
+    is_subsystem(name) || name.split(|&byte| byte == b',').all(is_subsystem)
 }
 
 /// The mount on /sys/fs/cgroup.

@@ -6,7 +6,7 @@ use self::collapse::Collapse;
 use super::support::Planner;
 use super::{Check, Verdict};
 use crate::kubelet::pod_of_volume;
-use crate::mounts::{Index, Source, Stack, Tree};
+use crate::mounts::{Source, Stack, Tree};
 use crate::plan::{Action, Finding};
 use crate::view::View;
 
@@ -38,7 +38,7 @@ every five minutes, until the pod is mended.",
 fn judge(view: &View, planner: &mut Planner) -> Verdict {
     let tree = planner.tree();
     let mut by_source = BTreeMap::<Source, Vec<Stack>>::new();
-    for stack in tree.tops().flat_map(|top| stacks(view, tree, top)) {
+    for stack in tree.tops().flat_map(|top| view.stacks(tree, top)) {
         by_source.entry(tree.source(stack.layer)).or_default().push(stack);
     }
     if by_source.is_empty() {
@@ -55,10 +55,6 @@ fn judge(view: &View, planner: &mut Planner) -> Verdict {
     Ok(by_source.into_values().filter_map(report).collect())
 }
 
-fn stacks(view: &View, tree: &Tree, top: Index) -> Vec<Stack> {
-    tree.stacks(top, view.stack_threshold(&tree[top].point))
-}
-
 /// Collapses each stack, and refuses those that are still too deep when all have been tried:
 /// one that cannot be reached may go with its peer.
 fn collapse(view: &View, planner: &mut Planner, found: &[Stack]) -> Vec<Action> {
@@ -70,7 +66,7 @@ fn collapse(view: &View, planner: &mut Planner, found: &[Stack]) -> Vec<Action> 
     for (stack, obstacle) in found.iter().zip(obstacles) {
         let top = tree.downwards(stack.top).find(|&layer| tree.contains(layer));
         let remains = |top| {
-            stacks(view, tree, top).iter().any(|it| {
+            view.stacks(tree, top).iter().any(|it| {
                 it.repeats >= view.policy.stack_depth
                     && tree[it.layer].shows_same(&tree[stack.layer])
             })

@@ -6,7 +6,7 @@ use super::foreign;
 use crate::mounts::{Index, Tree};
 use crate::node::Node;
 use crate::path::BytePath;
-use crate::plan::{Action, Casualty, Status, Step};
+use crate::plan::{Action, Casualties, Casualty, Status, Step};
 use crate::view::View;
 
 const SANDBOXED: &str = "the unit's sandboxing (PrivateTmp=, ProtectSystem= and the like) gives the \
@@ -67,16 +67,17 @@ impl<'a> Planner<'a> {
     }
 
     fn step(&self, mounts: &[Index]) -> Step {
+        let casualty = |&index: &Index| Casualty { index, id: self.tree[index].id };
         Step::Unmount {
             path: self.tree[mounts[0]].point.clone(),
             is_spare_layer: self
                 .tree
                 .below(mounts[0])
                 .is_some_and(|below| self.tree[below].shows_same(&self.tree[mounts[0]])),
-            mounts: mounts
-                .iter()
-                .map(|&index| Casualty { index, id: self.tree[index].id })
-                .collect(),
+            mounts: match mounts {
+                [only] => Casualties::One(casualty(only)),
+                all => Casualties::Many(all.iter().map(casualty).collect()),
+            },
         }
     }
 }
