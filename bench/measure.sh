@@ -7,7 +7,8 @@ median_ms() {
     awk -F, 'NR == 2 { printf "%.1f", $(NF - 4) * 1000 }'
 }
 
-# in_turns ROUNDS COMMAND...: the median of each. Taking turns, all meet the same noise.
+# in_turns ROUNDS COMMAND...: the mean of each. Taking turns, all meet the same noise. On a machine
+# that flips between two speeds, one median can come from each of them; means cannot.
 in_turns() {
   local rounds=$1 round command
   local -A times
@@ -15,7 +16,7 @@ in_turns() {
   for ((round = 0; round < rounds; round++)); do
     for command; do times[$command]+=$(median_ms --runs 1 "$command")$'\n'; done
   done
-  for command; do printf '%s' "${times[$command]}" | sort -n | sed -n "$((rounds / 2 + 1))p"; done | paste -s
+  for command; do printf '%s' "${times[$command]}" | awk '{ sum += $1 } END { printf "%.1f\n", sum / NR }'; done | paste -s
 }
 
 # peak_mib COMMAND...
