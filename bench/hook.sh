@@ -13,15 +13,21 @@ measure_start() {
     "$(((started - began) * 1000 / (synced - started))) per mille (target: under 50)"
 }
 
+# A hook that is missing, or gives up, would be quick too.
+measure_hook() {
+  measure_start "$1"
+  kubelet_said '^ok: no fault found \(' || { echo 'the guard did not judge this node healthy' && exit 1; }
+}
+
 start_runtime systemd
 install_kubelet 1.34.3 systemd
 add_pod one
 tar -C /opt/lab/stage -c . | tar -C / --keep-directory-symlink --no-overwrite-dir -x
 systemctl daemon-reload
 sync && echo 1 >/proc/sys/vm/drop_caches
-measure_start 'the first start, from the disk'
+measure_hook 'the first start, from the disk'
 wait_for 300 pods_running 1 || exit
-for _ in {1..15}; do measure_start 'a restart beside a pod'; done
+for _ in {1..15}; do measure_hook 'a restart beside a pod'; done
 
 # What systemd's own work and the guest's noise come to.
 printf '[Service]\nExecStartPre=/bin/true\n' >/etc/systemd/system/kubelet.service.d/zz-kubelet-guard.conf
