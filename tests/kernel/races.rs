@@ -89,6 +89,21 @@ fn a_mount_that_appears_inside_a_leaked_tree_stays() {
 }
 
 #[test]
+fn so_does_one_that_appears_between_the_unmount_and_the_detach() {
+    let volume = "/run/rootfs/sys/fs/cgroup/volume";
+    sandbox_with(&[Strace::NEED], |node| {
+        node.leak_tree(&node.container(1), "/run/rootfs");
+        let guard = Strace::pause_after(&Guard::new(), "umount2", 1);
+        assert!(Strace::log().iter().any(|line| line.contains("EBUSY")));
+        tmpfs(volume);
+        let sight = || Table::read().sights().remove(volume);
+        let before = sight();
+        assert_eq!(guard.resume().status, Some(0));
+        assert!(before.is_some() && sight() == before);
+    });
+}
+
+#[test]
 fn the_last_layer_of_a_stack_that_somebody_else_collapsed_stays() {
     race(
         |node| node.double_token(5),
