@@ -9,8 +9,18 @@ measure_start() {
   started=$(systemctl show -P ExecMainStartTimestampMonotonic kubelet)
   synced=$(journalctl -o json "_SYSTEMD_INVOCATION_ID=$(systemctl show -P InvocationID kubelet)" |
     jq -r 'select(.MESSAGE | tostring | contains("Starting kubelet main sync loop")).__MONOTONIC_TIMESTAMP')
-  echo "hook, $1: $(((started - began) / 1000)) ms, the kubelet $(((synced - started) / 1000)) ms:" \
-    "$(((started - began) * 1000 / (synced - started))) per mille (target: under 50)"
+  report "$1" $((started - began)) $((synced - started))
+  ((hooks += started - began, kubelets += synced - started))
+}
+
+# report WHAT HOOK KUBELET, in microseconds.
+report() { echo "hook, $1: $(($2 / 1000)) ms, the kubelet $(($3 / 1000)) ms: $(($2 * 1000 / $3)) per mille (target: under 50)"; }
+
+# repeat COUNT FUNCTION WHAT: each start, and their mean.
+repeat() {
+  local round hooks=0 kubelets=0
+  for ((round = 0; round < $1; round++)); do "$2" "$3"; done
+  report "$3, the mean" $((hooks / $1)) $((kubelets / $1))
 }
 
 # A hook that is missing, or gives up, would be quick too.
@@ -27,9 +37,9 @@ systemctl daemon-reload
 sync && echo 1 >/proc/sys/vm/drop_caches
 measure_hook 'the first start, from the disk'
 wait_for 300 pods_running 1 || exit
-for _ in {1..15}; do measure_hook 'a restart beside a pod'; done
+repeat 15 measure_hook 'a restart beside a pod'
 
 # What systemd's own work and the guest's noise come to.
 printf '[Service]\nExecStartPre=/bin/true\n' >/etc/systemd/system/kubelet.service.d/zz-kubelet-guard.conf
 systemctl daemon-reload
-for _ in {1..5}; do measure_start '/bin/true in its place'; done
+repeat 5 measure_start '/bin/true in its place'
