@@ -19,8 +19,11 @@ unmount_below() {
     xargs -r umount --lazy --no-canonicalize
 }
 
+# A pod that was killed has no shim, but still has its sandbox's mounts.
+has_pods() { pgrep -f containerd-shim >/dev/null || grep -q ' /run/containerd/' /proc/self/mountinfo; }
+
 remove_pods() {
-  pgrep -f containerd-shim >/dev/null || logged "$POD_FAILURE" || return 0
+  has_pods || logged "$POD_FAILURE" || return 0
   stop_runtime
   pgrep -f "^sleep (86400|$OLD_POD|$NEW_POD)\$|containerd-shim" | xargs -r kill -KILL 2>/dev/null
   unmount_below /run/containerd
