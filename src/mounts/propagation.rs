@@ -174,3 +174,21 @@ impl Tree<'_> {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::mounts::saved;
+
+    /// In a large table some spots share a hash, and only this tells them apart.
+    #[test]
+    fn a_mount_is_on_its_own_spot_alone() {
+        let table = "1 0 8:1 /ab /m rw - ext4 d rw\n2 1 0:5 / /m/cd rw - tmpfs t rw\n";
+        let mounts = saved::read(table.as_bytes()).unwrap().mounts;
+        let is_on = |spot: &str| Tree::new(&mounts).is_on(Index::at(1), spot.as_bytes());
+        assert!(is_on("/ab/cd"));
+        for other in ["", "/ab", "/cd", "/xx/cd", "/ab/xx", "/ab/x/cd"] {
+            assert!(!is_on(other), "{other}");
+        }
+    }
+}
