@@ -354,7 +354,7 @@ fn a_deadline_that_cuts_the_read_names_the_stack_and_unmounts_nothing() {
         bind(&node.directory(&node.container(1)), "/run/m");
         // The kernel gives a page at a time. Slow pages stand in for a far deeper stack.
         let slow = "-e trace=read -e inject=read:delay_exit=50ms:when=20+";
-        // The fifth of it that is left after the read has to do on a busy machine too.
+        // The read may take four fifths of this. The rest has to suffice on a busy machine too.
         let guard = Guard::new().with("--timeout 6");
         let fix = Strace::around(&guard, slow).run_idle("fix --pre-start");
         assert_eq!(fix.status, Some(0));
