@@ -5,8 +5,8 @@ use std::time::{Duration, Instant};
 use crate::deadline::Deadline;
 use crate::observe;
 use crate::supervise::supervised;
-use crate::systemd::link;
 use crate::systemd::manager::Loaded;
+use crate::systemd::{Patience, link};
 
 /// How long systemd waits for an ExecStartPre= by default.
 const USUAL_TIMEOUT: Duration = Duration::from_secs(90);
@@ -24,7 +24,8 @@ impl Start {
     /// Comes before the run, whose deadline depends on it.
     pub fn ask_systemd(unit: Option<String>) -> Self {
         let (began, deadline) = (Instant::now(), Deadline::after(USUAL_TIMEOUT / 9));
-        let unit = supervised(deadline, move || observe::load_unit(unit.as_deref(), deadline));
+        let answer_by = Patience::full(deadline).deadline();
+        let unit = supervised(deadline, move || observe::load_unit(unit.as_deref(), answer_by));
         Self { began, unit: unit.ok().flatten() }
     }
 

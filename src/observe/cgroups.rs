@@ -8,14 +8,13 @@ use super::{kernel, processes};
 use crate::cgroups::names::{CgroupName, Driver, PodTree};
 use crate::cgroups::owner::Owner;
 use crate::cgroups::{Hierarchy, Layout, UNIFIED, orphans};
-use crate::deadline::Deadline;
 use crate::mounts::Tree;
 use crate::node::{Cgroup, Cgroups};
 use crate::path::{BytePath, contains};
-use crate::systemd::manager;
+use crate::systemd::{Patience, manager};
 use crate::view::{Kubelet, View};
 
-pub fn read(view: &View, tree: &Tree, deadline: Deadline) -> Cgroups {
+pub fn read(view: &View, tree: &Tree, patience: Patience) -> Cgroups {
     let mut reader = Reader { tree, cgroups: Cgroups::default() };
     for hierarchy in &view.hierarchies.all {
         for &mount in hierarchy.mounts.iter().filter(|&&it| tree[it].root != hierarchy.mount.root) {
@@ -38,7 +37,7 @@ pub fn read(view: &View, tree: &Tree, deadline: Deadline) -> Cgroups {
         if kubelet.driver == Driver::Systemd {
             reader.record_strays(view, pods);
             reader.cgroups.pod_slice_is_active =
-                reader.is_slice_active_without_directory(view, pods, deadline);
+                reader.is_slice_active_without_directory(view, pods, patience);
         }
         if pods.cgroup_root != BytePath::root() {
             reader.cgroups.other_pod_roots = reader.other_pod_roots(view, pods).ok();
@@ -146,12 +145,12 @@ impl Reader<'_> {
         &self,
         view: &View,
         pods: &PodTree,
-        deadline: Deadline,
+        patience: Patience,
     ) -> bool {
         let named = view.hierarchies.with("systemd").filter(|_| view.layout() == Layout::Hybrid);
         let slice = BytePath::new(pods.pod_root.name()).to_string();
         named.and_then(|it| self.get(it, &pods.pod_root)).is_some_and(|it| !it.exists)
-            && manager::is_active(&slice, deadline)
+            && manager::is_active(&slice, patience)
     }
 
     /// Searches the node's own cgroups, not those of containers, where nested nodes have their pods.

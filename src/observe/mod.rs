@@ -8,6 +8,7 @@ mod kernel;
 pub mod mountinfo;
 mod namespaces;
 mod processes;
+mod reading;
 mod runtime;
 pub mod scopes;
 mod unit;
@@ -21,6 +22,7 @@ use std::path::Path;
 use self::command::CommandLine;
 pub use self::kernel::memberships;
 use self::mountinfo::Watch;
+use self::reading::{Reading, await_unit};
 pub use self::unit::load as load_unit;
 use crate::deadline::Deadline;
 use crate::kubelet::{Settings, Version};
@@ -30,6 +32,7 @@ use crate::path::BytePath;
 use crate::policy::Policy;
 use crate::progress;
 use crate::state::{self, VersionMemo};
+use crate::systemd::Patience;
 use crate::systemd::manager::{self, Loaded};
 use crate::view::View;
 
@@ -74,6 +77,10 @@ pub struct Observer<'a> {
     pub memo: Option<VersionMemo>,
     runtime: Runtime,
     systemd_release: Option<u32>,
+    /// Made while systemd was awaited. The first look takes it.
+    early_reading: Option<Reading>,
+    /// What the latest read of the table has left for systemd.
+    patience: Patience,
 }
 
 impl<'a> Observer<'a> {
@@ -81,7 +88,8 @@ impl<'a> Observer<'a> {
         progress::set("reading the kubelet's settings", 0);
         let named = request.unit.as_deref();
         let needs_unit = request.command.is_empty() && request.loaded.is_none();
-        let asked = needs_unit.then(|| unit::load(named, deadline)).flatten();
+        let (asked, early_reading) =
+            if needs_unit { await_unit(named, deadline) } else { (None, None) };
         let loaded = request.loaded.as_ref().or(asked.as_ref());
         let command = match &request.command[..] {
             [] => unit::command_line(named, loaded),
@@ -102,13 +110,17 @@ impl<'a> Observer<'a> {
             memo: None,
             systemd_release: loaded.and_then(|it| it.release),
             runtime,
+            early_reading,
+            patience: Patience::full(deadline),
         }
     }
 
-    pub fn node(&self) -> (Node, Option<Watch>) {
+    pub fn node(&mut self) -> (Node, Option<Watch>) {
         let live = Some(self.what_needs_no_table());
-        // The rest of the run needs little time, and can go on without the table's end.
-        let (table, watch) = mountinfo::read(self.deadline.share(0.8));
+        let early = self.early_reading.take().and_then(Reading::unless_stale);
+        let Reading { table, watch, patience } =
+            early.unwrap_or_else(|| Reading::new(self.deadline));
+        self.patience = patience;
         let version = self.version.clone().unwrap_or_else(|| Err("it was not asked for".into()));
         let mut node = Node { settings: self.settings.clone(), version, live, table };
         self.add_what_the_table_leads_to(&mut node);
@@ -158,7 +170,7 @@ impl<'a> Observer<'a> {
 
     fn cgroups(&self, node: &Node, tree: &Tree) -> Cgroups {
         progress::set("reading cgroups", 0);
-        cgroups::read(&View::new(node, tree, self.policy), tree, self.deadline)
+        cgroups::read(&View::new(node, tree, self.policy), tree, self.patience)
     }
 
     fn add_what_the_table_leads_to(&self, node: &mut Node) {
@@ -207,9 +219,9 @@ impl<'a> Observer<'a> {
         // A unit shows whether it takes the link. A command that is given is about to get it.
         let gets_link = self.request.role == Role::PreStart && !self.request.command.is_empty()
             || self.command.as_ref().is_ok_and(|it| it.gets_link);
-        let release = self.systemd_release.or_else(|| scopes::release_if_old(self.deadline));
+        let release = self.systemd_release.or_else(|| scopes::release_if_old(self.patience));
         let scopes = match scopes::may_be_any(release) {
-            true => scopes::list(&view.hierarchies, self.deadline),
+            true => scopes::list(&view.hierarchies, self.patience),
             false => Ok(Vec::new()),
         };
         Systemd {

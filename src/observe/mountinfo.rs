@@ -21,7 +21,8 @@ const CHEAP_READ: Duration = Duration::from_millis(200);
 pub struct Watch {
     file: File,
     missed_change: bool,
-    pub is_cheap_to_read: bool,
+    pub read_time: Duration,
+    read_ended: Instant,
 }
 
 impl Watch {
@@ -30,6 +31,16 @@ impl Watch {
         let mut events = [PollFd::new(&self.file, PollFlags::PRI)];
         let is_quiet = poll(&mut events, Some(&Timespec::default())) == Ok(0);
         std::mem::take(&mut self.missed_change) || !is_quiet
+    }
+
+    pub fn is_cheap_to_read(&self) -> bool {
+        self.read_time < CHEAP_READ
+    }
+
+    /// The table has changed, and has lain unused for longer than it took to read.
+    pub fn is_stale(&mut self) -> bool {
+        self.missed_change = self.take_change();
+        self.missed_change && self.read_ended.elapsed() > self.read_time
     }
 }
 
@@ -53,7 +64,7 @@ pub fn read_of(process: &str, deadline: Deadline) -> (MountTable, Option<Watch>)
         attempts += 1;
         watch.missed_change = watch.take_change();
         if watch.missed_change && table.incomplete.is_none() && changes_can_hide_lines() {
-            if watch.is_cheap_to_read && attempts < ATTEMPTS {
+            if watch.is_cheap_to_read() && attempts < ATTEMPTS {
                 continue;
             }
             table.incomplete =
@@ -81,8 +92,8 @@ fn read_once(path: &str, deadline: Deadline) -> io::Result<(MountTable, Watch)> 
             incomplete.get_or_insert(format!("{path}, line {number}: {cause}"));
         }
     }
-    let is_cheap_to_read = started.elapsed() < CHEAP_READ;
-    let watch = Watch { file, missed_change: false, is_cheap_to_read };
+    let read_ended = Instant::now();
+    let watch = Watch { file, missed_change: false, read_time: read_ended - started, read_ended };
     Ok((MountTable { mounts: builder.finish(), incomplete }, watch))
 }
 

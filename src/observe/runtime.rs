@@ -11,7 +11,7 @@ use crate::path::BytePath;
 use crate::progress;
 use crate::runtime::{cri, docker};
 use crate::socket::Socket;
-use crate::systemd::manager;
+use crate::systemd::{Patience, manager};
 
 const PATIENCE: Duration = Duration::from_secs(2);
 
@@ -29,7 +29,7 @@ pub fn ask(settings: &Settings, version: Option<Version>, deadline: Deadline) ->
     if let Some(socket) = &settings.docker_socket
         && socket.as_path().exists()
         && Behaviour::possible(version).any(|it| it.has_dockershim)
-        && !manager::may_be_listening("docker.socket", deadline())
+        && !manager::may_be_listening("docker.socket", Patience::full(deadline()))
     {
         match Socket::connect(socket.as_path(), deadline())
             .and_then(|mut it| docker::driver(&mut it))

@@ -8,32 +8,31 @@ use super::cgroupfs::{is_gone, is_populated, subdirectories};
 use super::kernel;
 use crate::cgroups::Hierarchies;
 use crate::cgroups::owner::Owner;
-use crate::deadline::Deadline;
 use crate::mounts::Mount;
 use crate::node::{Known, Scope};
 use crate::path::BytePath;
-use crate::systemd::{manager, systemctl};
+use crate::systemd::{Patience, manager, systemctl};
 
 /// New releases make it for their first transient unit.
 const TRANSIENT_UNITS: &str = "/run/systemd/transient";
 const FIRST_RELEASE_WITH_THAT_DIRECTORY: u32 = 230;
 const DESCRIPTIONS: &[&str] = &["Kubernetes transient mount for ", "Kubernetes systemd probe"];
 
-pub fn release_if_old(deadline: Deadline) -> Option<u32> {
+pub fn release_if_old(patience: Patience) -> Option<u32> {
     if Path::new(TRANSIENT_UNITS).is_dir() {
         return None;
     }
-    manager::release(&systemctl::ask(&["--version"], deadline).ok()?)
+    manager::release(&systemctl::ask(&["--version"], patience).ok()?)
 }
 
-pub fn list(hierarchies: &Hierarchies, deadline: Deadline) -> Known<Vec<Scope>> {
+pub fn list(hierarchies: &Hierarchies, patience: Patience) -> Known<Vec<Scope>> {
     // Outside systemd's PID namespace, a busy scope might look empty.
     if !fs::read("/proc/1/comm").is_ok_and(|name| name == b"systemd\n") {
         return Ok(Vec::new());
     }
     let tree = SystemdTree::of(hierarchies).ok_or("systemd's cgroups cannot be seen")?;
     let arguments = ["list-units", "--type=scope", "--all", "--full", "--plain", "--no-legend"];
-    let listing = systemctl::ask(&arguments, deadline)
+    let listing = systemctl::ask(&arguments, patience)
         .map_err(|error| format!("cannot list systemd's scopes: {error}"))?;
     // The cgroups are read second: a scope that was active and is empty afterwards stays empty.
     let directories =

@@ -15,7 +15,7 @@ use crate::deadline::Deadline;
 use crate::mounts::{Mount, Tree};
 use crate::node::Node;
 use crate::path::{BytePath, components};
-use crate::systemd::{manager, systemctl};
+use crate::systemd::{Patience, manager, systemctl};
 
 /// The gate that all creation passes. `cgroup` is named from the mount on `top`; it is judged as
 /// it is spelt, and by where the mounts in `tree` make it lead.
@@ -71,8 +71,9 @@ fn inherit_cpuset(parent: &OwnedFd, child: &OwnedFd) -> Result<()> {
 pub(super) fn start_slice(unit: &str, deadline: Deadline) -> Result<()> {
     let path = CgroupName::parse(unit, Driver::Systemd).path(Driver::Systemd);
     permit(&Tree::new(&[]), &BytePath::root(), &path.context("it is no slice name")?)?;
-    systemctl::ask(&["start", "--", unit], deadline).context("systemctl cannot start it")?;
-    ensure!(manager::is_active(unit, deadline), "systemd did not start it");
+    let patience = Patience::full(deadline);
+    systemctl::ask(&["start", "--", unit], patience).context("systemctl cannot start it")?;
+    ensure!(manager::is_active(unit, patience), "systemd did not start it");
     Ok(())
 }
 

@@ -8,7 +8,7 @@ use crate::mounts::Tree;
 use crate::node::{Node, Scope};
 use crate::observe::scopes::{self, SystemdTree};
 use crate::progress;
-use crate::systemd::systemctl;
+use crate::systemd::{Patience, systemctl};
 
 const BATCH: usize = 256;
 
@@ -30,7 +30,7 @@ pub fn clear(node: &Node, leaked: &[Scope], deadline: Deadline) -> Result<()> {
         }
     }
 
-    let now = scopes::list(&hierarchies, deadline).map_err(anyhow::Error::msg)?;
+    let now = scopes::list(&hierarchies, Patience::full(deadline)).map_err(anyhow::Error::msg)?;
     let left = now.iter().filter(|scope| leaked.contains(scope)).count();
     ensure!(left == 0, "systemd still has {left} of them");
     Ok(())

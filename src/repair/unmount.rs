@@ -37,7 +37,7 @@ impl<'a> Unmounter<'a> {
     pub fn drop_outdated(&mut self, actions: &mut [&mut Action]) {
         let Some(watch) = &mut self.watch else { return };
         self.is_in_doubt |= watch.take_change();
-        if !self.is_in_doubt || !watch.is_cheap_to_read || self.is_forbidden {
+        if !self.is_in_doubt || !watch.is_cheap_to_read() || self.is_forbidden {
             return;
         }
         let (fresh, watch) = mountinfo::read(self.deadline);

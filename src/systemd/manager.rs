@@ -7,13 +7,12 @@ use std::os::unix::process::parent_id;
 use std::path::Path;
 use std::time::Duration;
 
+use super::Patience;
 use super::dbus::{self, Property, Value};
 use super::syntax::{self, Environment, Word};
 use super::unit::Service;
 use crate::deadline::Deadline;
 use crate::socket::Socket;
-
-const PATIENCE: Duration = Duration::from_secs(10);
 
 /// Root's own socket needs no bus to run. Everybody else goes through the bus.
 const ROUTES: [(&str, Option<&str>); 2] = [
@@ -30,18 +29,14 @@ pub fn is_booted() -> bool {
     Path::new("/run/systemd/system").is_dir()
 }
 
-/// A query gets only a short time to answer.
-pub fn deadline_of_a_query(deadline: Deadline) -> Deadline {
-    deadline.share(0.25).at_most(PATIENCE)
-}
-
-pub fn is_active(unit: &str, deadline: Deadline) -> bool {
-    get(unit, [(UNIT, "ActiveState")], deadline).is_ok_and(|[state]| state.text() == b"active")
+pub fn is_active(unit: &str, patience: Patience) -> bool {
+    get(unit, [(UNIT, "ActiveState")], patience.deadline())
+        .is_ok_and(|[state]| state.text() == b"active")
 }
 
 /// Whether a connection to this socket unit may start its service.
-pub fn may_be_listening(socket: &str, deadline: Deadline) -> bool {
-    match get(socket, [(UNIT, "SubState")], deadline) {
+pub fn may_be_listening(socket: &str, patience: Patience) -> bool {
+    match get(socket, [(UNIT, "SubState")], patience.deadline()) {
         Ok([state]) => state.text() == b"listening",
         Err(error) => error.kind() != io::ErrorKind::NotFound,
     }
@@ -155,7 +150,6 @@ fn get_each(unit: &str, names: &[(&str, &str)], deadline: Deadline) -> io::Resul
     let properties: Vec<_> = (names.iter())
         .map(|&(interface, name)| Property { object: object(interface), interface, name })
         .collect();
-    let deadline = deadline_of_a_query(deadline);
     let ask = |(socket, owner): (&str, _)| {
         dbus::get(&mut Socket::connect(Path::new(socket), deadline)?, owner, &properties)
     };

@@ -4,7 +4,10 @@ pub mod dbus;
 pub mod env_file;
 pub mod link;
 pub mod manager;
+mod patience;
 pub mod run_arguments;
 pub mod syntax;
 pub mod systemctl;
 pub mod unit;
+
+pub use self::patience::Patience;

@@ -4,7 +4,7 @@ use std::ffi::OsStr;
 use std::io;
 use std::process::Command;
 
-use super::manager;
+use super::Patience;
 use crate::deadline::Deadline;
 use crate::process;
 
@@ -19,6 +19,6 @@ pub fn run<S: AsRef<OsStr>>(
 }
 
 /// Runs a command that should end at once.
-pub fn ask(arguments: &[&str], deadline: Deadline) -> io::Result<Vec<u8>> {
-    run(arguments, manager::deadline_of_a_query(deadline))
+pub fn ask(arguments: &[&str], patience: Patience) -> io::Result<Vec<u8>> {
+    run(arguments, patience.deadline())
 }

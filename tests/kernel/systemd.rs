@@ -58,6 +58,58 @@ fn variables_come_from_the_manager_the_unit_and_its_files_or_are_the_hooks_own()
     });
 }
 
+/// Runs `fix` on a stack, and returns its questions to systemd and its reads of the table up to
+/// the repair.
+fn steps_before_the_repair(node: &Node, options: &str) -> (Vec<&'static str>, Outcome) {
+    node.double_token(6);
+    let guard = Guard::new().kubelet("").with("--unit kubelet").with(options);
+    let fix = Strace::around(&guard, "-e trace=%file,connect").run("fix");
+    assert_eq!(Table::read().depth(ACCOUNT), 1);
+    let step = |line: &String| {
+        let steps = [("/run/systemd/private", "ask"), ("/mountinfo", "read")];
+        steps.into_iter().find(|(path, _)| line.contains(path)).map(|(_, step)| step)
+    };
+    let log = Strace::log();
+    (log.iter().take_while(|line| !line.contains("umount2(")).filter_map(step).collect(), fix)
+}
+
+fn unit_with_a_cgroup_root() -> Value {
+    json!({"ExecStart": exec_start(&[KUBELET, "--cgroup-root=/loaded"]), "ControlPID": ["u", 0]})
+}
+
+#[test]
+fn the_table_is_read_once_while_a_busy_systemd_is_awaited() {
+    sandbox_with(&[Strace::NEED], |node| {
+        run_busy_systemd(unit_with_a_cgroup_root(), 1, || ());
+        let (steps, fix) = steps_before_the_repair(node, "");
+        assert_eq!(steps, ["ask", "read", "ask"]);
+        assert_eq!(fix.report["kubelet"]["cgroup_root"], "/loaded");
+    });
+}
+
+#[test]
+fn a_table_that_changes_during_a_long_wait_is_read_again() {
+    sandbox_with(&[Strace::NEED], |node| {
+        run_busy_systemd(unit_with_a_cgroup_root(), 1, || {
+            tmpfs("/run/late");
+            thread::sleep(Duration::from_secs(2));
+        });
+        assert_eq!(steps_before_the_repair(node, "").0, ["ask", "read", "ask", "read"]);
+    });
+}
+
+#[test]
+fn a_systemd_that_never_answers_leaves_the_units_files_and_the_repair() {
+    sandbox_with(&[Strace::NEED], |node| {
+        let unit = "[Service]\nExecStart=/usr/bin/kubelet --cgroup-root=/file\n";
+        write("/etc/systemd/system/kubelet.service", unit);
+        run_busy_systemd(unit_with_a_cgroup_root(), usize::MAX, || ());
+        let (steps, fix) = steps_before_the_repair(node, "--timeout 10");
+        assert_eq!(steps, ["ask", "read", "ask"]);
+        assert_eq!(fix.report["kubelet"]["cgroup_root"], "/file");
+    });
+}
+
 #[test]
 fn the_hook_gives_up_within_a_short_start_timeout() {
     sandbox(|node| {

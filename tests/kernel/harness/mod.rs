@@ -17,5 +17,5 @@ pub use self::node::{ACCOUNT, Node, POD, TOKEN};
 pub use self::notes::{note, take_notes};
 pub use self::sandbox::{Need, announce, sandbox, sandbox_with};
 pub use self::strace::Strace;
-pub use self::systemd::{ASKER, exec_start, run_systemd};
+pub use self::systemd::{ASKER, exec_start, run_busy_systemd, run_systemd};
 pub use self::table::{Mount, Sights, Table};

@@ -14,14 +14,26 @@ pub const ASKER: &str = "the asker";
 
 /// `properties` has `[SIGNATURE, VALUE]` by name, with `Manager.` before the manager's own.
 /// Every unit has the same.
-pub fn run_systemd(mut properties: Value) {
+pub fn run_systemd(properties: Value) {
+    run_busy_systemd(properties, 0, || ());
+}
+
+/// The same, but it leaves its first connections unanswered, and calls `meanwhile` before it
+/// answers the next.
+pub fn run_busy_systemd(mut properties: Value, unanswered: usize, meanwhile: fn()) {
     for (name, signature) in [("Environment", "as"), ("EnvironmentFiles", "a(sb)")] {
         properties.as_object_mut().unwrap().entry(name).or_insert(json!([signature, []]));
     }
     mkdir("/run/systemd/system");
     let _ = std::fs::remove_file("/run/systemd/private");
     let listener = UnixListener::bind("/run/systemd/private").unwrap();
-    thread::spawn(move || listener.incoming().for_each(|it| drop(serve(it.unwrap(), &properties))));
+    thread::spawn(move || {
+        let mut connections = listener.incoming().map(Result::unwrap).peekable();
+        let _kept_open: Vec<_> = connections.by_ref().take(unanswered).collect();
+        connections.peek();
+        meanwhile();
+        connections.for_each(|it| drop(serve(it, &properties)));
+    });
 }
 
 /// ExecStart= with these words, as the property has it.
