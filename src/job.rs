@@ -1,8 +1,8 @@
 //! One run over a live node: look, repair, look again.
 
-use std::fs;
+use std::{fs, mem};
 
-use crate::checks::{self, Judgement};
+use crate::checks::{self, Judgement, mount_stack};
 use crate::deadline::Deadline;
 use crate::node::Node;
 use crate::observe::mountinfo::Watch;
@@ -28,6 +28,22 @@ struct Look {
     judgement: Judgement,
 }
 
+impl Look {
+    fn lacks_version(&self) -> bool {
+        self.judgement.findings.iter().any(|it| it.lacks == Some(Lack::KubeletVersion))
+    }
+
+    fn will_collapse_a_slow_table(&self) -> bool {
+        let mut stacks =
+            self.judgement.findings.iter().filter(|it| it.check == mount_stack::CHECK.id);
+        self.watch.as_ref().is_some_and(|it| !it.is_cheap_to_read()) && stacks.any(is_planned)
+    }
+}
+
+fn is_planned(finding: &Finding) -> bool {
+    finding.actions.iter().any(Action::is_planned)
+}
+
 impl Job {
     pub fn check(mut self) -> Report {
         self.follow_links_in_keep();
@@ -51,9 +67,13 @@ impl Job {
         self.follow_links_in_keep();
         let mut observer = self.observer();
         let mut attempted = Vec::new();
-        let mut look = self.look(&mut observer);
+        let mut look = self.look_without_asking(&mut observer);
+        // `kubelet --version` reads the table too, so it waits until that is quick.
+        let mut owes_version = look.lacks_version() && look.will_collapse_a_slow_table();
+        if !owes_version {
+            self.ask_for_version(&mut observer, &mut look);
+        }
         for _ in 0..ROUNDS {
-            let is_planned = |finding: &Finding| finding.actions.iter().any(Action::is_planned);
             if !look.judgement.findings.iter().any(is_planned) {
                 break;
             }
@@ -68,7 +88,7 @@ impl Job {
             let is_worth_another_look = |it: &&mut Action| {
                 it.status == Status::Done || it.status.reason() == Some(repair::TABLE_CHANGED)
             };
-            if !actions.iter().any(is_worth_another_look) {
+            if !mem::take(&mut owes_version) && !actions.iter().any(is_worth_another_look) {
                 break;
             }
             attempted.extend(findings.drain(..).filter(|it| !it.actions.is_empty()));
@@ -88,14 +108,21 @@ impl Job {
     }
 
     fn look(&self, observer: &mut Observer) -> Look {
-        let (mut node, watch) = observer.node();
-        let mut judgement = checks::judge(&node, &self.policy);
-        let lacks_version =
-            judgement.findings.iter().any(|it| it.lacks == Some(Lack::KubeletVersion));
-        if lacks_version && observer.learn_version(&mut node) {
-            judgement = checks::judge(&node, &self.policy);
+        let mut look = self.look_without_asking(observer);
+        self.ask_for_version(observer, &mut look);
+        look
+    }
+
+    fn look_without_asking(&self, observer: &mut Observer) -> Look {
+        let (node, watch) = observer.node();
+        Look { judgement: checks::judge(&node, &self.policy), node, watch }
+    }
+
+    /// Only if a verdict depends on it.
+    fn ask_for_version(&self, observer: &mut Observer, look: &mut Look) {
+        if look.lacks_version() && observer.learn_version(&mut look.node) {
+            look.judgement = checks::judge(&look.node, &self.policy);
         }
-        Look { node, watch, judgement }
     }
 
     pub fn report(&self, Judgement { overview, findings }: Judgement) -> Report {

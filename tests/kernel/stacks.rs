@@ -348,6 +348,24 @@ fn the_table_is_opened_once_before_the_repair() {
 }
 
 #[test]
+fn the_kubelet_is_asked_for_its_version_only_after_the_attempt_on_a_slow_table() {
+    sandbox_with(&[Strace::NEED], |node| {
+        // It prints no version, so asking it gives `unknown`.
+        write_program("/usr/bin/kubelet", fs::read("/usr/bin/sleep").unwrap());
+        let guard = Guard::new().only("mount-stack,cgroup-version").version("");
+        let slow = "-e trace=read,execve,umount2 -e inject=read:delay_exit=20ms";
+        node.double_token(10);
+        for (fault, depth) in [("-e inject=umount2:error=EINVAL", 512), ("", 1)] {
+            let fix = Strace::around(&guard, &format!("{slow} {fault}")).run("fix");
+            let position = |call| Strace::log().iter().position(|it| it.contains(call)).unwrap();
+            assert!(position("umount2(") < position("\"--version\""));
+            assert!(fix.says("printed no Kubernetes version"));
+            assert_eq!(depths([TOKEN, ACCOUNT]), [depth; 2]);
+        }
+    });
+}
+
+#[test]
 fn a_deadline_that_cuts_the_read_names_the_stack_and_unmounts_nothing() {
     sandbox_with(&[Strace::NEED], |node| {
         node.double_token(12);
