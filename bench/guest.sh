@@ -26,8 +26,11 @@ tar -C /opt/lab/stage -c . | tar -C / --keep-directory-symlink --no-overwrite-di
 # The host's speed can change within a round, so one is not enough.
 rounds=7 all_ours=0 all_busy=0 all_peers=0
 for ((round = 1; round <= rounds; round++)); do
+  # A second read of a stack can take half as long as the first, so each gets a new one.
   build_stack 14
   read -r peer _ < <(milliseconds cat /proc/self/mountinfo)
+  kubelet-guard fix --timeout 0 >/dev/null 2>&1
+  build_stack 14
   read -r ours busy < <(milliseconds kubelet-guard fix --timeout 0)
   [[ $(stacked_mounts) == 2 ]] || { echo 'the stack was not collapsed' && exit 1; }
   report "round $round" "$ours" "$busy" "$peer"
