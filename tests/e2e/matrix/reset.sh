@@ -22,10 +22,21 @@ unmount_below() {
 # A pod that was killed has no shim, but still has its sandbox's mounts.
 has_pods() { pgrep -f containerd-shim >/dev/null || grep -q ' /run/containerd/' /proc/self/mountinfo; }
 
+# On v1 runc freezes a cgroup while it sets it up, and a frozen process outlives SIGKILL.
+thaw_cgroups() {
+  local file
+  [[ -d /sys/fs/cgroup/freezer ]] || return 0
+  find /sys/fs/cgroup/freezer -name freezer.state | while read -r file; do
+    [[ $(<"$file") == THAWED ]] || echo THAWED >"$file"
+  done
+}
+
+# A pod may still be starting, so runc and its init go too.
 remove_pods() {
   has_pods || logged "$POD_FAILURE" || return 0
   stop_runtime
-  pgrep -f "^sleep (86400|$OLD_POD|$NEW_POD)\$|containerd-shim" | xargs -r kill -KILL 2>/dev/null
+  pgrep -f "^sleep (86400|$OLD_POD|$NEW_POD)\$|containerd-shim|^([^ ]*/)?runc " | xargs -r kill -KILL 2>/dev/null
+  thaw_cgroups 2>/dev/null
   unmount_below /run/containerd
 }
 
