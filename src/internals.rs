@@ -7,21 +7,23 @@ use std::os::unix::ffi::OsStringExt;
 use clap::{CommandFactory, ValueEnum};
 
 use crate::checks;
+use crate::checks::policy::Policy;
 pub use crate::checks::{ALL as CHECKS, Check};
-use crate::kubelet::flags::Flags;
-use crate::kubelet::{Settings, config};
-use crate::log::Destination;
-use crate::node::Node;
-use crate::path::is_unprintable;
-use crate::policy::Policy;
+use crate::cli::arguments;
+use crate::clients::cri;
+use crate::clients::systemd::{dbus, manager};
+use crate::facts::{Node, snapshot};
+use crate::model::kubelet::flags::Flags;
+use crate::model::kubelet::{Settings, config};
+use crate::model::mounts;
+use crate::model::path::is_unprintable;
+use crate::model::systemd::unit::Service;
+use crate::model::systemd::{env_file, run_arguments};
+use crate::os::log::Destination;
 use crate::report::{Format, Report};
-use crate::runtime::cri;
-use crate::systemd::unit::Service;
-use crate::systemd::{dbus, env_file, manager, run_arguments};
-use crate::{cli, mounts, snapshot};
 
 pub fn command_line() -> clap::Command {
-    cli::Cli::command()
+    arguments::Cli::command()
 }
 
 /// Each takes any bytes, and panics only on a bug.

@@ -1,12 +1,12 @@
 use super::support::{Planner, Required};
 use super::{Check, Verdict};
-use crate::cgroups::names::PodTree;
-use crate::cgroups::{Hierarchy, Layout};
-use crate::node::Live;
-use crate::path::BytePath;
+use crate::checks::view::{Kubelet, Unknown, View};
+use crate::facts::Live;
+use crate::model::cgroups::names::PodTree;
+use crate::model::cgroups::{Hierarchy, Layout};
+use crate::model::path::BytePath;
+use crate::model::words::list;
 use crate::plan::{Action, Finding, Severity};
-use crate::view::{Kubelet, Unknown, View};
-use crate::words::list;
 
 pub const CHECK: Check = Check {
     id: "cgroup-controllers",

@@ -1,10 +1,10 @@
 use super::support::{Planner, Required};
 use super::{Check, Verdict};
-use crate::cgroups::Layout;
-use crate::cgroups::names::{Driver, PodTree};
+use crate::checks::view::{Unknown, View};
+use crate::model::cgroups::Layout;
+use crate::model::cgroups::names::{Driver, PodTree};
+use crate::model::words::list;
 use crate::plan::{Action, Finding, Step};
-use crate::view::{Unknown, View};
-use crate::words::list;
 
 pub const CHECK: Check = Check {
     id: "cgroup-root",

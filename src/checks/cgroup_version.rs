@@ -1,8 +1,8 @@
 use super::support::Planner;
 use super::{Check, Verdict};
-use crate::cgroups::Layout;
+use crate::checks::view::{Unknown, View};
+use crate::model::cgroups::Layout;
 use crate::plan::{Finding, Severity};
-use crate::view::{Unknown, View};
 
 pub const CHECK: Check = Check {
     id: "cgroup-version",

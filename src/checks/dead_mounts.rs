@@ -1,9 +1,9 @@
 use super::support::Planner;
 use super::{Check, Verdict};
-use crate::kubelet::pod_of_volume;
-use crate::node::DeadMount;
+use crate::checks::view::{Unknown, View};
+use crate::facts::DeadMount;
+use crate::model::kubelet::pod_of_volume;
 use crate::plan::Finding;
-use crate::view::{Unknown, View};
 
 pub const CHECK: Check = Check {
     id: "dead-mounts",

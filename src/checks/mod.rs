@@ -1,34 +1,50 @@
 //! Decide: facts in, findings and actions out. Nothing here touches the system.
-//!
-//! Each `pub mod` is a check: build.rs puts its `CHECK` in `ALL`. They plan, and their repairs run,
-//! in this order.
 
-pub mod nested_kubepods;
+pub mod cgroup_controllers;
+pub mod cgroup_driver;
 pub mod cgroup_leak;
 pub mod cgroup_root;
-pub mod cgroup_controllers;
 pub mod cgroup_version;
-pub mod cgroup_driver;
-pub mod reserved_cgroups;
-pub mod mount_stack;
-pub mod mount_count;
-pub mod mount_table;
-pub mod mount_propagation;
 pub mod dead_mounts;
+pub mod guard;
+pub mod mount_count;
+pub mod mount_propagation;
+pub mod mount_stack;
+pub mod mount_table;
+pub mod nested_kubepods;
+pub mod reserved_cgroups;
 pub mod scope_leak;
 pub mod scope_names;
-pub mod guard;
 
+pub mod policy;
 mod support;
+pub mod view;
 
 use self::support::Planner;
-use crate::mounts::Tree;
-use crate::node::Node;
+use crate::checks::policy::Policy;
+use crate::checks::view::{Overview, Unknown, View};
+use crate::facts::Node;
+use crate::model::mounts::Tree;
 use crate::plan::Finding;
-use crate::policy::Policy;
-use crate::view::{Overview, Unknown, View};
 
-pub const ALL: &[Check] = include!(concat!(env!("OUT_DIR"), "/checks.rs"));
+/// They plan, and their repairs run, in this order.
+pub const ALL: &[Check] = &[
+    nested_kubepods::CHECK,
+    cgroup_leak::CHECK,
+    cgroup_root::CHECK,
+    cgroup_controllers::CHECK,
+    cgroup_version::CHECK,
+    cgroup_driver::CHECK,
+    reserved_cgroups::CHECK,
+    mount_stack::CHECK,
+    mount_count::CHECK,
+    mount_table::CHECK,
+    mount_propagation::CHECK,
+    dead_mounts::CHECK,
+    scope_leak::CHECK,
+    scope_names::CHECK,
+    guard::CHECK,
+];
 
 pub struct Check {
     pub id: &'static str,

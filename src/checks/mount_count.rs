@@ -4,10 +4,10 @@ use foldhash::HashMap;
 
 use super::support::Planner;
 use super::{Check, Verdict};
-use crate::mounts::Mount;
-use crate::path::BytePath;
+use crate::checks::view::View;
+use crate::model::mounts::Mount;
+use crate::model::path::BytePath;
 use crate::plan::Finding;
-use crate::view::View;
 
 pub const CHECK: Check = Check {
     id: "mount-count",

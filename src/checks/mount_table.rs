@@ -1,8 +1,8 @@
 use super::support::Planner;
 use super::{Check, Verdict};
-use crate::mounts::Mount;
+use crate::checks::view::View;
+use crate::model::mounts::Mount;
 use crate::plan::Finding;
-use crate::view::View;
 
 pub const CHECK: Check = Check {
     id: "mount-table",

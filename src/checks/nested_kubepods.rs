@@ -1,11 +1,11 @@
 use super::support::Planner;
 use super::{Check, Verdict};
-use crate::cgroups::names::{Driver, PodTree};
-use crate::cgroups::orphans;
-use crate::node::Cgroup;
-use crate::path::BytePath;
+use crate::checks::view::{Kubelet, View};
+use crate::facts::Cgroup;
+use crate::model::cgroups::names::{Driver, PodTree};
+use crate::model::cgroups::orphans;
+use crate::model::path::BytePath;
 use crate::plan::{Action, Finding, Step};
-use crate::view::{Kubelet, View};
 
 pub const CHECK: Check = Check {
     id: "nested-kubepods",

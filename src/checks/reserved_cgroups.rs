@@ -1,11 +1,11 @@
 use super::support::{Planner, Required};
 use super::{Check, Verdict};
-use crate::cgroups::names::{CgroupName, Driver, PodTree};
-use crate::kubelet::Reserved;
-use crate::path::BytePath;
+use crate::checks::view::{Unknown, View};
+use crate::model::cgroups::names::{CgroupName, Driver, PodTree};
+use crate::model::kubelet::Reserved;
+use crate::model::path::BytePath;
+use crate::model::words::list;
 use crate::plan::Finding;
-use crate::view::{Unknown, View};
-use crate::words::list;
 
 pub const CHECK: Check = Check {
     id: "reserved-cgroups",

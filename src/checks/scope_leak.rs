@@ -1,8 +1,8 @@
 use super::support::Planner;
 use super::{Check, Verdict};
+use crate::checks::view::{Unknown, View};
+use crate::model::words::{count, list};
 use crate::plan::{Action, Finding, Step};
-use crate::view::{Unknown, View};
-use crate::words::{count, list};
 
 pub const CHECK: Check = Check {
     id: "scope-leak",

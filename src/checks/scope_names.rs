@@ -1,7 +1,7 @@
 use super::support::Planner;
 use super::{Check, Verdict};
+use crate::checks::view::View;
 use crate::plan::Finding;
-use crate::view::View;
 
 pub const CHECK: Check = Check {
     id: "scope-names",

@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::io::{self, ErrorKind, Read};
 use std::path::{Path, PathBuf};
 
-use crate::node::Cgroup;
+use crate::facts::Cgroup;
 
 pub fn presence(directory: &Path) -> io::Result<Cgroup> {
     if !fs::metadata(directory)?.is_dir() {

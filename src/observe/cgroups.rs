@@ -5,14 +5,14 @@ use std::path::Path;
 
 use super::cgroupfs::{activity, is_gone, is_populated, presence, subdirectories, usage};
 use super::{kernel, processes};
-use crate::cgroups::names::{CgroupName, Driver, PodTree};
-use crate::cgroups::owner::Owner;
-use crate::cgroups::{Hierarchy, Layout, UNIFIED, orphans};
-use crate::mounts::Tree;
-use crate::node::{Cgroup, Cgroups};
-use crate::path::{BytePath, contains};
-use crate::systemd::{Patience, manager};
-use crate::view::{Kubelet, View};
+use crate::checks::view::{Kubelet, View};
+use crate::clients::systemd::{Patience, manager};
+use crate::facts::{Cgroup, Cgroups};
+use crate::model::cgroups::names::{CgroupName, Driver, PodTree};
+use crate::model::cgroups::owner::Owner;
+use crate::model::cgroups::{Hierarchy, Layout, UNIFIED, orphans};
+use crate::model::mounts::Tree;
+use crate::model::path::{BytePath, contains};
 
 pub fn read(view: &View, tree: &Tree, patience: Patience) -> Cgroups {
     let mut reader = Reader { tree, cgroups: Cgroups::default() };

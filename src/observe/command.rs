@@ -7,11 +7,10 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use super::config;
-use crate::kubelet::Settings;
-use crate::node::Known;
-use crate::path::{BytePath, contains};
-use crate::process;
-use crate::systemd::link;
+use crate::facts::Known;
+use crate::model::kubelet::Settings;
+use crate::model::path::{BytePath, contains};
+use crate::os::{link, process};
 
 /// Programs that run the rest of their command line unchanged.
 const LAUNCHERS: &[&str] =

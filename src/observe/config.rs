@@ -6,10 +6,10 @@ use std::io::{self, Read};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use crate::kubelet::flags::Flags;
-use crate::kubelet::{Settings, config};
-use crate::node::Known;
-use crate::path::BytePath;
+use crate::facts::Known;
+use crate::model::kubelet::flags::Flags;
+use crate::model::kubelet::{Settings, config};
+use crate::model::path::BytePath;
 
 const MAX_FILE_BYTES: u64 = 4 << 20;
 

@@ -2,9 +2,9 @@
 
 use std::fs;
 
-use crate::cgroups::{Memberships, UNIFIED};
-use crate::node::Kernel;
-use crate::path::BytePath;
+use crate::facts::Kernel;
+use crate::model::cgroups::{Memberships, UNIFIED};
+use crate::model::path::BytePath;
 
 pub fn kernel() -> Kernel {
     let text = |path| String::from_utf8_lossy(&fs::read(path).unwrap_or_default()).into_owned();

@@ -24,17 +24,17 @@ pub use self::kernel::memberships;
 use self::mountinfo::Watch;
 use self::reading::{Reading, await_unit};
 pub use self::unit::load as load_unit;
-use crate::deadline::Deadline;
-use crate::kubelet::{Settings, Version};
-use crate::mounts::{Index, MountTable, Tree};
-use crate::node::{Cgroups, DeadMount, Known, Live, Node, Role, RunningKubelet, Runtime, Systemd};
-use crate::path::BytePath;
-use crate::policy::Policy;
-use crate::progress;
-use crate::state::{self, VersionMemo};
-use crate::systemd::Patience;
-use crate::systemd::manager::{self, Loaded};
-use crate::view::View;
+use crate::checks::policy::Policy;
+use crate::checks::view::View;
+use crate::clients::systemd::Patience;
+use crate::clients::systemd::manager::{self, Loaded};
+use crate::facts::{Cgroups, DeadMount, Known, Live, Node, Role, RunningKubelet, Runtime, Systemd};
+use crate::model::kubelet::{Settings, Version};
+use crate::model::mounts::{Index, MountTable, Tree};
+use crate::model::path::BytePath;
+use crate::os::deadline::Deadline;
+use crate::os::progress;
+use crate::os::state::{self, VersionMemo};
 
 /// How to find the kubelet, and in what capacity the guard runs.
 pub struct Request {

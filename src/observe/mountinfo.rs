@@ -7,9 +7,9 @@ use std::time::{Duration, Instant};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fs::{AtFlags, CWD, StatxFlags, statx};
 
-use crate::deadline::Deadline;
-use crate::mounts::{Lines, MountTable, TableBuilder};
-use crate::progress;
+use crate::model::mounts::{Lines, MountTable, TableBuilder};
+use crate::os::deadline::Deadline;
+use crate::os::progress;
 
 const ATTEMPTS: usize = 10;
 

@@ -5,10 +5,10 @@ use foldhash::HashSet;
 use rustix::fs::{AtFlags, CWD, StatxFlags, statx};
 
 use super::{mountinfo, processes};
-use crate::deadline::Deadline;
-use crate::mounts::{Index, Mount, Tree};
-use crate::node::{ForeignMount, Known};
-use crate::path::BytePath;
+use crate::facts::{ForeignMount, Known};
+use crate::model::mounts::{Index, Mount, Tree};
+use crate::model::path::BytePath;
+use crate::os::deadline::Deadline;
 
 /// With more layers than this, a namespace that shares them is too slow to read on spec.
 const SHALLOW: usize = 1024;

@@ -9,9 +9,9 @@ use std::path::Path;
 
 use super::command::CommandLine;
 use super::kernel;
-use crate::cgroups::{Hierarchies, UNIFIED};
-use crate::node::RunningKubelet;
-use crate::path::BytePath;
+use crate::facts::RunningKubelet;
+use crate::model::cgroups::{Hierarchies, UNIFIED};
+use crate::model::path::BytePath;
 
 /// Programs that have a kubelet built in.
 const EMBEDDERS: &[&[u8]] =

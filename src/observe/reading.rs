@@ -2,11 +2,11 @@
 
 use super::mountinfo::{self, Watch};
 use super::unit;
-use crate::deadline::Deadline;
-use crate::mounts::MountTable;
-use crate::progress;
-use crate::systemd::Patience;
-use crate::systemd::manager::Loaded;
+use crate::clients::systemd::Patience;
+use crate::clients::systemd::manager::Loaded;
+use crate::model::mounts::MountTable;
+use crate::os::deadline::Deadline;
+use crate::os::progress;
 
 pub struct Reading {
     pub table: MountTable,

@@ -4,14 +4,14 @@ use std::io::{self, ErrorKind};
 use std::time::Duration;
 
 use super::processes;
-use crate::deadline::Deadline;
-use crate::kubelet::{Behaviour, Settings, Version};
-use crate::node::Runtime;
-use crate::path::BytePath;
-use crate::progress;
-use crate::runtime::{cri, docker};
-use crate::socket::Socket;
-use crate::systemd::{Patience, manager};
+use crate::clients::systemd::{Patience, manager};
+use crate::clients::{cri, docker};
+use crate::facts::Runtime;
+use crate::model::kubelet::{Behaviour, Settings, Version};
+use crate::model::path::BytePath;
+use crate::os::deadline::Deadline;
+use crate::os::progress;
+use crate::os::socket::Socket;
 
 const PATIENCE: Duration = Duration::from_secs(2);
 

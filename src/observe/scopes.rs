@@ -6,12 +6,12 @@ use std::{fs, io};
 
 use super::cgroupfs::{is_gone, is_populated, subdirectories};
 use super::kernel;
-use crate::cgroups::Hierarchies;
-use crate::cgroups::owner::Owner;
-use crate::mounts::Mount;
-use crate::node::{Known, Scope};
-use crate::path::BytePath;
-use crate::systemd::{Patience, manager, systemctl};
+use crate::clients::systemd::{Patience, manager, systemctl};
+use crate::facts::{Known, Scope};
+use crate::model::cgroups::Hierarchies;
+use crate::model::cgroups::owner::Owner;
+use crate::model::mounts::Mount;
+use crate::model::path::BytePath;
 
 /// New releases make it for their first transient unit.
 const TRANSIENT_UNITS: &str = "/run/systemd/transient";
@@ -138,7 +138,7 @@ mod tests {
             ("/..", "/init.scope", None),
         ] {
             let line = format!("1 0 0:1 {shown} /cg rw - cgroup2 x rw");
-            let table = crate::mounts::saved::read(line.as_bytes()).unwrap();
+            let table = crate::model::mounts::saved::read(line.as_bytes()).unwrap();
             let found = directory_of_the_units(&table.mounts[0], &BytePath::new(init));
             assert_eq!(found, expected.map(BytePath::new), "{init}");
         }

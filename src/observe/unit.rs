@@ -8,13 +8,14 @@ use std::{env, fs, io};
 
 use super::command::CommandLine;
 use super::kernel;
-use crate::deadline::Deadline;
-use crate::node::Known;
-use crate::path::{BytePath, components};
-use crate::systemd::manager::{self, Loaded};
-use crate::systemd::syntax::Environment;
-use crate::systemd::unit::Service;
-use crate::systemd::{env_file, link};
+use crate::clients::systemd::manager::{self, Loaded};
+use crate::facts::Known;
+use crate::model::path::{BytePath, components};
+use crate::model::systemd::env_file;
+use crate::model::systemd::syntax::Environment;
+use crate::model::systemd::unit::Service;
+use crate::os::deadline::Deadline;
+use crate::os::link;
 
 const DEFAULT_UNIT: &str = "kubelet.service";
 

@@ -6,12 +6,12 @@ use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
 
-use crate::deadline::Deadline;
-use crate::kubelet::Version;
-use crate::node::Known;
-use crate::path::BytePath;
-use crate::process;
-use crate::state::VersionMemo;
+use crate::facts::Known;
+use crate::model::kubelet::Version;
+use crate::model::path::BytePath;
+use crate::os::deadline::Deadline;
+use crate::os::process;
+use crate::os::state::VersionMemo;
 
 const PATIENCE: Duration = Duration::from_secs(15);
 

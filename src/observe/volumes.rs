@@ -9,12 +9,12 @@ use std::time::Duration;
 
 use rustix::io::Errno;
 
-use crate::deadline::Deadline;
-use crate::kubelet::pod_of_volume;
-use crate::mounts::{Index, Mount, Tree};
-use crate::node::DeadMount;
-use crate::path::BytePath;
-use crate::{process, progress};
+use crate::facts::DeadMount;
+use crate::model::kubelet::pod_of_volume;
+use crate::model::mounts::{Index, Mount, Tree};
+use crate::model::path::BytePath;
+use crate::os::deadline::Deadline;
+use crate::os::{process, progress};
 
 const PATIENCE: Duration = Duration::from_secs(2);
 const PROBES_AT_ONCE: usize = 64;

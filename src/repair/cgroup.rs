@@ -9,13 +9,13 @@ use rustix::fs::{AtFlags, Mode, OFlags, mkdirat, openat, statfs, unlinkat};
 use rustix::io::Errno;
 
 use super::walk;
-use crate::cgroups::names::{CgroupName, Driver};
-use crate::cgroups::orphans;
-use crate::deadline::Deadline;
-use crate::mounts::{Mount, Tree};
-use crate::node::Node;
-use crate::path::{BytePath, components};
-use crate::systemd::{Patience, manager, systemctl};
+use crate::clients::systemd::{Patience, manager, systemctl};
+use crate::facts::Node;
+use crate::model::cgroups::names::{CgroupName, Driver};
+use crate::model::cgroups::orphans;
+use crate::model::mounts::{Mount, Tree};
+use crate::model::path::{BytePath, components};
+use crate::os::deadline::Deadline;
 
 /// The gate that all creation passes. `cgroup` is named from the mount on `top`; it is judged as
 /// it is spelt, and by where the mounts in `tree` make it lead.

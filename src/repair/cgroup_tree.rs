@@ -7,8 +7,8 @@ use anyhow::{Context, Result};
 use rustix::fs::{StatVfsMountFlags, statvfs};
 use rustix::mount::{MountFlags, mount_bind, mount_remount};
 
-use crate::mounts::Mount;
-use crate::path::BytePath;
+use crate::model::mounts::Mount;
+use crate::model::path::BytePath;
 
 pub fn is_read_only(mount: &Mount) -> bool {
     statvfs(mount.point.as_path()).is_ok_and(|it| it.f_flag.contains(StatVfsMountFlags::RDONLY))

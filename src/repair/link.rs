@@ -6,9 +6,9 @@ use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::{env, fs, io};
 
-use crate::systemd::env_file;
-use crate::systemd::link::{ENVIRONMENT_FILE, NAME};
-use crate::{process, state};
+use crate::model::systemd::env_file;
+use crate::os::link::{ENVIRONMENT_FILE, NAME};
+use crate::os::{process, state};
 
 /// Makes sure of the link, and returns this process's PATH with its directory first.
 pub fn install() -> io::Result<OsString> {

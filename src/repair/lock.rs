@@ -9,8 +9,8 @@ use std::time::Duration;
 use rustix::fs::{FlockOperation, Mode, OFlags, flock, open};
 use rustix::io::Errno;
 
-use crate::deadline::Deadline;
-use crate::{progress, state};
+use crate::os::deadline::Deadline;
+use crate::os::{progress, state};
 
 pub struct Lock {
     _file: OwnedFd,

@@ -11,11 +11,11 @@ mod walk;
 
 pub use self::lock::Lock;
 use self::unmount::Unmounter;
-use crate::deadline::Deadline;
-use crate::node::Node;
+use crate::facts::Node;
 use crate::observe::mountinfo::Watch;
+use crate::os::deadline::Deadline;
+use crate::os::{log, progress};
 use crate::plan::{Action, Status, Step};
-use crate::{log, progress};
 
 /// The reason given for an unmount whose premises no longer hold. A new plan may succeed.
 pub const TABLE_CHANGED: &str = "the mount table changed after it was judged";

@@ -1,7 +1,7 @@
 //! What one run leaves for the next. A note that cannot be written is no reason to stop.
 
+use crate::os::state::{self, VersionMemo};
 use crate::plan::{Action, Finding, Step};
-use crate::state::{self, VersionMemo};
 
 /// Without this, a run that is killed may leave a few layers.
 pub(super) fn before_collapsing(actions: &[&mut Action]) {

@@ -2,13 +2,13 @@
 
 use anyhow::{Context, Result, ensure};
 
-use crate::cgroups::Hierarchies;
-use crate::deadline::Deadline;
-use crate::mounts::Tree;
-use crate::node::{Node, Scope};
+use crate::clients::systemd::{Patience, systemctl};
+use crate::facts::{Node, Scope};
+use crate::model::cgroups::Hierarchies;
+use crate::model::mounts::Tree;
 use crate::observe::scopes::{self, SystemdTree};
-use crate::progress;
-use crate::systemd::{Patience, systemctl};
+use crate::os::deadline::Deadline;
+use crate::os::progress;
 
 const BATCH: usize = 256;
 

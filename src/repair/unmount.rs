@@ -11,10 +11,10 @@ use rustix::io::Errno;
 use rustix::mount::{MountPropagationFlags, UnmountFlags, mount_change, unmount};
 
 use super::{TABLE_CHANGED, walk};
-use crate::deadline::Deadline;
-use crate::log;
-use crate::mounts::{Index, Mount, MountTable, Tree};
+use crate::model::mounts::{Index, Mount, MountTable, Tree};
 use crate::observe::mountinfo::{self, Watch};
+use crate::os::deadline::Deadline;
+use crate::os::log;
 use crate::plan::{Action, Casualty, Status, Step};
 
 pub struct Unmounter<'a> {

@@ -7,9 +7,9 @@ use std::io::{self, Write};
 use serde::{Serialize, Serializer};
 
 use super::Report;
-use crate::cgroups::Layout;
-use crate::cgroups::names::Driver;
-use crate::kubelet::Version;
+use crate::model::cgroups::Layout;
+use crate::model::cgroups::names::Driver;
+use crate::model::kubelet::Version;
 use crate::plan::{Action, Casualty, Finding, Step};
 
 #[derive(Serialize)]

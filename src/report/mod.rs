@@ -10,9 +10,9 @@ use std::io::{self, Write};
 use clap::ValueEnum;
 
 use crate::checks;
-use crate::log::Destination;
+use crate::checks::view::Overview;
+use crate::os::log::Destination;
 use crate::plan::{Action, Finding, Lack, Severity};
-use crate::view::Overview;
 
 #[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
 pub enum Format {

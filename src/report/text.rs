@@ -3,10 +3,10 @@
 use std::io::{self, Write};
 
 use super::Report;
-use crate::log::{Destination, Priority};
+use crate::checks::view::Overview;
+use crate::model::words::{count, list};
+use crate::os::log::{Destination, Priority};
 use crate::plan::{Finding, Lack, Severity, Status};
-use crate::view::Overview;
-use crate::words::{count, list};
 
 const ACTIONS_SHOWN: usize = 8;
 

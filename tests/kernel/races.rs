@@ -1,10 +1,9 @@
 //! Others change the node while the guard works: safety rules 6 and 9.
 
 use std::collections::BTreeSet;
-use std::fs;
 use std::os::unix::fs::{MetadataExt, symlink};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::thread;
+use std::{fs, thread};
 
 use crate::harness::*;
 

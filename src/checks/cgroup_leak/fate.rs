@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 
 use super::suspects::{Kind, Suspect};
-use crate::kubelet::pick::{Picks, Rule};
-use crate::mounts::{MountSet, Tree};
-use crate::node::Role;
-use crate::view::View;
+use crate::checks::view::View;
+use crate::facts::Role;
+use crate::model::kubelet::pick::{Picks, Rule};
+use crate::model::mounts::{MountSet, Tree};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Fate {

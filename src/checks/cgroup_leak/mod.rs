@@ -11,9 +11,9 @@ use self::sweep::Sweep;
 use self::wording::Wording;
 use super::support::Planner;
 use super::{Check, Verdict};
-use crate::kubelet::pick::Rule;
-use crate::mounts::{Index, MountSet, Tree};
-use crate::view::View;
+use crate::checks::view::View;
+use crate::model::kubelet::pick::Rule;
+use crate::model::mounts::{Index, MountSet, Tree};
 
 pub const CHECK: Check = Check {
     id: "cgroup-leak",

@@ -5,11 +5,11 @@ use std::hash::BuildHasher;
 use foldhash::fast::FixedState;
 use hashbrown::HashTable;
 
-use crate::cgroups::{CGROUP_DIRECTORY, Hierarchy};
-use crate::mounts::{Index, Mount, Tree};
-use crate::node::Cgroup;
-use crate::path::contains;
-use crate::view::View;
+use crate::checks::view::View;
+use crate::facts::Cgroup;
+use crate::model::cgroups::{CGROUP_DIRECTORY, Hierarchy};
+use crate::model::mounts::{Index, Mount, Tree};
+use crate::model::path::contains;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Kind {

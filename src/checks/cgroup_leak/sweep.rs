@@ -9,7 +9,7 @@ use super::Site;
 use super::fate::Fate;
 use super::suspects::{self, Kind, Suspect};
 use crate::checks::support::Planner;
-use crate::mounts::{Index, MountSet, Tree};
+use crate::model::mounts::{Index, MountSet, Tree};
 use crate::plan::Action;
 
 pub struct Sweep<'p, 'a> {

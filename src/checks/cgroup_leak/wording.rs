@@ -3,12 +3,12 @@
 use super::fate::Fate;
 use super::suspects::Kind;
 use super::{Culprits, Site};
-use crate::kubelet::pick::Rule;
-use crate::mounts::Tree;
-use crate::path::BytePath;
+use crate::checks::view::View;
+use crate::model::kubelet::pick::Rule;
+use crate::model::mounts::Tree;
+use crate::model::path::BytePath;
+use crate::model::words::{count, list};
 use crate::plan::{Action, Finding, Lack, Severity};
-use crate::view::View;
-use crate::words::{count, list};
 
 pub struct Wording<'a> {
     pub view: &'a View<'a>,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use crate::checks::support::Planner;
-use crate::mounts::{Index, MountSet, Tree};
+use crate::model::mounts::{Index, MountSet, Tree};
 use crate::plan::Action;
 
 /// Peers with mounts inside go one at a time, and each step visits all the others. This bounds

@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use self::collapse::Collapse;
 use super::support::Planner;
 use super::{Check, Verdict};
-use crate::kubelet::pod_of_volume;
-use crate::mounts::{Source, Stack, Tree};
+use crate::checks::view::View;
+use crate::model::kubelet::pod_of_volume;
+use crate::model::mounts::{Source, Stack, Tree};
 use crate::plan::{Action, Finding};
-use crate::view::View;
 
 pub const CHECK: Check = Check {
     id: "mount-stack",

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use crate::mounts::{Index, Mount, Tree};
-use crate::node::{ForeignMount, Node};
+use crate::facts::{ForeignMount, Node};
+use crate::model::mounts::{Index, Mount, Tree};
 
 /// `tree` is the table of `node`, less the unmounts that are planned already.
 pub fn confirm_unharmed(node: &Node, tree: &Tree, target: Index) -> Result<(), Arc<str>> {

@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use super::foreign;
-use crate::mounts::{Index, Tree};
-use crate::node::Node;
-use crate::path::BytePath;
+use crate::checks::view::View;
+use crate::facts::Node;
+use crate::model::mounts::{Index, Tree};
+use crate::model::path::BytePath;
 use crate::plan::{Action, Casualties, Casualty, Status, Step};
-use crate::view::View;
 
 const SANDBOXED: &str = "the unit's sandboxing (PrivateTmp=, ProtectSystem= and the like) gives the \
     guard a mount namespace of its own, so an unmount would not reach the kubelet; stop the \

@@ -1,12 +1,12 @@
 //! A cgroup that the kubelet validates and never creates: its root, or a reserved one.
 
-use crate::cgroups::names::Driver;
-use crate::cgroups::{Hierarchy, Layout, UNIFIED, orphans};
-use crate::node::Role;
-use crate::path::BytePath;
+use crate::checks::view::{Unknown, View};
+use crate::facts::Role;
+use crate::model::cgroups::names::Driver;
+use crate::model::cgroups::{Hierarchy, Layout, UNIFIED, orphans};
+use crate::model::path::BytePath;
+use crate::model::words::list;
 use crate::plan::{Action, Step};
-use crate::view::{Unknown, View};
-use crate::words::list;
 
 /// On v2 the kubelet needs each of these that the top cgroup has.
 const NEEDED_ON_V2: &[&str] = &["cpu", "cpuset", "memory", "hugetlb", "pids"];

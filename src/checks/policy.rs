@@ -1,0 +1,20 @@
+//! The operator's say in what is checked and repaired.
+
+use crate::model::path::BytePath;
+
+#[derive(Clone)]
+pub struct Policy {
+    pub checks: Vec<&'static str>,
+    pub keep: Vec<BytePath>,
+    pub unmount_copies: bool,
+    pub create_reserved: bool,
+    pub stack_depth: usize,
+    /// A kubelet that has not failed is waiting, and only harm would hold it back.
+    pub defers_version: bool,
+}
+
+impl Policy {
+    pub fn runs(&self, check: &str) -> bool {
+        self.checks.contains(&check)
+    }
+}

@@ -1,0 +1,127 @@
+//! The command line.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use clap::{Args, Parser, Subcommand, ValueHint};
+
+use crate::cli::settings::{CheckId, Options};
+
+const EXIT_STATUS: &str = "\
+Exit status: 0 passed, 1 a finding at the --fail-on level is left, 2 bad usage or an unreadable file.";
+
+/// Finds and repairs the cgroup and mount faults that stop a kubelet, before it starts
+#[derive(Parser)]
+#[command(name = "kubelet-guard", version, after_help = EXIT_STATUS)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Print the findings, and the plan that `fix` would carry out; change nothing
+    Check(Check),
+    /// Repair what is safe to repair, look again, and report
+    Fix(Fix),
+    /// Run `fix`, then become the kubelet: for container entrypoints
+    Exec(Exec),
+    /// Create cgroups in every hierarchy: the safe form of an entrypoint's mkdir loop
+    Create(Create),
+    /// Run a command in a transient scope that is named by a UUID
+    Scope(Scope),
+    /// Write all that the checks read to standard output, for `check --snapshot`
+    Snapshot(Snapshot),
+    /// List the checks, or explain one
+    Explain {
+        #[arg(value_parser = CheckId)]
+        check: Option<&'static str>,
+    },
+    /// For the drop-in: forget the PATH of the kubelet's last start
+    #[command(hide = true)]
+    ResetPath,
+    /// For `dead-mounts`: touch a mount that may hang
+    #[command(hide = true)]
+    ProbeMount { point: PathBuf },
+}
+
+#[derive(Args)]
+pub struct Kubelet {
+    /// The kubelet's command line [default: that of its systemd unit]
+    #[arg(last = true, value_name = "KUBELET ARG")]
+    pub command: Vec<OsString>,
+}
+
+#[derive(Args)]
+pub struct Check {
+    /// Judge a saved /proc/self/mountinfo instead of this node; - is standard input
+    #[arg(long, value_name = "FILE", conflicts_with = "snapshot")]
+    pub mountinfo: Option<PathBuf>,
+    /// Judge a file that `snapshot` wrote instead of this node; - is standard input
+    #[arg(long, value_name = "FILE", conflicts_with = "command")]
+    pub snapshot: Option<PathBuf>,
+    #[command(flatten)]
+    pub options: Options,
+    #[command(flatten)]
+    pub kubelet: Kubelet,
+}
+
+#[derive(Args)]
+pub struct Fix {
+    /// Do what `check` does
+    #[arg(long)]
+    pub dry_run: bool,
+    /// Run as the kubelet's ExecStartPre=: default to --fail-on harm, and hand it the systemd-run link
+    #[arg(long)]
+    pub pre_start: bool,
+    /// Run from a timer: assume a running kubelet, and say nothing on a healthy node
+    #[arg(long, conflicts_with = "pre_start")]
+    pub periodic: bool,
+    #[command(flatten)]
+    pub options: Options,
+    #[command(flatten)]
+    pub kubelet: Kubelet,
+}
+
+#[derive(Args)]
+pub struct Exec {
+    #[command(flatten)]
+    pub options: Options,
+    /// The kubelet and its arguments
+    #[arg(last = true, required = true, value_name = "KUBELET ARG")]
+    pub command: Vec<OsString>,
+}
+
+#[derive(Args)]
+pub struct Create {
+    /// Print what would be done
+    #[arg(long)]
+    pub dry_run: bool,
+    /// Remount a read-only /sys/fs/cgroup read-write
+    #[arg(long)]
+    pub remount_rw: bool,
+    /// On v1, also mount cpu,cpuacct as cpuacct,cpu and net_cls,net_prio as net_prio,net_cls
+    #[arg(long)]
+    pub aliases: bool,
+    /// A cgroup, such as kubepods, or its directory in one hierarchy
+    #[arg(required = true, value_name = "CGROUP")]
+    pub cgroups: Vec<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct Scope {
+    /// The scope's description [default: the command's name, without its arguments]
+    #[arg(long, value_name = "TEXT")]
+    pub description: Option<OsString>,
+    /// The command and its arguments
+    #[arg(required = true, trailing_var_arg = true, value_hint = ValueHint::CommandWithArguments)]
+    pub command: Vec<OsString>,
+}
+
+#[derive(Args)]
+pub struct Snapshot {
+    #[command(flatten)]
+    pub source: crate::cli::settings::Source,
+    #[command(flatten)]
+    pub kubelet: Kubelet,
+}

@@ -1,0 +1,127 @@
+//! The guard's own options. Each is a flag, and a `KUBELET_GUARD_*` setting that the flag overrides.
+
+mod stored;
+
+use std::ffi::OsStr;
+use std::path::PathBuf;
+
+use clap::builder::{BoolishValueParser, PossibleValue, RangedU64ValueParser, TypedValueParser};
+use clap::{Args, ValueEnum};
+
+pub use self::stored::Stored;
+use crate::checks;
+use crate::model::kubelet::Version;
+use crate::model::path::BytePath;
+use crate::report::{FailOn, Format};
+
+#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
+pub enum Mode {
+    /// Do nothing
+    Off,
+    /// Change nothing, and never hold the kubelet back
+    Report,
+    Repair,
+}
+
+/// How the node is read.
+#[derive(Args, Default)]
+pub struct Source {
+    /// The kubelet's systemd unit [default: the one that runs the guard, else kubelet.service]
+    #[arg(long, value_name = "NAME")]
+    pub unit: Option<String>,
+    /// The kubelet's version [default: ask its binary, if it matters]
+    #[arg(long, value_name = "X.Y[.Z]")]
+    pub kubelet_version: Option<Version>,
+    /// Give up after this long; 0 is never [default: 60, or two thirds of a shorter start timeout; for the timer, 3600]
+    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    pub timeout: Option<f64>,
+}
+
+#[derive(Args, Default)]
+pub struct Options {
+    /// The format of the report [default: text]
+    #[arg(long, value_name = "FORMAT")]
+    pub output: Option<Format>,
+    /// Run only these checks
+    #[arg(long, value_name = "ID,...", value_delimiter = ',', value_parser = CheckId, hide_possible_values = true)]
+    pub only: Option<Vec<&'static str>>,
+    /// Leave these checks out
+    #[arg(long, value_name = "ID,...", value_delimiter = ',', value_parser = CheckId, hide_possible_values = true)]
+    pub skip: Option<Vec<&'static str>>,
+    /// Never unmount at or below this path; may be repeated
+    #[arg(long, value_name = "PATH", value_parser = clap::builder::PathBufValueParser::new().try_map(absolute), value_hint = clap::ValueHint::AnyPath)]
+    pub keep: Vec<BytePath>,
+    /// Whether to repair [default: repair]
+    #[arg(long)]
+    pub mode: Option<Mode>,
+    /// The mildest finding that makes the exit status 1 [default: error; before a kubelet, harm; for the timer, never]
+    #[arg(long, value_name = "LEVEL")]
+    pub fail_on: Option<FailOn>,
+    /// Also unmount copies of whole cgroup hierarchies
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true", value_parser = BoolishValueParser::new(), hide_possible_values = true)]
+    pub unmount_copies: Option<bool>,
+    /// Also create enforced reserved cgroups that are missing
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true", value_parser = BoolishValueParser::new(), hide_possible_values = true)]
+    pub create_reserved: Option<bool>,
+    /// How many identical mounts on one path make a stack [default: 16]
+    #[arg(long, value_name = "LAYERS", value_parser = RangedU64ValueParser::<usize>::new().range(3..))]
+    pub stack_depth: Option<usize>,
+    /// Also write the report as Prometheus metrics to this file, atomically
+    #[arg(long, value_name = "FILE")]
+    pub metrics_file: Option<PathBuf>,
+    #[command(flatten)]
+    pub source: Source,
+}
+
+impl Options {
+    /// Takes from `weaker` what is not set here. Paths to keep add up.
+    pub fn or(self, weaker: Self) -> Self {
+        Self {
+            output: self.output.or(weaker.output),
+            only: self.only.or(weaker.only),
+            skip: self.skip.or(weaker.skip),
+            keep: [self.keep, weaker.keep].concat(),
+            mode: self.mode.or(weaker.mode),
+            fail_on: self.fail_on.or(weaker.fail_on),
+            unmount_copies: self.unmount_copies.or(weaker.unmount_copies),
+            create_reserved: self.create_reserved.or(weaker.create_reserved),
+            stack_depth: self.stack_depth.or(weaker.stack_depth),
+            metrics_file: self.metrics_file.or(weaker.metrics_file),
+            source: Source {
+                unit: self.source.unit.or(weaker.source.unit),
+                kubelet_version: self.source.kubelet_version.or(weaker.source.kubelet_version),
+                timeout: self.source.timeout.or(weaker.source.timeout),
+            },
+        }
+    }
+}
+
+/// Suggests a check for a mistyped id, and gives the shells' completions the list.
+#[derive(Clone)]
+pub struct CheckId;
+
+impl TypedValueParser for CheckId {
+    type Value = &'static str;
+
+    fn parse_ref(
+        &self,
+        command: &clap::Command,
+        arg: Option<&clap::Arg>,
+        value: &OsStr,
+    ) -> Result<Self::Value, clap::Error> {
+        (|id: &str| checks::find(id.trim()).map(|check| check.id)).parse_ref(command, arg, value)
+    }
+
+    fn possible_values(&self) -> Option<Box<dyn Iterator<Item = PossibleValue> + '_>> {
+        Some(Box::new(checks::ALL.iter().map(|check| PossibleValue::new(check.id))))
+    }
+}
+
+fn seconds(text: &str) -> Result<f64, &'static str> {
+    text.parse().ok().filter(|it| (0.0..=1e9).contains(it)).ok_or("expected a number of seconds")
+}
+
+fn absolute(path: PathBuf) -> Result<BytePath, &'static str> {
+    let cleaned = BytePath::cleaned(&*BytePath::from_path(&path));
+    path.is_absolute().then_some(cleaned).ok_or("expected an absolute path")
+}

@@ -1,0 +1,162 @@
+//! The few kubelet settings that the checks read, with the kubelet's defaults.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::config::{self, Keys};
+use super::flags::Flags;
+use crate::model::cgroups::names::Driver;
+use crate::model::path::BytePath;
+
+const CONTAINERD: &str = "unix:///run/containerd/containerd.sock";
+const DOCKER: &str = "unix:///var/run/docker.sock";
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Settings {
+    /// As configured. Some kubelets take the runtime's instead.
+    pub cgroup_driver: Driver,
+    pub cgroup_root: String,
+    pub cgroups_per_qos: bool,
+    /// The reserved cgroups that are enforced.
+    pub reserved: Vec<Reserved>,
+    pub kubelet_cgroups: String,
+    pub system_cgroups: String,
+    pub root_dir: BytePath,
+    pub fail_cgroup_v1: Option<bool>,
+    pub driver_from_runtime: Option<bool>,
+    /// The gates AllAlpha and AllBeta.
+    #[serde(default)]
+    pub all_alpha: Option<bool>,
+    #[serde(default)]
+    pub all_beta: Option<bool>,
+    /// Both gates for PID limits are off, as they can be up to 1.19.
+    #[serde(default)]
+    pub ignores_pids: bool,
+    /// It changes no verdict, and is here because snapshots have it.
+    pub in_user_namespace: bool,
+    #[serde(default)]
+    pub runtime_cgroups: String,
+    /// Unix sockets; other endpoints are not asked.
+    pub runtime_socket: Option<BytePath>,
+    /// Set unless the flags rule out the dockershim of old kubelets.
+    pub docker_socket: Option<BytePath>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Reserved {
+    /// `kube` or `system`.
+    pub kind: String,
+    pub cgroup: String,
+}
+
+impl Settings {
+    /// `files` are --config and then the files of --config-dir; later ones win, and flags over all.
+    pub fn resolve(files: Vec<Value>, flags: Flags) -> Result<Self, String> {
+        let flag = |name| flags.overrides.get(name).and_then(Value::as_str).map(str::to_owned);
+        let [root_dir, runtime, docker, runtime_cgroups] =
+            ["--root-dir", "--container-runtime", "--docker-endpoint", "--runtime-cgroups"]
+                .map(flag);
+        let mut merged = Value::Null;
+        for layer in files.into_iter().chain([flags.overrides.into()]) {
+            config::merge(&mut merged, layer);
+        }
+        let keys = Keys::deserialize(merged).map_err(|_| "a setting has the wrong type")?;
+
+        let or = |value: Option<String>, default: &str| {
+            value.filter(|value| !value.is_empty()).unwrap_or_else(|| default.to_owned())
+        };
+        let socket = |endpoint: String| {
+            let path = endpoint.strip_prefix("unix://").unwrap_or(&endpoint);
+            path.starts_with('/').then(|| BytePath::new(path))
+        };
+        let gates = keys.feature_gates.unwrap_or_default();
+        let gate = |name: &str| gates.get(name).copied().flatten();
+        let enforced = keys.enforce_node_allocatable.unwrap_or_default();
+        let reserved =
+            [("kube", keys.kube_reserved_cgroup), ("system", keys.system_reserved_cgroup)]
+                .into_iter()
+                .filter(|(kind, _)| {
+                    let name = format!("{kind}-reserved");
+                    enforced.iter().any(|it| it.strip_suffix("-compressible").unwrap_or(it) == name)
+                })
+                .map(|(kind, cgroup)| Reserved { kind: kind.into(), cgroup: or(cgroup, "") });
+        // dockershim listens on the endpoint, so one of another runtime rules it out.
+        let endpoint = keys.container_runtime_endpoint.as_deref().unwrap_or_default();
+        let may_use_docker = or(runtime, "docker") == "docker"
+            && (docker.is_some() || endpoint.is_empty() || endpoint.contains("dockershim"));
+        Ok(Self {
+            cgroup_driver: Driver::from_name(&or(keys.cgroup_driver, "cgroupfs"))
+                .ok_or("cgroupDriver is neither cgroupfs nor systemd")?,
+            cgroup_root: or(keys.cgroup_root, "/"),
+            cgroups_per_qos: keys.cgroups_per_qos.unwrap_or(true),
+            reserved: reserved.collect(),
+            kubelet_cgroups: or(keys.kubelet_cgroups, ""),
+            system_cgroups: or(keys.system_cgroups, ""),
+            root_dir: BytePath::cleaned(or(root_dir, "/var/lib/kubelet")),
+            fail_cgroup_v1: keys.fail_cgroup_v1,
+            driver_from_runtime: gate("KubeletCgroupDriverFromCRI"),
+            all_alpha: gate("AllAlpha"),
+            all_beta: gate("AllBeta"),
+            ignores_pids: ["SupportPodPidsLimit", "SupportNodePidsLimit"]
+                .iter()
+                .all(|name| gate(name) == Some(false)),
+            runtime_cgroups: or(runtime_cgroups, ""),
+            in_user_namespace: gate("KubeletInUserNamespace").unwrap_or(false),
+            runtime_socket: socket(or(keys.container_runtime_endpoint, CONTAINERD)),
+            docker_socket: socket(or(docker, DOCKER)).filter(|_| may_use_docker),
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn later_files_win_and_flags_win_over_all() {
+        let files = vec![
+            json!({"cgroupDriver": "systemd", "cgroupRoot": "/a", "cgroupsPerQOS": false,
+                   "featureGates": {"KubeletCgroupDriverFromCRI": false}}),
+            json!({"cgroupRoot": "/b", "cgroupsPerQOS": null, "kubeReservedCgroup": "/k",
+                   "enforceNodeAllocatable": ["kube-reserved-compressible"]}),
+        ];
+        let flags = ["--cgroup-driver=cgroupfs", "--feature-gates=KubeletInUserNamespace=true"];
+        let settings =
+            Settings::resolve(files, Flags::parse(&flags.map(Into::into)).unwrap()).unwrap();
+        assert_eq!((settings.cgroup_driver, &*settings.cgroup_root), (Driver::Cgroupfs, "/b"));
+        assert!(settings.cgroups_per_qos && settings.in_user_namespace);
+        assert_eq!(settings.driver_from_runtime, Some(false));
+        assert_eq!((settings.reserved.len(), &*settings.reserved[0].cgroup), (1, "/k"));
+    }
+
+    fn of_flags(line: &str) -> Settings {
+        let flags = Flags::parse(&line.split(' ').map(Into::into).collect::<Vec<_>>());
+        Settings::resolve(Vec::new(), flags.unwrap()).unwrap()
+    }
+
+    #[test]
+    fn docker_is_asked_only_where_the_flags_allow_a_dockershim() {
+        for (flags, socket) in [
+            ("", Some("/var/run/docker.sock")),
+            (
+                "--container-runtime-endpoint=unix:///run/dockershim.sock",
+                Some("/var/run/docker.sock"),
+            ),
+            ("--container-runtime-endpoint=/crio --docker-endpoint=unix:///d", Some("/d")),
+            ("--container-runtime-endpoint=/crio", None),
+            ("--container-runtime=remote", None),
+            ("--docker-endpoint=tcp://localhost:2375", None),
+        ] {
+            assert_eq!(of_flags(flags).docker_socket, socket.map(BytePath::new), "{flags}");
+        }
+    }
+
+    #[test]
+    fn pids_are_ignored_only_with_both_gates_off() {
+        let one = "--feature-gates=SupportPodPidsLimit=false";
+        assert!(!of_flags(one).ignores_pids);
+        assert!(of_flags(&format!("{one},SupportNodePidsLimit=false")).ignores_pids);
+    }
+}

@@ -1,0 +1,6 @@
+//! systemd's file formats and command lines.
+
+pub mod env_file;
+pub mod run_arguments;
+pub mod syntax;
+pub mod unit;

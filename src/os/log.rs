@@ -1,0 +1,93 @@
+//! Lines for people: to a terminal, a pipe or the journal.
+
+use std::env;
+use std::fmt::Display;
+use std::io::{self, IsTerminal, Write};
+use std::os::fd::AsFd;
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use rustix::fs::{FileType, fstat};
+
+use crate::model::path::is_unprintable;
+
+/// The syslog priorities, as the journal reads them from a `<N>` prefix.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Priority {
+    Error = 3,
+    Warning = 4,
+    Notice = 5,
+    Info = 6,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Destination {
+    Plain,
+    Colour,
+    Journal,
+}
+
+static RUN_BY_SYSTEMD: AtomicBool = AtomicBool::new(false);
+
+/// systemd before 231 does not set JOURNAL_STREAM, so the shipped units vouch for themselves.
+pub fn assume_sockets_are_the_journal() {
+    RUN_BY_SYSTEMD.store(true, Ordering::Relaxed);
+}
+
+impl Destination {
+    pub fn of(stream: &(impl AsFd + IsTerminal)) -> Self {
+        let is_journal = fstat(stream).is_ok_and(|stat| match env::var("JOURNAL_STREAM") {
+            Ok(journal) => journal == format!("{}:{}", stat.st_dev, stat.st_ino),
+            Err(_) => {
+                RUN_BY_SYSTEMD.load(Ordering::Relaxed)
+                    && FileType::from_raw_mode(stat.st_mode) == FileType::Socket
+            }
+        });
+        let colour_refused = env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty())
+            || env::var_os("TERM").is_some_and(|term| term == "dumb");
+        if is_journal {
+            Self::Journal
+        } else if stream.is_terminal() && !colour_refused {
+            Self::Colour
+        } else {
+            Self::Plain
+        }
+    }
+
+    /// One line, whatever `text` holds. A terminal shows `label` in the priority's colour.
+    pub fn line(self, priority: Priority, label: &str, text: impl Display) -> String {
+        let text = text.to_string().replace(is_unprintable, "\u{fffd}");
+        match self {
+            Self::Plain => format!("{label}{text}\n"),
+            Self::Journal => format!("<{}>{label}{text}\n", priority as u8),
+            Self::Colour => {
+                let colour = match priority {
+                    Priority::Error => "1;31",
+                    Priority::Warning => "1;33",
+                    Priority::Notice => "1;36",
+                    Priority::Info => "1;32",
+                };
+                format!("\x1b[{colour}m{label}\x1b[0m{text}\n")
+            }
+        }
+    }
+}
+
+pub fn error(text: impl Display) {
+    to_stderr(Priority::Error, text);
+}
+
+pub fn warning(text: impl Display) {
+    to_stderr(Priority::Warning, text);
+}
+
+pub fn notice(text: impl Display) {
+    to_stderr(Priority::Notice, text);
+}
+
+fn to_stderr(priority: Priority, text: impl Display) {
+    static STDERR: LazyLock<Destination> = LazyLock::new(|| Destination::of(&io::stderr()));
+    let line = STDERR.line(priority, "kubelet-guard: ", text);
+    // A log that cannot be written is no reason to stop.
+    let _ = io::stderr().write_all(line.as_bytes());
+}

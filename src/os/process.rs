@@ -1,0 +1,93 @@
+//! Finding and running other programs.
+
+use std::ffi::{OsStr, OsString};
+use std::io::{self, Read};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitCode, Stdio};
+use std::{env, fs};
+
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+
+use crate::model::path::BytePath;
+use crate::os::deadline::Deadline;
+use crate::os::{log, sys};
+
+const DEFAULT_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+pub const OWN_EXECUTABLE: &str = "/proc/self/exe";
+
+pub fn search_path() -> OsString {
+    env::var_os("PATH").filter(|path| !path.is_empty()).unwrap_or_else(|| DEFAULT_PATH.into())
+}
+
+/// Every executable called `name`, on PATH and then in the standard directories.
+pub fn executables(name: impl AsRef<Path>) -> impl Iterator<Item = PathBuf> {
+    let mut directories: Vec<_> = env::split_paths(&search_path()).collect();
+    directories.extend(env::split_paths(DEFAULT_PATH));
+    directories
+        .into_iter()
+        .map(move |directory| Path::new(".").join(directory).join(&name))
+        .filter(|file| fs::metadata(file).is_ok_and(|it| it.is_file() && it.mode() & 0o111 != 0))
+}
+
+/// Whether `file` is this program: a link to it, a copy of it or another release of it.
+pub fn is_the_guard(file: &Path) -> bool {
+    let is_this_binary = || -> io::Result<bool> {
+        let (own, other) = (fs::metadata(OWN_EXECUTABLE)?, fs::metadata(file)?);
+        Ok((own.dev(), own.ino()) == (other.dev(), other.ino())
+            || own.len() == other.len() && fs::read(OWN_EXECUTABLE)? == fs::read(file)?)
+    };
+    fs::canonicalize(file).is_ok_and(|real| real.ends_with("kubelet-guard"))
+        || is_this_binary().unwrap_or(false)
+}
+
+/// Runs `command` and returns what it printed. At the deadline it is killed and not waited for,
+/// since it may be stuck in the kernel.
+pub fn output(command: &mut Command, deadline: Deadline) -> io::Result<Vec<u8>> {
+    let mut child =
+        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn()?;
+    let mut pipe = child.stdout.take().ok_or(io::ErrorKind::BrokenPipe)?;
+    let mut printed = Vec::new();
+    let mut chunk = [0; 16 * 1024];
+    loop {
+        let patience = Timespec::try_from(deadline.remaining()).ok();
+        if deadline.has_passed()
+            || poll(&mut [PollFd::new(&pipe, PollFlags::IN)], patience.as_ref())? == 0
+        {
+            child.kill()?;
+            return Err(io::Error::new(io::ErrorKind::TimedOut, "it did not answer in time"));
+        }
+        match pipe.read(&mut chunk)? {
+            0 => break,
+            count => printed.extend(&chunk[..count]),
+        }
+    }
+    match child.wait() {
+        Ok(status) if !status.success() => Err(io::Error::other(format!("it ended with {status}"))),
+        // Waiting fails only where an inherited SIG_IGN for SIGCHLD has reaped the child already.
+        _ => Ok(printed),
+    }
+}
+
+/// Becomes `command`, or says why not and returns the status that a shell would.
+pub fn replace_with(command: &mut Command) -> ExitCode {
+    let error = sys::exec(command);
+    cannot_run(command.get_program(), &error)
+}
+
+pub fn cannot_run(program: &OsStr, error: &io::Error) -> ExitCode {
+    log::error(format_args!("cannot run {}: {error}", BytePath::from_path(program)));
+    ExitCode::from(if error.kind() == io::ErrorKind::NotFound { 127 } else { 126 })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn what_a_failing_command_prints_is_no_answer() {
+        let run = |script| output(Command::new("sh").args(["-c", script]), Deadline::NEVER);
+        assert_eq!(run("echo a").unwrap(), b"a\n");
+        assert!(run("echo a; exit 1").is_err());
+    }
+}
