@@ -12,14 +12,14 @@ pub use crate::checks::{ALL as CHECKS, Check};
 use crate::cli::arguments;
 use crate::clients::cri;
 use crate::clients::systemd::{dbus, manager};
-use crate::facts::{Node, snapshot};
+use crate::facts::{Fact, Node, snapshot};
 use crate::model::kubelet::flags::Flags;
 use crate::model::kubelet::{Settings, config};
 use crate::model::mounts;
 use crate::model::path::is_unprintable;
 use crate::model::systemd::unit::Service;
 use crate::model::systemd::{env_file, run_arguments};
-use crate::os::log::Destination;
+use crate::os::destination::Destination;
 use crate::report::{Format, Report};
 
 pub fn command_line() -> clap::Command {
@@ -32,8 +32,8 @@ pub mod fuzz {
 
     pub fn mountinfo(data: &[u8]) {
         if let Ok(table) = mounts::saved::read(data) {
-            let settings = Settings::resolve(Vec::new(), Flags::default());
-            judge_and_report(&Node { settings, version: Err(String::new()), live: None, table });
+            let settings = Settings::resolve(Vec::new(), Flags::default()).into();
+            judge_and_report(&Node { settings, version: Fact::NotRead, live: None, table });
         }
     }
 
@@ -99,7 +99,7 @@ fn judge_and_report(node: &Node) {
         stack_depth: 3,
         defers_version: false,
     };
-    let checks::Judgement { overview, findings } = checks::judge(node, &policy);
+    let checks::Judgement { overview, findings } = checks::judge(node, &policy, &|_| ());
     let report = Report { overview, findings, checks: ids, ..Report::default() };
     for &format in Format::value_variants() {
         let mut out = Vec::new();

@@ -3,8 +3,8 @@
 //! The product is the command line. This library exists for the binary, the tests and the fuzz
 //! targets, and has no stable interface.
 //!
-//! Data flows one way: `observe` reads the node into `node`, `checks` turns that into a `plan`,
-//! `repair` carries it out and `report` tells of it. `view` is what follows from the facts.
+//! Data flows one way: `observe` reads the node into `facts`, `checks` turns those into a `plan`,
+//! `repair` carries it out and `report` tells of it. `engine` drives them.
 
 mod checks;
 mod cli;
@@ -31,6 +31,7 @@ use crate::os::link;
 
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
+    os::logging::init();
     let arguments: Vec<_> = env::args_os().collect();
     if arguments.first().is_some_and(|name| Path::new(name).ends_with(link::NAME)) {
         return cli::scope::run_as_link(&arguments[1..]);

@@ -1,9 +1,10 @@
 use super::support::{Planner, Required};
 use super::{Check, Verdict};
-use crate::checks::view::{Kubelet, Unknown, View};
-use crate::facts::Live;
+use crate::checks::view::{Kubelet, Unknown, View, known};
+use crate::facts::{Live, Need};
 use crate::model::cgroups::names::PodTree;
 use crate::model::cgroups::{Hierarchy, Layout};
+use crate::model::mounts::Tree;
 use crate::model::path::BytePath;
 use crate::model::words::list;
 use crate::plan::{Action, Finding, Severity};
@@ -29,8 +30,25 @@ or real-time processes that keep cpu from being enabled.
 The kubelet enables controllers for the pod root by itself, but not for `cgroupRoot`. `fix` does
 that where it lasts: systemd takes back what none of its units needs, so under the systemd driver
 the guard does it only just before the kubelet starts. It refuses while pods run under another root.",
+    needs,
     judge,
 };
+
+fn needs(view: &View, _: &Tree) -> Vec<Need> {
+    let mut needs = vec![Need::Cgroup(BytePath::root())];
+    if let Some(pods) = view.pods() {
+        needs.extend(Required::needs_of_the_root(&pods));
+        needs.extend(is_cpu_off_at_the_top(view).then_some(Need::RealtimeProcesses));
+    }
+    needs
+}
+
+fn is_cpu_off_at_the_top(view: &View) -> bool {
+    let unified = view.hierarchies.of_the_kubelet().next().filter(|_| view.layout() == Layout::V2);
+    let has_cpu = |controllers: &[String]| controllers.iter().any(|it| it == "cpu");
+    let top = unified.and_then(|it| view.cgroup(it, &BytePath::root()).ok());
+    top.is_some_and(|top| has_cpu(&top.controllers) && !has_cpu(&top.enabled))
+}
 
 fn judge(view: &View, _: &mut Planner) -> Verdict {
     let live = view.live()?;
@@ -117,16 +135,18 @@ fn absent_on_v2(view: &View, live: &Live, unified: &Hierarchy) -> Result<Option<
 
 /// `otherwise` is the cause for a controller that the kernel has and has not disabled.
 fn causes(live: &Live, missing: &[&str], layout: Layout, otherwise: &str) -> String {
+    let (parameters, built_in) =
+        match (live.kernel.cgroup_parameters.get(), live.kernel.controllers.get()) {
+            (Ok(parameters), Ok(built_in)) => (parameters, built_in),
+            (Err(why), _) | (_, Err(why)) => return format!("The cause is not known: {why}."),
+        };
     let cause = |name: &&str| {
         let names_it = |parameter: &&String| {
             let (key, names) = parameter.split_once('=').unwrap_or_default();
             names.split(',').any(|it| it == *name || key == "cgroup_no_v1" && it == "all")
                 && (key == "cgroup_disable" || layout.is_v1())
         };
-        match (
-            live.kernel.cgroup_parameters.iter().find(names_it),
-            live.kernel.controllers.get(*name),
-        ) {
+        match (parameters.iter().find(names_it), built_in.get(*name)) {
             (Some(parameter), _) => format!(
                 "{name} is turned off by {parameter} on the kernel's command line; remove that and reboot"
             ),
@@ -161,10 +181,14 @@ fn blocked_above_the_pod_root(
             return Ok(Some(finding));
         }
     }
+    if !is_cpu_off_at_the_top(view) {
+        return Ok(None);
+    }
     let cgroups = &view.live()?.cgroups;
-    let processes = list(&cgroups.realtime_processes);
+    let realtime = known(&cgroups.realtime_processes, "whether real-time processes run")?;
+    let processes = list(realtime);
     match cgroups.realtime_groups {
-        _ if cgroups.realtime_processes.is_empty() => Ok(None),
+        _ if realtime.is_empty() => Ok(None),
         Some(false) => Ok(None),
         Some(true) => Ok(Some(
             Finding::error("the kubelet would not start: real-time processes keep the cpu controller from being enabled")

@@ -1,8 +1,11 @@
 use super::support::{Planner, Required};
 use super::{Check, Verdict};
-use crate::checks::view::{Unknown, View};
+use crate::checks::view::{Unknown, View, known};
+use crate::facts::Need;
 use crate::model::cgroups::Layout;
 use crate::model::cgroups::names::{Driver, PodTree};
+use crate::model::mounts::Tree;
+use crate::model::path::BytePath;
 use crate::model::words::list;
 use crate::plan::{Action, Finding, Step};
 
@@ -28,8 +31,25 @@ mistyped `cgroupRoot` only stops the kubelet, but one that exists makes it kill 
 
 `fix` creates the pod root only where the kubelet cannot: with the systemd driver on hybrid, when the
 slice is active but has lost its directory in the systemd hierarchy.",
+    needs,
     judge,
 };
+
+fn needs(view: &View, _: &Tree) -> Vec<Need> {
+    let Some(pods) = view.pods() else { return Vec::new() };
+    let mut needs = Required::needs_of_the_root(&pods);
+    if lacks_pod_slice_directory(view, &pods) {
+        needs.push(Need::PodSlice(BytePath::new(pods.pod_root.name()).to_string()));
+    }
+    needs
+}
+
+/// On pure v1, systemd makes the directory again.
+fn lacks_pod_slice_directory(view: &View, pods: &PodTree) -> bool {
+    let named = view.hierarchies.with("systemd").filter(|_| view.layout() == Layout::Hybrid);
+    view.kubelet().is_ok_and(|it| it.driver == Driver::Systemd)
+        && named.is_some_and(|it| view.cgroup(it, &pods.pod_root).is_ok_and(|it| !it.exists))
+}
 
 fn judge(view: &View, _: &mut Planner) -> Verdict {
     view.live()?;
@@ -47,6 +67,9 @@ fn judge(view: &View, _: &mut Planner) -> Verdict {
             .remedy("Remove the trailing or doubled slash from cgroupRoot.")
         }),
     };
+    if finding.is_none() && view.layout() != Layout::V2 {
+        view.whole_table()?;
+    }
     Ok(finding.into_iter().collect())
 }
 
@@ -62,7 +85,7 @@ fn missing_root(
         return Ok(None);
     }
     let actions = root.unless_pods_run_elsewhere(root.creation()?)?;
-    let elsewhere = view.live()?.cgroups.other_pod_roots.as_deref().unwrap_or_default();
+    let elsewhere = view.live()?.cgroups.other_pod_roots.known().map_or(&[][..], Vec::as_slice);
     let mut summary =
         format!("the kubelet would not start: its cgroup root {} does not exist", root.cgroup);
     let remedy = if !elsewhere.is_empty() {
@@ -89,11 +112,12 @@ fn pod_root_beyond_the_kubelet(view: &View, pods: &PodTree) -> Result<Option<Fin
         let directory = hierarchy.directory(pod_root);
         let finding =
             Finding::error(format!("the kubelet would not start: it cannot create {directory}"));
-        let is_systemds = hierarchy.subsystems == ["systemd"];
-        // On pure v1, systemd makes the directory again.
-        if is_systemds
-            && view.layout() == Layout::Hybrid
-            && view.live()?.cgroups.pod_slice_is_active
+        if hierarchy.subsystems == ["systemd"]
+            && lacks_pod_slice_directory(view, pods)
+            && *known(
+                &view.live()?.cgroups.pod_slice_is_active,
+                "whether the pods' slice is active",
+            )?
         {
             let hierarchy = hierarchy.mount.point.clone();
             let creation =

@@ -2,7 +2,7 @@ use super::support::Planner;
 use super::{Check, Verdict};
 use crate::checks::view::{Unknown, View};
 use crate::model::cgroups::Layout;
-use crate::plan::{Finding, Severity};
+use crate::plan::Finding;
 
 pub const CHECK: Check = Check {
     id: "cgroup-version",
@@ -19,19 +19,17 @@ v1. Kubelets before 1.19 do not run on v2.
 The guard only reports this: the cgroup version is chosen at boot. Asking a kubelet for its version
 takes longer than all the checks, so the hook leaves this one until systemd restarts a kubelet that
 has failed. `check` always asks.",
+    needs: super::needs_nothing,
     judge,
 };
 
 fn judge(view: &View, _: &mut Planner) -> Verdict {
     // A saved table shows the layout, so a version given with it is enough.
-    if view.node.version.is_err() {
+    if view.node.version.known().is_none() {
         view.live()?;
     }
     match mismatch(view) {
-        Err(why) if why.lacks_version() && view.policy.defers_version => Ok(vec![Finding::new(
-            Severity::Info,
-            "the kubelet is asked for its version only if it fails",
-        )]),
+        Err(why) if why.lacks_version() && view.policy.defers_version => Ok(Vec::new()),
         finding => Ok(finding?.into_iter().collect()),
     }
 }
@@ -65,6 +63,6 @@ fn mismatch(view: &View) -> Result<Option<Finding>, Unknown> {
                     )
             })
         }
-        Layout::None => None,
+        Layout::None => view.whole_table().map(|()| None)?,
     })
 }

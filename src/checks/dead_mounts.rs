@@ -1,8 +1,9 @@
 use super::support::Planner;
 use super::{Check, Verdict};
-use crate::checks::view::{Unknown, View};
-use crate::facts::DeadMount;
+use crate::checks::view::{View, known};
+use crate::facts::{DeadMount, Need};
 use crate::model::kubelet::pod_of_volume;
+use crate::model::mounts::Tree;
 use crate::plan::Finding;
 
 pub const CHECK: Check = Check {
@@ -20,13 +21,19 @@ from a child process that it abandons after two seconds.
 `fix` and `exec` leave this out unless `--only` names it, so that a slow server never delays the
 kubelet. The guard only reports: the server may come back, and unmounting would lose what is not yet
 written.",
+    needs,
     judge,
 };
 
+fn needs(view: &View, _: &Tree) -> Vec<Need> {
+    view.root_dir().map(|it| Need::DeadMounts(it.clone())).into_iter().collect()
+}
+
 fn judge(view: &View, _: &mut Planner) -> Verdict {
-    let dead = view.live()?.dead_mounts.as_ref();
-    view.settings()?;
-    let dead = dead.ok_or_else(|| Unknown::because("the volumes were not probed"))?;
+    let live = view.live()?;
+    view.root_dir()?;
+    view.whole_table()?;
+    let dead = known(&live.dead_mounts, "whether the volumes answer")?;
     let report = |DeadMount { point, kind, symptom }: &DeadMount| {
         Finding::warning(format!("the {kind} mount on {point} is dead: {symptom}"))
             .details(

@@ -20,10 +20,12 @@ pub mod policy;
 mod support;
 pub mod view;
 
+use std::collections::BTreeSet;
+
 use self::support::Planner;
 use crate::checks::policy::Policy;
 use crate::checks::view::{Overview, Unknown, View};
-use crate::facts::Node;
+use crate::facts::{Need, Node};
 use crate::model::mounts::Tree;
 use crate::plan::Finding;
 
@@ -51,6 +53,9 @@ pub struct Check {
     pub title: &'static str,
     /// Markdown, for `explain`, the man page and docs/checks.md.
     pub explanation: &'static str,
+    /// The facts that `judge` reads, besides the mount table and the kubelet's settings. It is asked
+    /// again once they are read, since they may lead to others.
+    needs: fn(&View, &Tree) -> Vec<Need>,
     judge: fn(&View, &mut Planner) -> Verdict,
 }
 
@@ -61,17 +66,36 @@ pub struct Judgement {
     pub findings: Vec<Finding>,
 }
 
-pub fn judge(node: &Node, policy: &Policy) -> Judgement {
-    let tree = Tree::new(&node.table.mounts);
+/// What the checks of `policy` need to know of `node`.
+pub fn needs(node: &Node, policy: &Policy) -> BTreeSet<Need> {
+    let tree = &node.tree();
+    let view = View::new(node, tree, policy);
+    selected(policy).flat_map(|check| (check.needs)(&view, tree)).chain(view.need()).collect()
+}
+
+/// `on_finding` hears of each at once, whatever becomes of the checks that follow.
+pub fn judge(node: &Node, policy: &Policy, on_finding: &dyn Fn(&Finding)) -> Judgement {
+    let tree = node.tree();
     let view = View::new(node, &tree, policy);
     let overview = view.overview(&tree);
     let mut planner = Planner::new(tree, &view);
     let mut findings = Vec::new();
-    for check in ALL.iter().filter(|check| policy.runs(check.id)) {
-        let found = (check.judge)(&view, &mut planner).unwrap_or_else(|why| vec![why.into()]);
-        findings.extend(found.into_iter().map(|finding| Finding { check: check.id, ..finding }));
+    for check in selected(policy) {
+        for finding in (check.judge)(&view, &mut planner).unwrap_or_else(|why| vec![why.into()]) {
+            let finding = Finding { check: check.id, ..finding };
+            on_finding(&finding);
+            findings.push(finding);
+        }
     }
     Judgement { overview, findings }
+}
+
+fn selected(policy: &Policy) -> impl Iterator<Item = &'static Check> {
+    ALL.iter().filter(|check| policy.runs(check.id))
+}
+
+fn needs_nothing(_: &View, _: &Tree) -> Vec<Need> {
+    Vec::new()
 }
 
 /// The check called `id`, or an error that suggests one.

@@ -4,7 +4,7 @@ use foldhash::HashMap;
 
 use super::support::Planner;
 use super::{Check, Verdict};
-use crate::checks::view::View;
+use crate::checks::view::{View, known};
 use crate::model::mounts::Mount;
 use crate::model::path::BytePath;
 use crate::plan::Finding;
@@ -21,6 +21,7 @@ The guard warns at three quarters of the limit, and names the paths that fill th
 a saved table against the default limit.
 
 It repairs nothing itself; `mount-stack` and `cgroup-leak` clear the mounts that are theirs.",
+    needs: super::needs_nothing,
     judge,
 };
 
@@ -28,7 +29,10 @@ const DEFAULT_MOUNT_MAX: usize = 100_000;
 
 fn judge(view: &View, _: &mut Planner) -> Verdict {
     let mounts = &view.node.table.mounts;
-    let known_limit = view.node.live.as_ref().and_then(|live| live.kernel.mount_max);
+    let known_limit = match &view.node.live {
+        Some(live) => *known(&live.kernel.mount_max, "how many mounts the kernel allows")?,
+        None => None,
+    };
     let limit = known_limit.unwrap_or(DEFAULT_MOUNT_MAX);
     if mounts.len() < limit - limit / 4 {
         return view.whole_table().map(|()| Vec::new());
@@ -45,27 +49,21 @@ fn judge(view: &View, _: &mut Planner) -> Verdict {
 
 /// The deepest paths that each hold a tenth of the table or more.
 fn crowded_paths(mounts: &[Mount]) -> Vec<(BytePath, usize)> {
-    // A sample finds the paths; its stride is prime, so as not to fall in step with the table.
-    let stride = if mounts.len() > 10_000 { 97 } else { 1 };
-    let sample: Vec<_> = mounts.iter().step_by(stride).map(|it| &*it.point).collect();
-    let enough = sample.len().div_ceil(10).max(1);
+    let enough = mounts.len().div_ceil(10).max(1);
     let mut crowded = Vec::new();
-    let mut waiting = vec![(&b""[..], sample)];
+    let mut waiting = vec![(&b""[..], mounts.iter().map(|it| &*it.point).collect::<Vec<_>>())];
     while let Some((directory, points)) = waiting.pop() {
-        let children =
-            || points.iter().filter_map(|point| Some((child_towards(directory, point)?, *point)));
-        let mut counts = HashMap::<_, usize>::default();
-        children().for_each(|(child, _)| *counts.entry(child).or_default() += 1);
-        let mut rest = points.len();
-        for (child, count) in counts.into_iter().filter(|&(_, count)| count >= enough) {
-            waiting.push((child, children().filter(|it| it.0 == child).map(|it| it.1).collect()));
-            rest -= count;
+        let mut by_child = HashMap::<_, Vec<_>>::default();
+        for point in &points {
+            if let Some(child) = child_towards(directory, point) {
+                by_child.entry(child).or_default().push(*point);
+            }
         }
-        if rest >= enough {
-            let path = BytePath::cleaned(directory);
-            let count = mounts.iter().filter(|it| it.point.is_within(&path)).count();
-            crowded.push((path, count));
+        by_child.retain(|_, points| points.len() >= enough);
+        if points.len() - by_child.values().map(Vec::len).sum::<usize>() >= enough {
+            crowded.push((BytePath::cleaned(directory), points.len()));
         }
+        waiting.extend(by_child);
     }
     crowded.sort_by_key(|(path, count)| (Reverse(*count), path.clone()));
     crowded

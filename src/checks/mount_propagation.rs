@@ -1,6 +1,7 @@
-use super::support::Planner;
+use super::support::{Planner, cut};
 use super::{Check, Verdict};
-use crate::checks::view::View;
+use crate::checks::view::{Unknown, View};
+use crate::model::mounts::Tree;
 use crate::plan::Finding;
 
 pub const CHECK: Check = Check {
@@ -18,17 +19,37 @@ is a symbolic link from a shared mount to a private one. And it is in vain where
 mount namespace of its own, in a container or a sandboxed unit, from which mounts do not reach the
 runtime.
 
-The guard only reports this.",
+It also names a directory of the kubelet that an interrupted repair has left unshared, which
+`mount-stack` mends. The rest is only reported.",
+    needs: super::needs_nothing,
     judge,
 };
 
 fn judge(view: &View, planner: &mut Planner) -> Verdict {
-    let (live, tree) = (view.live()?, planner.tree());
+    let tree = planner.tree();
+    let mut findings: Vec<_> = root_directory(view, tree)?.into_iter().collect();
+    let root_dir = view.root_dir()?;
+    let cut = tree
+        .tops()
+        .filter(|&it| tree[it].point.is_within(root_dir) && cut::is_unshared(view, tree, it));
+    findings.extend(cut.map(|layer| {
+        Finding::warning(format!(
+            "volumes that the kubelet mounts in {} reach no running container",
+            tree[layer].point
+        ))
+        .detail("An interrupted repair has left its top layer unshared.")
+        .remedy("The check mount-stack mends it, or says why it cannot.")
+    }));
+    Ok(findings)
+}
+
+fn root_directory(view: &View, tree: &Tree) -> Result<Option<Finding>, Unknown> {
+    let live = view.live()?;
     let named = &view.settings()?.root_dir;
     view.whole_table()?;
-    let real = live.real_root_dir.as_ref().unwrap_or(named);
-    let Some(mount) = tree.resolve(real).map(|mount| &tree[mount]) else { return Ok(Vec::new()) };
-    // The kubelet follows no link, and believes the last line that matches.
+    let real = view.root_dir()?;
+    let Some(mount) = tree.resolve(real).map(|mount| &tree[mount]) else { return Ok(None) };
+    // The kubelet's `MakeRShared` follows no link, and believes the last line that matches.
     let believed = view.node.table.mounts.iter().rfind(|it| named.is_within(&it.point));
     let kubelet_mends = believed.is_none_or(|it| it.shared.is_none());
     let is_shared = mount.shared.is_some();
@@ -38,7 +59,7 @@ fn judge(view: &View, planner: &mut Planner) -> Verdict {
     let finding = if mount.flags.unbindable && kubelet_mends {
         Finding::error(format!("the kubelet would not start: {named} is on an unbindable mount"))
             .remedy(make_shared)
-    } else if live.runtime.in_other_mount_namespace && (!is_shared || live.sandboxed) {
+    } else if live.runtime.in_other_mount_namespace && (!is_shared || view.is_sandboxed()?) {
         Finding::warning(format!("volumes that the kubelet mounts in {named} will not reach the runtime"))
             .detail("The kubelet has a mount namespace of its own, which that path does not propagate out of.")
             .remedy("Bind it into the kubelet's container with rshared, or drop the unit's sandboxing.")
@@ -49,7 +70,7 @@ fn judge(view: &View, planner: &mut Planner) -> Verdict {
         .detail("Pods that ask for mount propagation will not start.")
         .remedy(make_shared)
     } else {
-        return Ok(Vec::new());
+        return Ok(None);
     };
-    Ok(vec![finding.detail(format!("{real} is on mount {} at {}.", mount.id, mount.point))])
+    Ok(Some(finding.detail(format!("{real} is on mount {} at {}.", mount.id, mount.point))))
 }

@@ -17,9 +17,11 @@ spaces in their options, the kernel does not escape a no-break space or a carria
 path, and an empty source leaves five fields.
 
 The guard only reports this, and never prints the mount's options.",
+    needs: super::needs_nothing,
     judge,
 };
 
+/// For the kubelet's `parseProcMounts`.
 const EXPECTED_FIELDS: u8 = 6;
 
 fn judge(view: &View, _: &mut Planner) -> Verdict {

@@ -1,9 +1,10 @@
 use super::support::Planner;
 use super::{Check, Verdict};
-use crate::checks::view::{Kubelet, View};
-use crate::facts::Cgroup;
+use crate::checks::view::{Kubelet, Unknown, View, known};
+use crate::facts::{Cgroup, Need};
 use crate::model::cgroups::names::{Driver, PodTree};
-use crate::model::cgroups::orphans;
+use crate::model::cgroups::{Layout, orphans};
+use crate::model::mounts::Tree;
 use crate::model::path::BytePath;
 use crate::plan::{Action, Finding, Step};
 
@@ -26,10 +27,20 @@ process in the top cgroup.
 
 With the cgroupfs driver and a `cgroupRoot` of /kubepods.slice that path is the real pod root. It
 stays, with a warning.",
+    needs,
     judge,
 };
 
 const WOULD_KILL: &str = "the kubelet would take it for an orphaned pod and kill every pod";
+
+fn needs(view: &View, _: &Tree) -> Vec<Need> {
+    match view.kubelet() {
+        Ok(Kubelet { driver: Driver::Systemd, pods: Some(pods), .. }) => {
+            vec![Need::Cgroup(BytePath::root()), Need::Strays(pods)]
+        }
+        _ => Vec::new(),
+    }
+}
 
 fn judge(view: &View, _: &mut Planner) -> Verdict {
     view.live()?;
@@ -39,11 +50,23 @@ fn judge(view: &View, _: &mut Planner) -> Verdict {
         return Ok(pod_root_in_a_slice(pods).into_iter().collect());
     }
     let mut findings = settings_that_create_one(&kubelet, pods);
+    // Harm that is seen stands, whatever else could not be read.
     findings.extend(strays(view, pods)?);
+    findings.extend(confirm_all_were_seen(view).err().map(Finding::from));
     Ok(findings)
 }
 
-fn strays(view: &View, pods: &PodTree) -> Verdict {
+fn confirm_all_were_seen(view: &View) -> Result<(), Unknown> {
+    if view.layout() != Layout::V2 {
+        view.whole_table()?;
+    }
+    for hierarchy in view.hierarchies.of_the_kubelet() {
+        view.cgroup(hierarchy, &BytePath::root())?;
+    }
+    known(&view.live()?.cgroups.strays_listed, "whether the pod root has a stray").copied()
+}
+
+fn strays(view: &View, pods: &PodTree) -> Result<Option<Finding>, Unknown> {
     let mut actions = Vec::new();
     for hierarchy in view.hierarchies.of_the_kubelet() {
         for (path, seen) in view.seen(hierarchy)? {
@@ -54,10 +77,7 @@ fn strays(view: &View, pods: &PodTree) -> Verdict {
         }
     }
     let Some(first) = actions.first().and_then(|action| action.step.path()) else {
-        if view.hierarchies.all.is_empty() {
-            view.whole_table()?;
-        }
-        return Ok(Vec::new());
+        return Ok(None);
     };
     let remedy = if actions.iter().all(Action::is_planned) {
         "`kubelet-guard fix` removes it."
@@ -67,7 +87,7 @@ fn strays(view: &View, pods: &PodTree) -> Verdict {
     let finding = Finding::harm(format!("{first} is a stray cgroup: {WOULD_KILL}")).prevention(
         "If an entrypoint's mkdir loop makes it, use `kubelet-guard create kubepods` instead.",
     );
-    Ok(vec![finding.about("stray").remedy(remedy).actions(actions)])
+    Ok(Some(finding.about("stray").remedy(remedy).actions(actions)))
 }
 
 fn removal(path: BytePath, stray: &Cgroup) -> Action {

@@ -9,7 +9,7 @@ pub struct Policy {
     pub unmount_copies: bool,
     pub create_reserved: bool,
     pub stack_depth: usize,
-    /// A kubelet that has not failed is waiting, and only harm would hold it back.
+    /// The hook runs before a kubelet that has not failed, so it spares it `kubelet --version`.
     pub defers_version: bool,
 }
 

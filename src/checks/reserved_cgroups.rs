@@ -1,8 +1,10 @@
 use super::support::{Planner, Required};
 use super::{Check, Verdict};
-use crate::checks::view::{Unknown, View};
+use crate::checks::view::{Kubelet, Unknown, View};
+use crate::facts::Need;
 use crate::model::cgroups::names::{CgroupName, Driver, PodTree};
 use crate::model::kubelet::Reserved;
+use crate::model::mounts::Tree;
 use crate::model::path::BytePath;
 use crate::model::words::list;
 use crate::plan::Finding;
@@ -24,8 +26,21 @@ The systemd driver reads only the last component of the name: `/kube-reserved` m
 
 `fix --create-reserved` creates the cgroup. That is not the default, because the kubelet then
 limits it: an empty cgroup reserves nothing, and a limit on a busy one can kill its services.",
+    needs,
     judge,
 };
+
+fn needs(view: &View, _: &Tree) -> Vec<Need> {
+    let Ok(Kubelet { settings, driver, pods: Some(pods) }) = view.kubelet() else {
+        return Vec::new();
+    };
+    let path = |it: &Reserved| CgroupName::parse(&it.cgroup, driver).path(driver);
+    let mut needs: Vec<_> = settings.reserved.iter().filter_map(path).map(Need::Cgroup).collect();
+    if !needs.is_empty() {
+        needs.extend(Required::needs_of_the_root(&pods));
+    }
+    needs
+}
 
 fn judge(view: &View, _: &mut Planner) -> Verdict {
     view.live()?;

@@ -1,6 +1,7 @@
 use super::support::Planner;
 use super::{Check, Verdict};
 use crate::checks::view::{Unknown, View};
+use crate::facts::Need;
 use crate::model::words::{count, list};
 use crate::plan::{Action, Finding, Step};
 
@@ -17,6 +18,7 @@ kernel lose track of when such a scope empties, and a failed one stays loaded.
 
 `fix` stops the scopes that have the kubelet's description and no process, and resets the failed
 ones. A scope with a process in it, such as a FUSE daemon, always stays.",
+    needs: |_, _| vec![Need::Scopes],
     judge,
 };
 

@@ -4,12 +4,12 @@ use std::cell::OnceCell;
 use std::collections::BTreeMap;
 
 use crate::checks::policy::Policy;
-use crate::facts::{Cgroup, Live, Node};
+use crate::facts::{Cgroup, Fact, Live, Namespace, Need, Node, Role};
 use crate::model::cgroups::names::{Driver, PodTree};
 use crate::model::cgroups::{Hierarchies, Hierarchy, Layout};
 use crate::model::kubelet::pick::{Picks, Rule};
 use crate::model::kubelet::{Behaviour, Settings, Version};
-use crate::model::mounts::{Index, Stack, Tree};
+use crate::model::mounts::{Index, Tree};
 use crate::model::path::BytePath;
 use crate::plan::{Finding, Lack};
 
@@ -44,7 +44,7 @@ pub struct Overview {
 
 /// Why a check could not tell.
 pub struct Unknown {
-    why: String,
+    pub why: String,
     remedy: &'static str,
     lacks: Option<Lack>,
 }
@@ -59,6 +59,11 @@ impl Unknown {
     }
 }
 
+/// The fact's value. Without one, `question` stays open.
+pub fn known<'a, T>(fact: &'a Fact<T>, question: &str) -> Result<&'a T, Unknown> {
+    fact.get().map_err(|why| Unknown::because(format!("cannot tell {question}: {why}")))
+}
+
 impl From<Unknown> for Finding {
     fn from(unknown: Unknown) -> Self {
         Self { lacks: unknown.lacks, ..Self::unknown(unknown.why).remedy(unknown.remedy) }
@@ -67,7 +72,7 @@ impl From<Unknown> for Finding {
 
 impl<'a> View<'a> {
     pub fn new(node: &'a Node, tree: &Tree<'a>, policy: &'a Policy) -> Self {
-        let memberships = node.live.as_ref().map(|live| &live.memberships);
+        let memberships = node.live.as_ref().and_then(|live| live.memberships.known());
         Self {
             node,
             policy,
@@ -94,8 +99,8 @@ impl<'a> View<'a> {
     }
 
     pub fn settings(&self) -> Result<&'a Settings, Unknown> {
-        self.node.settings.as_ref().map_err(|why| Unknown {
-            why: why.clone(),
+        self.node.settings.get().map_err(|why| Unknown {
+            why: why.into(),
             remedy: "If the kubelet is set up, name it: `kubelet-guard check -- KUBELET ARG...`, or --unit.",
             lacks: None,
         })
@@ -103,14 +108,80 @@ impl<'a> View<'a> {
 
     pub fn kubelet(&self) -> Result<Kubelet<'a>, Unknown> {
         let settings = self.settings()?;
-        let offered = self.node.live.as_ref().and_then(|live| live.runtime.likely_offer());
-        let driver =
-            self.by_version("whether the kubelet takes the runtime's cgroup driver", |it| {
-                let asks = it.asks_runtime_for_driver(settings);
-                offered.filter(|_| asks).unwrap_or(settings.cgroup_driver)
+        let driver = self
+            .by_version("whether the kubelet takes the runtime's cgroup driver", |it| {
+                let offered =
+                    if it.asks_runtime_for_driver(settings) { self.likely_offer()? } else { None };
+                Ok(offered.unwrap_or(settings.cgroup_driver))
+            })?
+            .map_err(|why: &str| {
+                Unknown::because(format!(
+                    "cannot tell which cgroup driver the running pods have: {why}"
+                ))
             })?;
         let pods = PodTree::new(&settings.cgroup_root, driver).filter(|_| settings.cgroups_per_qos);
         Ok(Kubelet { settings, driver, pods })
+    }
+
+    /// The kubelet's cgroups, if they are known and it has any.
+    pub fn pods(&self) -> Option<PodTree> {
+        self.kubelet().ok()?.pods
+    }
+
+    /// What `kubelet` needs to be read.
+    pub fn need(&self) -> Option<Need> {
+        let (settings, live) = (self.settings().ok()?, self.live().ok()?);
+        (live.runtime.is_silent && settings.cgroup_driver == Driver::Cgroupfs)
+            .then(|| Need::PodsInSlices(settings.cgroup_root.clone()))
+    }
+
+    /// What a kubelet that asks the runtime for its driver will hear. It waits for a runtime that
+    /// the guard found silent, whose driver the running pods show.
+    fn likely_offer(&self) -> Result<Option<Driver>, &'a str> {
+        let Some(Live { runtime, .. }) = &self.node.live else { return Ok(None) };
+        match self.need() {
+            Some(_) => Ok(runtime.has_pods_in_slices.get()?.then_some(Driver::Systemd)),
+            None => Ok(runtime.offered_driver),
+        }
+    }
+
+    /// The kubelet's root directory, with symbolic links followed.
+    pub fn root_dir(&self) -> Result<&'a BytePath, Unknown> {
+        let named = &self.settings()?.root_dir;
+        let Some(live) = &self.node.live else { return Ok(named) };
+        Ok(known(&live.real_root_dir, "where the kubelet's directory is")?
+            .as_ref()
+            .unwrap_or(named))
+    }
+
+    pub fn is_sandboxed(&self) -> Result<bool, Unknown> {
+        let Some(live) = &self.node.live else { return Ok(false) };
+        known(&live.sandboxed, "whether the guard sees the node's mounts").copied()
+    }
+
+    /// The timer cannot know that none is about to start.
+    pub fn kubelet_may_run(&self) -> bool {
+        let may_run = |it: &Live| {
+            it.role == Role::Periodic || !matches!(it.running_kubelet, Fact::Known(None))
+        };
+        self.node.live.as_ref().is_some_and(may_run)
+    }
+
+    /// For verdicts that rest on what the other mount namespaces have. A saved table has none.
+    pub fn whole_namespaces(&self) -> Result<(), Unknown> {
+        const QUESTION: &str = "what other mount namespaces have mounted";
+        let Some(live) = &self.node.live else { return Ok(()) };
+        let why_not = |it: &Namespace| {
+            Some(format!(
+                "cannot tell {QUESTION}: in {}, {}",
+                it.name,
+                it.table.incomplete.as_ref()?
+            ))
+        };
+        known(&live.namespaces, QUESTION)?
+            .iter()
+            .find_map(why_not)
+            .map_or(Ok(()), |it| Err(Unknown::because(it)))
     }
 
     /// The answer to `question`, if every version that this kubelet may have gives the same.
@@ -125,7 +196,7 @@ impl<'a> View<'a> {
     }
 
     pub fn needs_version(&self, question: &str) -> Unknown {
-        let why = self.node.version.as_ref().err().map_or("", String::as_str);
+        let why = self.node.version.get().err().unwrap_or_default();
         Unknown {
             why: format!("{question} depends on its version, which is not known: {why}"),
             remedy: "Give --kubelet-version, or set KUBELET_GUARD_KUBELET_VERSION.",
@@ -144,14 +215,6 @@ impl<'a> View<'a> {
         })
     }
 
-    /// The stacks in the pile under `top`. Where a run left one half collapsed, two layers are one.
-    pub fn stacks(&self, tree: &Tree, top: Index) -> Vec<Stack> {
-        let point = &tree[top].point;
-        let is_unfinished =
-            self.node.live.as_ref().is_some_and(|it| it.unfinished_stacks.contains(point));
-        tree.stacks(top, if is_unfinished { 2 } else { self.policy.stack_depth })
-    }
-
     /// Both Docker and a CRI runtime may answer, but the kubelet uses only one.
     pub fn uses_docker(&self) -> Result<bool, Unknown> {
         let may = self.settings()?.docker_socket.is_some();
@@ -159,7 +222,7 @@ impl<'a> View<'a> {
     }
 
     fn behaviours(&self) -> impl Iterator<Item = Behaviour> {
-        Behaviour::possible(self.node.version.as_ref().ok().copied())
+        Behaviour::possible(self.node.version.known().copied())
     }
 
     /// What the kubelet picks in the table as it was read, by each rule it may have.
@@ -188,8 +251,20 @@ impl<'a> View<'a> {
 
     /// `cgroup` is named from the canonical mount, as a kubelet names it.
     pub fn cgroup(&self, hierarchy: &Hierarchy, cgroup: &BytePath) -> Result<&'a Cgroup, Unknown> {
-        let seen = self.seen(hierarchy)?.get(&hierarchy.mount.root.join(&**cgroup));
-        seen.ok_or_else(|| Unknown::because(format!("cannot read {}", hierarchy.directory(cgroup))))
+        let from_the_top = hierarchy.mount.root.join(&**cgroup);
+        self.seen(hierarchy)?.get(&from_the_top).ok_or_else(|| {
+            let why = self.why_unreadable(hierarchy, &from_the_top).map(|it| format!(": {it}"));
+            Unknown::because(format!(
+                "cannot read {}{}",
+                hierarchy.directory(cgroup),
+                why.unwrap_or_default()
+            ))
+        })
+    }
+
+    /// `cgroup` is named from the top of the hierarchy.
+    pub fn why_unreadable(&self, hierarchy: &Hierarchy, cgroup: &BytePath) -> Option<&'a String> {
+        self.node.live.as_ref()?.cgroups.failed.get(&hierarchy.name())?.get(cgroup)
     }
 
     /// The cgroups that were looked at, by path from the top of the hierarchy.
@@ -210,13 +285,13 @@ impl<'a> View<'a> {
         let kubelet = self.kubelet().ok();
         let pod_tree = kubelet.as_ref().and_then(|it| it.pods.as_ref());
         Overview {
-            version: self.node.version.clone().ok(),
+            version: self.node.version.known().copied(),
             driver: kubelet.as_ref().map(|it| it.driver),
             cgroup_root: self.settings().ok().map(|it| it.cgroup_root.clone()),
             layout: Some(self.layout()),
             pods: pod_tree.map(|it| self.pod_roots(tree, &it.pod_root)).unwrap_or_default(),
             mounts: self.node.table.mounts.len(),
-            mount_max: self.node.live.as_ref().and_then(|live| live.kernel.mount_max),
+            mount_max: self.node.live.as_ref().and_then(|live| *live.kernel.mount_max.known()?),
             deepest_stack: tree.tops().map(|top| tree.downwards(top).count()).max().unwrap_or(0),
         }
     }

@@ -7,12 +7,17 @@ use clap::{Args, Parser, Subcommand, ValueHint};
 
 use crate::cli::settings::{CheckId, Options};
 
-const EXIT_STATUS: &str = "\
+const AFTER_HELP: &str = "\
+Examples:
+  kubelet-guard check                 Will the kubelet start, and what would be repaired?
+  kubelet-guard fix                   Repair it
+  kubelet-guard explain mount-stack   What a finding means
+
 Exit status: 0 passed, 1 a finding at the --fail-on level is left, 2 bad usage or an unreadable file.";
 
 /// Finds and repairs the cgroup and mount faults that stop a kubelet, before it starts
 #[derive(Parser)]
-#[command(name = "kubelet-guard", version, after_help = EXIT_STATUS)]
+#[command(name = "kubelet-guard", version, after_help = AFTER_HELP)]
 pub struct Cli {
     #[command(subcommand)]
     pub command: Command,
@@ -21,10 +26,15 @@ pub struct Cli {
 #[derive(Subcommand)]
 pub enum Command {
     /// Print the findings, and the plan that `fix` would carry out; change nothing
+    #[command(
+        after_help = "Example:\n  kubelet-guard check --mountinfo saved.txt --kubelet-version 1.30"
+    )]
     Check(Check),
     /// Repair what is safe to repair, look again, and report
+    #[command(after_help = "Example:\n  kubelet-guard fix --only mount-stack --keep /mnt/data")]
     Fix(Fix),
     /// Run `fix`, then become the kubelet: for container entrypoints
+    #[command(after_help = "Example:\n  kubelet-guard exec -- kubelet --config /etc/kubelet.yaml")]
     Exec(Exec),
     /// Create cgroups in every hierarchy: the safe form of an entrypoint's mkdir loop
     Create(Create),
@@ -77,6 +87,9 @@ pub struct Fix {
     /// Run from a timer: assume a running kubelet, and say nothing on a healthy node
     #[arg(long, conflicts_with = "pre_start")]
     pub periodic: bool,
+    /// With --pre-start: also write `hold` or `start`, followed by $INVOCATION_ID, to this file
+    #[arg(long, value_name = "FILE", requires = "pre_start", conflicts_with = "dry_run")]
+    pub verdict_file: Option<PathBuf>,
     #[command(flatten)]
     pub options: Options,
     #[command(flatten)]

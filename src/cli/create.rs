@@ -1,31 +1,33 @@
 //! `create`: the cgroup part of a container's entrypoint.
 
-use std::fmt::Display;
 use std::fs;
 use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::process::ExitCode;
+use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 
 use crate::cli::arguments;
+use crate::facts::{Fact, Node};
 use crate::model::cgroups::{CGROUP_DIRECTORY, Hierarchies, Hierarchy, Layout};
 use crate::model::mounts::{Mount, Tree};
 use crate::model::path::BytePath;
 use crate::observe::{self, mountinfo};
 use crate::os::deadline::Deadline;
-use crate::os::log;
-use crate::repair::{Lock, cgroup, cgroup_tree};
+use crate::plan::{Action, Step};
+use crate::repair::cgroup_tree::is_read_only;
+use crate::repair::{Executor, Lock, cgroup};
 
-const LOCK_PATIENCE: std::time::Duration = std::time::Duration::from_secs(30);
+const LOCK_TIMEOUT: Duration = Duration::from_secs(30);
 const ALIASED: [[&str; 2]; 2] = [["cpu", "cpuacct"], ["net_cls", "net_prio"]];
 
 pub fn run(request: &arguments::Create) -> ExitCode {
     match create(request) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
-            log::error(format_args!("{error:#}"));
+            log::error!("{error:#}");
             ExitCode::FAILURE
         }
     }
@@ -33,10 +35,32 @@ pub fn run(request: &arguments::Create) -> ExitCode {
 
 fn create(request: &arguments::Create) -> Result<()> {
     let _lock =
-        (!request.dry_run).then(|| Lock::acquire(Deadline::after(LOCK_PATIENCE))).transpose()?;
-    let (table, _) = mountinfo::read(Deadline::NEVER);
+        (!request.dry_run).then(|| Lock::acquire(Deadline::after(LOCK_TIMEOUT))).transpose()?;
+    let (table, _) = mountinfo::read_own(Deadline::NEVER);
+    let node = Node { settings: Fact::NotRead, version: Fact::NotRead, live: None, table };
+    let mut executor = Executor { node: &node, deadline: Deadline::NEVER, mounts: None };
+    for step in plan(request, &node)? {
+        // It is taken all the same: a bare mkdir leaves a cpuset without CPUs.
+        let exists = matches!(step, Step::CreateCgroup { .. })
+            && step.path().is_some_and(|it| it.as_path().is_dir());
+        let mut action = Action::planned(step);
+        if !request.dry_run {
+            executor.carry_out(&mut [&mut action]);
+        }
+        if let Some(reason) = action.status.reason() {
+            bail!("cannot {}: {reason}", action.step);
+        } else if !exists {
+            // An entrypoint without a standard output still needs its cgroups.
+            let _ = writeln!(io::stdout(), "{}: {}", action.status.name(), action.step);
+        }
+    }
+    Ok(())
+}
+
+/// Everything is judged before anything is changed.
+fn plan(request: &arguments::Create, Node { table, .. }: &Node) -> Result<Vec<Step>> {
     let (tree, (memberships, _)) = (Tree::new(&table.mounts), observe::memberships());
-    let all = Hierarchies::new(&tree, Some(&memberships));
+    let all = Hierarchies::new(&tree, memberships.known());
     // As for the kubelet, v2 stands alone; on hybrid the runtime uses `unified` as well.
     let is_used = |it: &&Hierarchy| match all.layout {
         Layout::V1 => !it.is_unified(),
@@ -50,76 +74,45 @@ fn create(request: &arguments::Create) -> Result<()> {
         bail!(table.incomplete.clone().unwrap_or("no cgroup hierarchy is mounted".into()));
     }
 
-    // Everything is judged before anything is changed.
-    let mut creations = Vec::new();
+    let remount = |mount: &Mount| {
+        (request.remount_rw && is_read_only(mount))
+            .then(|| Step::RemountWritable { mount: mount.clone().into() })
+    };
+    let confirm_writable = |mount: &Mount| {
+        ensure!(
+            request.remount_rw || !is_read_only(mount),
+            "{} is read-only; --remount-rw makes it writable",
+            mount.point
+        );
+        Ok(())
+    };
+    // The kubelet needs them writable, whether or not anything is created now.
+    let mut steps: Vec<_> = hierarchies.iter().filter_map(|it| remount(it.mount)).collect();
     for argument in &request.cgroups {
-        let name = cgroup_name(argument, &tree, &all)?;
+        let cgroup = cgroup_name(argument, &tree, &all)?;
         for hierarchy in &hierarchies {
-            cgroup::permit(&tree, &hierarchy.mount.point, &name)?;
-            creations.push((hierarchy, name.clone()));
+            cgroup::permit(&tree, &hierarchy.mount.point, &cgroup)?;
+            match confirm_writable(hierarchy.mount) {
+                Ok(()) => steps.push(Step::CreateCgroup {
+                    hierarchy: hierarchy.mount.point.clone(),
+                    cgroup: cgroup.clone(),
+                }),
+                Err(_) if hierarchy.directory(&cgroup).as_path().is_dir() => {}
+                Err(error) => return Err(error),
+            }
         }
     }
-
-    let steps = Steps { request };
     let top = tree.resolve(&BytePath::new(CGROUP_DIRECTORY)).map(|it| &tree[it]);
-    let top = top.filter(|it| it.is("tmpfs") && it.is_in_standard_place());
-    if request.remount_rw {
-        // The kubelet needs them writable, whether or not anything is created now.
-        hierarchies.iter().try_for_each(|it| steps.make_writable(it.mount))?;
-    }
-    for (hierarchy, name) in creations {
-        let (directory, create) =
-            (hierarchy.directory(&name), || cgroup::create(&tree, hierarchy.mount, &name));
-        if !directory.as_path().is_dir() {
-            steps.need_writable(hierarchy.mount)?;
-            steps.take(format_args!("create {directory}"), create)?;
-        } else if !request.dry_run && !cgroup_tree::is_read_only(hierarchy.mount) {
-            // A bare mkdir leaves a cpuset without CPUs.
-            create().with_context(|| directory.to_string())?;
+    if let Some(top) =
+        top.filter(|it| request.aliases && it.is("tmpfs") && it.is_in_standard_place())
+    {
+        let aliases = missing_aliases(&hierarchies, top);
+        if !aliases.is_empty() {
+            confirm_writable(top)?;
+            steps.extend(remount(top).into_iter().chain(aliases));
         }
     }
-    let Some(top) = top.filter(|_| request.aliases) else { return Ok(()) };
-    for (hierarchy, alias) in missing_aliases(&hierarchies, top) {
-        if request.remount_rw {
-            steps.make_writable(top)?;
-        }
-        steps.need_writable(top)?;
-        steps.take(format_args!("bind {hierarchy} on {alias}"), || {
-            cgroup_tree::bind_alias(hierarchy, &alias)
-        })?;
-    }
-    Ok(())
-}
-
-struct Steps<'a> {
-    request: &'a arguments::Create,
-}
-
-impl Steps<'_> {
-    fn take(&self, what: impl Display, step: impl FnOnce() -> Result<()>) -> Result<()> {
-        if !self.request.dry_run {
-            step().with_context(|| format!("cannot {what}"))?;
-        }
-        let status = if self.request.dry_run { "planned" } else { "done" };
-        // An entrypoint without a standard output still needs its cgroups.
-        let _ = writeln!(io::stdout(), "{status}: {what}");
-        Ok(())
-    }
-
-    fn make_writable(&self, mount: &Mount) -> Result<()> {
-        if !cgroup_tree::is_read_only(mount) {
-            return Ok(());
-        }
-        self.take(format_args!("remount {} read-write", mount.point), || {
-            cgroup_tree::remount_writable(mount)
-        })
-    }
-
-    fn need_writable(&self, mount: &Mount) -> Result<()> {
-        let is_writable = self.request.remount_rw || !cgroup_tree::is_read_only(mount);
-        ensure!(is_writable, "{} is read-only; --remount-rw makes it writable", mount.point);
-        Ok(())
-    }
+    Ok(steps)
 }
 
 /// The cgroup that `argument` spells, as a name or as a directory, with every link followed.
@@ -152,11 +145,8 @@ fn cgroup_name(argument: &Path, tree: &Tree, hierarchies: &Hierarchies) -> Resul
     Ok(BytePath::cleaned(&*shown))
 }
 
-/// Each hierarchy's directory, with the other order of its two names where that leads nowhere yet.
-fn missing_aliases<'a>(
-    hierarchies: &[&Hierarchy<'a>],
-    top: &Mount,
-) -> Vec<(&'a BytePath, BytePath)> {
+/// Binds each hierarchy under the other order of its two names, where that leads nowhere yet.
+fn missing_aliases(hierarchies: &[&Hierarchy], top: &Mount) -> Vec<Step> {
     let mut missing = Vec::new();
     for [one, other] in ALIASED {
         let Some(hierarchy) = hierarchies
@@ -169,7 +159,9 @@ fn missing_aliases<'a>(
             [format!("{one},{other}"), format!("{other},{one}")].map(|name| top.point.join(name));
         let absent =
             aliases.into_iter().filter(|alias| !alias.as_path().join("cgroup.procs").exists());
-        missing.extend(absent.map(|alias| (&hierarchy.mount.point, alias)));
+        missing.extend(
+            absent.map(|alias| Step::BindAlias { hierarchy: hierarchy.mount.point.clone(), alias }),
+        );
     }
     missing
 }

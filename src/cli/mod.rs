@@ -4,16 +4,13 @@ pub mod arguments;
 pub mod create;
 pub mod explain;
 pub mod guard;
-mod outcome;
+mod invocation;
+mod output;
 pub mod scope;
 pub mod settings;
-mod setup;
-mod start;
 
 use std::io::{self, BufWriter, Write};
 use std::process::ExitCode;
-
-use crate::os::log;
 
 pub const USAGE_OR_INPUT: u8 = 2;
 
@@ -22,7 +19,7 @@ fn print(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> ExitCode {
     let mut out = BufWriter::new(io::stdout().lock());
     match write(&mut out).and_then(|()| out.flush()) {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
-            log::error(format_args!("cannot write the output: {error}"));
+            log::error!("cannot write the output: {error}");
             ExitCode::from(USAGE_OR_INPUT)
         }
         _ => ExitCode::SUCCESS,

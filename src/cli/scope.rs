@@ -12,8 +12,9 @@ use rustix::rand::{GetRandomFlags, getrandom};
 use uuid::{Builder, Uuid};
 
 use crate::cli::arguments;
-use crate::cli::settings::{Mode, Stored};
+use crate::cli::settings::Stored;
 use crate::clients::systemd::manager;
+use crate::engine::invocation::Mode;
 use crate::model::systemd::run_arguments::Request;
 use crate::os::deadline::Deadline;
 use crate::os::{link, process};

@@ -1,20 +1,26 @@
 //! One gRPC call on a new connection: as much of HTTP/2 (RFC 9113) as that takes.
-//!
-//! The reply's headers are not decoded. A call that succeeds sends a message; one that fails
-//! ends its stream without.
 
 use std::io::{self, Read, Write};
+
+use loona_hpack::Decoder;
+
+use crate::os::socket::MAX_REPLY_BYTES;
 
 const DATA: u8 = 0;
 const HEADERS: u8 = 1;
 const RST_STREAM: u8 = 3;
 const SETTINGS: u8 = 4;
 const GOAWAY: u8 = 7;
+const WINDOW_UPDATE: u8 = 8;
+const CONTINUATION: u8 = 9;
 
 const END_STREAM: u8 = 1;
 const ACK: u8 = 1;
 const END_HEADERS: u8 = 4;
 const PADDED: u8 = 8;
+const PRIORITY: u8 = 0x20;
+
+const INITIAL_WINDOW_SIZE: [u8; 2] = [0, 4];
 
 const CONNECTION: u32 = 0;
 const STREAM: u32 = 1;
@@ -22,41 +28,43 @@ const STREAM: u32 = 1;
 /// The protocol's default, which we do not raise.
 const MAX_FRAME_BYTES: usize = 1 << 14;
 
-/// Returns the reply, or nothing if the server refused the call.
+/// Values of `grpc-status`.
+const UNIMPLEMENTED: &[u8] = b"12";
+const UNAVAILABLE: &[u8] = b"14";
+
+struct Frame {
+    kind: u8,
+    flags: u8,
+    stream: u32,
+    payload: Vec<u8>,
+}
+
+/// Returns the reply, or nothing if the server lacks the method. Any other refusal is an error.
 pub fn call(
     connection: &mut (impl Read + Write),
     method: &str,
     request: &[u8],
 ) -> io::Result<Option<Vec<u8>>> {
-    let message = [&[0][..], &(request.len() as u32).to_be_bytes(), request].concat();
-    let opening = [
-        b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n".to_vec(),
-        frame(SETTINGS, 0, CONNECTION, &[]),
-        frame(HEADERS, END_HEADERS, STREAM, &headers(method)),
-        frame(DATA, END_STREAM, STREAM, &message),
-    ];
-    connection.write_all(&opening.concat())?;
-
-    let mut body = Vec::new();
-    loop {
-        let mut header = [0; 9];
-        connection.read_exact(&mut header)?;
-        let [l0, l1, l2, kind, flags, stream @ ..] = header;
-        let length = u32::from_be_bytes([0, l0, l1, l2]) as usize;
-        if length > MAX_FRAME_BYTES {
-            return Err(io::ErrorKind::InvalidData.into());
-        }
-        let mut payload = vec![0; length];
-        connection.read_exact(&mut payload)?;
-        let is_ours = u32::from_be_bytes(stream) == STREAM;
-        match kind {
-            SETTINGS if flags & ACK == 0 => {
+    connection.write_all(&opening(method, request))?;
+    let (mut body, mut header_block, mut decoder) = (Vec::new(), Vec::new(), Decoder::new());
+    let (mut status, mut has_ended) = (None, false);
+    while !has_ended || !header_block.is_empty() {
+        let Frame { kind, flags, stream, payload } = receive(connection)?;
+        let content = || content(&payload, kind, flags).ok_or(io::ErrorKind::InvalidData);
+        match (kind, stream) {
+            (SETTINGS, _) if flags & ACK == 0 => {
                 connection.write_all(&frame(SETTINGS, ACK, CONNECTION, &[]))?;
             }
-            DATA if is_ours => {
-                body.extend(unpadded(&payload, flags).ok_or(io::ErrorKind::InvalidData)?)
+            (DATA, STREAM) => body.extend(content()?),
+            (HEADERS | CONTINUATION, STREAM) => {
+                header_block.extend(content()?);
+                if flags & END_HEADERS != 0 {
+                    let headers = decoder.decode(&std::mem::take(&mut header_block));
+                    let mut headers = headers.map_err(|_| io::ErrorKind::InvalidData)?.into_iter();
+                    status = headers.find(|(name, _)| name == b"grpc-status").map(|it| it.1);
+                }
             }
-            RST_STREAM | GOAWAY => return Err(io::ErrorKind::ConnectionAborted.into()),
+            (RST_STREAM | GOAWAY, _) => return Err(io::ErrorKind::ConnectionAborted.into()),
             _ => {}
         }
         if let [0, a, b, c, d, reply @ ..] = &body[..]
@@ -64,10 +72,43 @@ pub fn call(
         {
             return Ok(Some(reply.to_vec()));
         }
-        if is_ours && matches!(kind, DATA | HEADERS) && flags & END_STREAM != 0 {
-            return Ok(None);
-        }
+        has_ended |= matches!((kind, stream), (DATA | HEADERS, STREAM)) && flags & END_STREAM != 0;
     }
+    match status.as_deref() {
+        Some(UNIMPLEMENTED) => Ok(None),
+        Some(UNAVAILABLE) => Err(io::Error::other("it is not ready (gRPC status Unavailable)")),
+        Some(other) => {
+            Err(io::Error::other(format!("it answered with gRPC status {}", other.escape_ascii())))
+        }
+        None => Err(io::Error::other("it answered with neither a message nor a gRPC status")),
+    }
+}
+
+/// Both flow-control windows are opened wide at once. At their default, a reply stalls at 64 KiB.
+fn opening(method: &str, request: &[u8]) -> Vec<u8> {
+    let message = [&[0][..], &(request.len() as u32).to_be_bytes(), request].concat();
+    let window = MAX_REPLY_BYTES.to_be_bytes();
+    [
+        b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n".to_vec(),
+        frame(SETTINGS, 0, CONNECTION, &[&INITIAL_WINDOW_SIZE[..], &window].concat()),
+        frame(WINDOW_UPDATE, 0, CONNECTION, &window),
+        frame(HEADERS, END_HEADERS, STREAM, &headers(method)),
+        frame(DATA, END_STREAM, STREAM, &message),
+    ]
+    .concat()
+}
+
+fn receive(connection: &mut impl Read) -> io::Result<Frame> {
+    let mut header = [0; 9];
+    connection.read_exact(&mut header)?;
+    let [l0, l1, l2, kind, flags, stream @ ..] = header;
+    let length = u32::from_be_bytes([0, l0, l1, l2]) as usize;
+    if length > MAX_FRAME_BYTES {
+        return Err(io::ErrorKind::InvalidData.into());
+    }
+    let mut payload = vec![0; length];
+    connection.read_exact(&mut payload)?;
+    Ok(Frame { kind, flags, stream: u32::from_be_bytes(stream), payload })
 }
 
 fn frame(kind: u8, flags: u8, stream: u32, payload: &[u8]) -> Vec<u8> {
@@ -95,10 +136,11 @@ fn headers(method: &str) -> Vec<u8> {
     block
 }
 
-fn unpadded(payload: &[u8], flags: u8) -> Option<&[u8]> {
-    if flags & PADDED == 0 {
-        return Some(payload);
+/// The payload without its padding and its priority.
+fn content(mut payload: &[u8], kind: u8, flags: u8) -> Option<&[u8]> {
+    if kind != CONTINUATION && flags & PADDED != 0 {
+        let (&padding, rest) = payload.split_first()?;
+        payload = rest.get(..rest.len().checked_sub(padding.into())?)?;
     }
-    let (&padding, data) = payload.split_first()?;
-    data.get(..data.len().checked_sub(padding.into())?)
+    if kind == HEADERS && flags & PRIORITY != 0 { payload.get(5..) } else { Some(payload) }
 }

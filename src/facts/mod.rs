@@ -3,68 +3,120 @@
 //! A snapshot is this, serialised. Stored snapshots must keep opening: add fields with defaults,
 //! and never rename or remove one.
 
+mod fact;
+mod need;
 pub mod snapshot;
 
 use std::collections::BTreeMap;
+use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+pub use self::fact::Fact;
+use self::fact::bare;
+pub use self::need::Need;
 use crate::model::cgroups::Memberships;
 use crate::model::cgroups::names::Driver;
 use crate::model::kubelet::{Settings, Version};
-use crate::model::mounts::MountTable;
+use crate::model::mounts::{Mount, MountTable, Tree};
 use crate::model::path::BytePath;
-
-/// A fact, or why it could not be had.
-pub type Known<T> = Result<T, String>;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Node {
-    pub settings: Known<Settings>,
-    pub version: Known<Version>,
+    pub settings: Fact<Settings>,
+    pub version: Fact<Version>,
     /// Absent when all that there is to judge is a saved mount table.
     pub live: Option<Live>,
+    /// Of the guard's own mount namespace.
     pub table: MountTable,
+}
+
+impl Node {
+    /// The other mount namespaces, if they were read.
+    pub fn namespaces(&self) -> &[Namespace] {
+        self.live.as_ref().and_then(|live| live.namespaces.known()).map_or(&[], Vec::as_slice)
+    }
+
+    pub fn tree(&self) -> Tree<'_> {
+        Tree::with_others(&self.table.mounts, self.namespaces().iter().map(|it| &*it.table.mounts))
+    }
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Live {
     pub role: Role,
-    /// The guard was given a mount namespace of its own by the kubelet's unit.
-    pub sandboxed: bool,
+    /// The kubelet's unit gave the guard a mount namespace or a root directory of its own.
+    #[serde(with = "bare", default = "Fact::empty")]
+    pub sandboxed: Fact<bool>,
+    #[serde(default = "snapshot::empty_object")]
     pub kernel: Kernel,
-    pub memberships: Memberships,
-    /// How many names /proc/self/cgroup has; the `0::` line counts as one.
+    #[serde(with = "bare", default = "Fact::empty")]
+    pub memberships: Fact<Memberships>,
+    /// How many names /proc/self/cgroup has; the `0::` line counts as one. It comes with `memberships`.
     pub cgroup_names: usize,
+    #[serde(default = "snapshot::empty_object")]
     pub cgroups: Cgroups,
+    #[serde(default = "snapshot::empty_object")]
     pub runtime: Runtime,
     /// Absent if systemd does not run.
     pub systemd: Option<Systemd>,
-    /// Looked for only where a cgroup hierarchy has several mounts.
-    pub running_kubelet: Option<RunningKubelet>,
-    /// The kubelet's root directory, with symbolic links followed.
-    pub real_root_dir: Option<BytePath>,
-    /// Absent if the volumes were not probed.
-    pub dead_mounts: Option<Vec<DeadMount>>,
-    /// `NAMESPACE/NAME` by UID, for pods whose volumes are stacked.
+    #[serde(with = "bare", default = "Fact::empty")]
+    pub running_kubelet: Fact<Option<RunningKubelet>>,
+    /// The kubelet's root directory with symbolic links followed, if it exists.
+    #[serde(with = "bare", default = "Fact::empty")]
+    pub real_root_dir: Fact<Option<BytePath>>,
+    #[serde(with = "bare")]
+    pub dead_mounts: Fact<Vec<DeadMount>>,
+    /// `NAMESPACE/NAME` by UID. They only put names to findings.
     pub pod_names: BTreeMap<String, String>,
-    /// Looked for only on stacks, and on stacked leaks.
-    pub foreign_mounts: Option<Known<Vec<ForeignMount>>>,
-    /// The paths of stacks that an earlier run was killed while collapsing.
+    #[serde(default = "Fact::empty")]
+    pub namespaces: Fact<Vec<Namespace>>,
+    pub unfinished: Unfinished,
+    /// Paths on which release 0.1.0 was interrupted. It may have left their top layer a slave.
     pub unfinished_stacks: Vec<BytePath>,
 }
 
-/// Another namespace's own mount on a directory that is stacked here, once for each parent that
-/// it has or may come to have.
-#[derive(Debug, Serialize, Deserialize)]
-pub struct ForeignMount {
-    pub pid: u32,
-    pub point: BytePath,
-    pub on_device: (u32, u32),
-    pub on_directory: BytePath,
-    pub parent_shared: Option<u32>,
-    pub parent_master: Option<u32>,
+/// A mount namespace other than the guard's.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Namespace {
+    pub name: NamespaceName,
+    pub table: MountTable,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct NamespaceName {
+    /// The number in `mnt:[N]`, if the guard may see it.
+    pub inode: Option<u64>,
+    /// A process in it. One that only a bind mount keeps alive has none.
+    pub pid: Option<u32>,
+}
+
+impl fmt::Display for NamespaceName {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.pid {
+            Some(pid) => write!(out, "the mount namespace of process {pid}"),
+            None => write!(out, "mount namespace {}", self.inode.unwrap_or_default()),
+        }
+    }
+}
+
+/// What a run noted before it began, so that the next one can finish its work.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Unfinished {
+    /// Half collapsed, a stack may be too shallow to be found again.
+    pub stacks: Vec<BytePath>,
+    /// Layers whose propagation was cut, and which are still there.
+    pub cut: Vec<Mount>,
+    /// The tmpfs of each leaked tree that was being unmounted one mount at a time.
+    pub leaked_trees: Vec<Mount>,
+}
+
+impl Unfinished {
+    pub fn has_cut(&self, mount: &Mount) -> bool {
+        self.cut.iter().any(|it| it.identity() == mount.identity())
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -82,24 +134,34 @@ pub enum Role {
 #[serde(default)]
 pub struct Kernel {
     /// The controllers in /proc/cgroups, and whether each is enabled.
-    pub controllers: BTreeMap<String, bool>,
+    #[serde(with = "bare", default = "Fact::empty")]
+    pub controllers: Fact<BTreeMap<String, bool>>,
     /// The `cgroup_*` parameters of its command line.
-    pub cgroup_parameters: Vec<String>,
-    pub mount_max: Option<usize>,
+    #[serde(with = "bare", default = "Fact::empty")]
+    pub cgroup_parameters: Fact<Vec<String>>,
+    /// Kernels before 4.9 have no limit.
+    #[serde(with = "bare", default = "Fact::empty")]
+    pub mount_max: Fact<Option<usize>>,
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Cgroups {
-    /// By hierarchy, and by path from its top. One that could not be read is absent.
+    /// By hierarchy, and by path from its top.
     pub seen: BTreeMap<String, BTreeMap<BytePath, Cgroup>>,
-    /// Other pod roots that have processes. Looked for only where cgroupRoot is not `/`.
-    pub other_pod_roots: Option<Vec<BytePath>>,
-    /// systemd holds the pod root's slice active. Asked only where its directory is missing.
-    pub pod_slice_is_active: bool,
-    /// Real-time processes outside the root cgroup. Looked for only where v2's cpu is off.
-    pub realtime_processes: Vec<String>,
-    /// Whether CONFIG_RT_GROUP_SCHED is in effect, with which they block that controller.
+    /// In the same way, why others could not be read.
+    pub failed: BTreeMap<String, BTreeMap<BytePath, String>>,
+    /// Whether `seen` has every stray.
+    #[serde(default = "Fact::empty")]
+    pub strays_listed: Fact<()>,
+    #[serde(with = "bare")]
+    pub other_pod_roots: Fact<Vec<BytePath>>,
+    #[serde(with = "bare", default = "Fact::empty")]
+    pub pod_slice_is_active: Fact<bool>,
+    /// Those outside the root cgroup.
+    #[serde(with = "bare", default = "Fact::empty")]
+    pub realtime_processes: Fact<Vec<String>>,
+    /// Whether CONFIG_RT_GROUP_SCHED is in effect, with which they block the cpu controller.
     pub realtime_groups: Option<bool>,
 }
 
@@ -125,21 +187,14 @@ pub struct Runtime {
     /// The driver that it uses, however that was learnt.
     pub driver: Option<Driver>,
     pub docker_driver: Option<Driver>,
-    /// It does not run, or could not be asked.
+    /// It gave no answer to RuntimeConfig: it does not run, is still starting, or could not be asked.
     pub is_silent: bool,
-    /// Pods run in the systemd driver's slices alone. Looked for only where the runtime is silent and
-    /// the configured driver is cgroupfs.
-    pub has_pods_in_slices: bool,
+    /// Pods run in the systemd driver's slices alone.
+    #[serde(with = "bare", default = "Fact::empty")]
+    pub has_pods_in_slices: Fact<bool>,
     /// Why a runtime that seems to run could not be asked.
     pub trouble: Option<String>,
     pub in_other_mount_namespace: bool,
-}
-
-impl Runtime {
-    /// What a kubelet that asks will hear. It waits for a runtime that the guard found silent.
-    pub fn likely_offer(&self) -> Option<Driver> {
-        self.offered_driver.or(self.has_pods_in_slices.then_some(Driver::Systemd))
-    }
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]

@@ -1,10 +1,11 @@
 //! Reading one cgroup's directory.
 
 use std::fs::{self, File};
-use std::io::{self, ErrorKind, Read};
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use crate::facts::Cgroup;
+use crate::os::files::{if_exists, is_gone};
 
 pub fn presence(directory: &Path) -> io::Result<Cgroup> {
     if !fs::metadata(directory)?.is_dir() {
@@ -19,7 +20,7 @@ pub fn presence(directory: &Path) -> io::Result<Cgroup> {
         exists: true,
         controllers: words("cgroup.controllers")?,
         enabled: words("cgroup.subtree_control")?,
-        is_occupied: directory.join("cgroup.events").exists() && has_own_processes(directory)?,
+        is_occupied: directory.join("cgroup.events").try_exists()? && has_own_processes(directory)?,
         ..Cgroup::default()
     })
 }
@@ -28,7 +29,7 @@ pub fn presence(directory: &Path) -> io::Result<Cgroup> {
 pub fn activity(directory: &Path) -> io::Result<Cgroup> {
     // Through a mount of its own, a deleted cgroup is still a directory, but has no files.
     fs::metadata(directory.join("cgroup.procs"))?;
-    Ok(Cgroup { exists: true, populated: is_populated(directory).ok(), ..Cgroup::default() })
+    Ok(Cgroup { exists: true, populated: Some(is_populated(directory)?), ..Cgroup::default() })
 }
 
 pub fn usage(directory: &Path) -> io::Result<Cgroup> {
@@ -41,11 +42,12 @@ pub fn usage(directory: &Path) -> io::Result<Cgroup> {
 
 /// Whether the cgroup at `directory`, or one below it, has a process.
 pub fn is_populated(directory: &Path) -> io::Result<bool> {
-    if let Ok(events) = fs::read_to_string(directory.join("cgroup.events")) {
+    let read = |file| if_exists(fs::read_to_string(directory.join(file)));
+    if let Some(events) = read("cgroup.events")? {
         return Ok(events.lines().any(|line| line == "populated 1"));
     }
     // On v1 only this count includes processes outside the guard's PID namespace.
-    if fs::read_to_string(directory.join("pids.current")).is_ok_and(|count| count.trim() != "0") {
+    if read("pids.current")?.is_some_and(|count| count.trim() != "0") {
         return Ok(true);
     }
     let mut waiting = vec![directory.to_owned()];
@@ -66,19 +68,14 @@ fn has_own_processes(directory: &Path) -> io::Result<bool> {
 }
 
 pub fn subdirectories(directory: &Path) -> io::Result<Vec<PathBuf>> {
-    let entries = match fs::read_dir(directory) {
-        Err(error) if is_gone(&error) => return Ok(Vec::new()),
-        entries => entries?.flatten(),
-    };
-    Ok(entries
-        .filter(|it| it.file_type().is_ok_and(|kind| kind.is_dir()))
-        .map(|it| it.path())
-        .collect())
-}
-
-pub fn is_gone(error: &io::Error) -> bool {
-    matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory)
-        || error.raw_os_error() == Some(libc::ENODEV)
+    let mut found = Vec::new();
+    for entry in if_exists(fs::read_dir(directory))?.into_iter().flatten() {
+        let Some(entry) = if_exists(entry)? else { break };
+        if if_exists(entry.file_type())?.is_some_and(|kind| kind.is_dir()) {
+            found.push(entry.path());
+        }
+    }
+    Ok(found)
 }
 
 #[cfg(test)]

@@ -7,7 +7,6 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use super::config;
-use crate::facts::Known;
 use crate::model::kubelet::Settings;
 use crate::model::path::{BytePath, contains};
 use crate::os::{link, process};
@@ -21,7 +20,7 @@ pub struct CommandLine {
     pub arguments: Vec<OsString>,
     pub working_directory: PathBuf,
     /// The operator typed it, and so vouches for a script that is called `kubelet`.
-    is_given: bool,
+    pub is_given: bool,
     /// The link will be first on its PATH.
     pub gets_link: bool,
 }
@@ -66,8 +65,12 @@ impl CommandLine {
         }
     }
 
-    pub fn settings(&self) -> Known<Settings> {
-        let program = BytePath::from_path(&self.program);
+    pub fn program(&self) -> BytePath {
+        BytePath::from_path(&self.program)
+    }
+
+    pub fn settings(&self) -> Result<Settings, String> {
+        let program = self.program();
         let is_vouched_for = self.is_given && program.name() == b"kubelet";
         // Under another name, it has to show itself by a flag that shells and runtimes lack.
         let is_recognised = self.is_given
@@ -89,8 +92,8 @@ impl CommandLine {
     }
 
     /// The program, if it is safe to run for its version: a wrapper might start a kubelet.
-    pub fn binary(&self) -> Known<PathBuf> {
-        let program = BytePath::from_path(&self.program);
+    pub fn binary(&self) -> Result<PathBuf, String> {
+        let program = self.program();
         let file = self.file().ok_or_else(|| format!("{program} was not found"))?;
         if starts_with(&file, b"\x7fELF")
             && self.is_named_kubelet()

@@ -6,22 +6,23 @@ use std::io::{self, Read};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use crate::facts::Known;
 use crate::model::kubelet::flags::Flags;
 use crate::model::kubelet::{Settings, config};
 use crate::model::path::BytePath;
+use crate::os::files;
 
 const MAX_FILE_BYTES: u64 = 4 << 20;
 
 type Parser = fn(&[u8]) -> Result<serde_json::Value, String>;
 
-pub fn settings(arguments: &[OsString], working_directory: &Path) -> Known<Settings> {
+pub fn settings(arguments: &[OsString], working_directory: &Path) -> Result<Settings, String> {
     let flags = Flags::parse(arguments).map_err(|cause| format!("the kubelet's flag {cause}"))?;
     let is_assigned = |directory: &PathBuf| {
-        fs::metadata(working_directory.join(directory).join("store/meta/assigned"))
-            .is_ok_and(|it| it.len() > 0)
+        let file = working_directory.join(directory).join("store/meta/assigned");
+        let assigned = files::if_exists(fs::metadata(&file)).map_err(|error| trouble(&file, error));
+        assigned.map(|it| it.is_some_and(|it| it.len() > 0))
     };
-    if flags.dynamic_config_dir.as_ref().is_some_and(is_assigned) {
+    if flags.dynamic_config_dir.as_ref().map_or(Ok(false), is_assigned)? {
         return Err(
             "the kubelet takes its configuration from a ConfigMap, through --dynamic-config-dir"
                 .into(),
@@ -34,6 +35,7 @@ pub fn settings(arguments: &[OsString], working_directory: &Path) -> Known<Setti
     }
     let document = |(file, parse): (PathBuf, Parser)| {
         let file = &file;
+        log::debug!("reading the kubelet's configuration {}", BytePath::from_path(file));
         let mut text = Vec::new();
         let read =
             File::open(file).and_then(|it| it.take(MAX_FILE_BYTES + 1).read_to_end(&mut text));

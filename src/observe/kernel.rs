@@ -1,13 +1,13 @@
 //! What the kernel says of its cgroups and its limits.
 
-use std::fs;
+use std::{fs, io};
 
-use crate::facts::Kernel;
+use crate::facts::{Fact, Kernel};
 use crate::model::cgroups::{Memberships, UNIFIED};
 use crate::model::path::BytePath;
+use crate::os::files;
 
 pub fn kernel() -> Kernel {
-    let text = |path| String::from_utf8_lossy(&fs::read(path).unwrap_or_default()).into_owned();
     let controller = |line: &str| match line.split('\t').collect::<Vec<_>>()[..] {
         [name, _, _, enabled @ ("0" | "1")] => Some((name.to_owned(), enabled == "1")),
         _ => None,
@@ -15,30 +15,42 @@ pub fn kernel() -> Kernel {
     let is_about_cgroups =
         |word: &&str| word.starts_with("cgroup_disable=") || word.starts_with("cgroup_no_v1=");
     Kernel {
-        controllers: text("/proc/cgroups").lines().filter_map(controller).collect(),
-        cgroup_parameters: text("/proc/cmdline")
-            .split_whitespace()
-            .filter(is_about_cgroups)
-            .map(Into::into)
-            .collect(),
-        mount_max: text("/proc/sys/fs/mount-max").trim().parse().ok(),
+        controllers: read("/proc/cgroups", |text| text.lines().filter_map(controller).collect()),
+        cgroup_parameters: read("/proc/cmdline", |text| {
+            text.split_whitespace().filter(is_about_cgroups).map(Into::into).collect()
+        }),
+        mount_max: read("/proc/sys/fs/mount-max", |text| text.trim().parse().ok()),
+    }
+}
+
+/// A file that this kernel lacks is empty.
+fn read<T>(path: &str, parse: impl FnOnce(&str) -> T) -> Fact<T> {
+    match files::if_exists(fs::read(path)) {
+        Ok(text) => Fact::Known(parse(&String::from_utf8_lossy(&text.unwrap_or_default()))),
+        Err(error) => Fact::Failed(format!("cannot read {path}: {error}")),
     }
 }
 
 /// Where the guard and process 1 are, and how many names /proc/self/cgroup has.
-pub fn memberships() -> (Memberships, usize) {
-    let own = cgroups_of("self");
-    let names = own.len();
-    let mut memberships = Memberships::new();
-    for (subsystem, cgroup) in own.into_iter().chain(cgroups_of("1")) {
-        memberships.entry(subsystem).or_default().push(cgroup);
-    }
-    (memberships, names)
+pub fn memberships() -> (Fact<Memberships>, usize) {
+    let read = |process| {
+        cgroups_of(process).map_err(|error| format!("cannot read /proc/{process}/cgroup: {error}"))
+    };
+    let own = read("self");
+    let names = own.as_ref().map_or(0, Vec::len);
+    let both = own.and_then(|own| {
+        let mut memberships = Memberships::new();
+        for (subsystem, cgroup) in own.into_iter().chain(read("1")?) {
+            memberships.entry(subsystem).or_default().push(cgroup);
+        }
+        Ok(memberships)
+    });
+    (both.into(), names)
 }
 
 /// The cgroup of `process` in each subsystem.
-pub fn cgroups_of(process: &str) -> Vec<(String, BytePath)> {
-    let text = fs::read(format!("/proc/{process}/cgroup")).unwrap_or_default();
+pub fn cgroups_of(process: &str) -> io::Result<Vec<(String, BytePath)>> {
+    let text = fs::read(format!("/proc/{process}/cgroup"))?;
     let mut cgroups = Vec::new();
     for line in text.split(|&byte| byte == b'\n') {
         if let [_, names, path] = line.splitn(3, |&byte| byte == b':').collect::<Vec<_>>()[..] {
@@ -48,7 +60,7 @@ pub fn cgroups_of(process: &str) -> Vec<(String, BytePath)> {
             }
         }
     }
-    cgroups
+    Ok(cgroups)
 }
 
 /// Whether the kernel schedules real-time tasks by cgroup, if its configuration is at hand.

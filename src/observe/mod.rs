@@ -5,230 +5,232 @@ mod cgroups;
 mod command;
 mod config;
 mod kernel;
+mod kubelet;
 pub mod mountinfo;
-mod namespaces;
+pub mod namespaces;
 mod processes;
-mod reading;
 mod runtime;
 pub mod scopes;
 mod unit;
 mod version;
 pub mod volumes;
 
-use std::ffi::OsString;
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::Path;
+use std::time::Duration;
 
 use self::command::CommandLine;
 pub use self::kernel::memberships;
+use self::kubelet::Kubelet;
+pub use self::kubelet::KubeletSource;
 use self::mountinfo::Watch;
-use self::reading::{Reading, await_unit};
+use self::namespaces::OpenNamespaces;
 pub use self::unit::load as load_unit;
-use crate::checks::policy::Policy;
-use crate::checks::view::View;
-use crate::clients::systemd::Patience;
-use crate::clients::systemd::manager::{self, Loaded};
-use crate::facts::{Cgroups, DeadMount, Known, Live, Node, Role, RunningKubelet, Runtime, Systemd};
-use crate::model::kubelet::{Settings, Version};
-use crate::model::mounts::{Index, MountTable, Tree};
+use crate::clients::systemd::{manager, reply_deadline_after_read};
+use crate::facts::{Fact, Live, Need, Node, Role, RunningKubelet, Runtime, Systemd};
+use crate::model::cgroups::Hierarchies;
+use crate::model::kubelet::Version;
+use crate::model::mounts::{MountTable, Tree};
 use crate::model::path::BytePath;
 use crate::os::deadline::Deadline;
-use crate::os::progress;
 use crate::os::state::{self, VersionMemo};
-
-/// How to find the kubelet, and in what capacity the guard runs.
-pub struct Request {
-    /// What followed `--`.
-    pub command: Vec<OsString>,
-    pub unit: Option<String>,
-    /// That unit, if systemd has been asked for it already.
-    pub loaded: Option<Loaded>,
-    pub version: Option<Version>,
-    pub role: Role,
-    /// The mode is `repair`, in which the link adds its names.
-    pub link_is_enabled: bool,
-    /// These take time, so they are looked at only for the checks that read them.
-    pub wants_stacks: bool,
-    pub wants_scopes: bool,
-    pub wants_dead_mounts: bool,
-}
+use crate::os::{files, progress};
 
 /// A node of which only the mount table is known, and a kubelet configuration if one is named.
-pub fn saved(table: MountTable, request: &Request) -> Node {
-    let command = CommandLine::new(&request.command);
+pub fn saved(table: MountTable, source: &KubeletSource) -> Node {
+    let command = CommandLine::new(&source.command);
     Node {
-        settings: config::settings(&command.arguments, Path::new("")),
-        version: request.version.ok_or_else(|| "a saved table does not show it".into()),
+        settings: config::settings(&command.arguments, Path::new("")).into(),
+        version: source.version.ok_or("a saved table does not show it").into(),
         live: None,
         table,
     }
 }
 
-/// Reads the local node, as often as asked. What repairs cannot change is read once.
-pub struct Observer<'a> {
-    request: &'a Request,
-    policy: &'a Policy,
-    deadline: Deadline,
-    command: Known<CommandLine>,
-    settings: Known<Settings>,
-    /// Absent until somebody needs it: asking starts the kubelet's binary.
-    version: Option<Known<Version>>,
-    /// What would spare the next run that question.
-    pub memo: Option<VersionMemo>,
-    runtime: Runtime,
-    systemd_release: Option<u32>,
-    /// Made while systemd was awaited. The first look takes it.
-    early_reading: Option<Reading>,
-    /// What the latest read of the table has left for systemd.
-    patience: Patience,
+/// The node as it was at one time.
+pub struct Observation {
+    pub node: Node,
+    /// The needs that have been met.
+    pub read: BTreeSet<Need>,
+    /// Absent if the guard's own mount table could not be opened.
+    pub open: Option<OpenNamespaces>,
+    /// How long that table took to read.
+    pub read_time: Duration,
 }
 
-impl<'a> Observer<'a> {
-    pub fn new(request: &'a Request, policy: &'a Policy, deadline: Deadline) -> Self {
-        progress::set("reading the kubelet's settings", 0);
-        let named = request.unit.as_deref();
-        let needs_unit = request.command.is_empty() && request.loaded.is_none();
-        let (asked, early_reading) =
-            if needs_unit { await_unit(named, deadline) } else { (None, None) };
-        let loaded = request.loaded.as_ref().or(asked.as_ref());
-        let command = match &request.command[..] {
-            [] => unit::command_line(named, loaded),
-            given => Ok(CommandLine::given(given)),
-        };
-        let settings = command.as_ref().map_err(String::clone).and_then(CommandLine::settings);
-        let runtime = settings
-            .as_ref()
-            .map(|it| runtime::ask(it, request.version, deadline))
-            .unwrap_or_default();
+/// Reads the local node, as often as asked. What repairs cannot change is read once.
+pub struct Observer {
+    role: Role,
+    /// The mode is `repair`, in which the link adds its names.
+    link_is_enabled: bool,
+    deadline: Deadline,
+    kubelet: Kubelet,
+    version: Fact<Version>,
+    /// What would spare the next run the question for the version.
+    pub memo: Option<VersionMemo>,
+    runtime: Runtime,
+    /// Read while systemd was awaited. The first observation takes it.
+    early_table: Option<(MountTable, Option<Watch>)>,
+    keeps_namespaces_open: bool,
+}
+
+impl Observer {
+    pub fn new(
+        source: &KubeletSource,
+        role: Role,
+        link_is_enabled: bool,
+        deadline: Deadline,
+    ) -> Self {
+        let mut early_table = None;
+        let kubelet = Kubelet::find(source, deadline, || {
+            let (_, watch) = early_table.insert(read_own_table(deadline));
+            watch.as_ref().map(Watch::read_time).unwrap_or_default()
+        });
+        let runtime = kubelet.settings.known().map(|it| runtime::ask(it, source.version, deadline));
         Self {
-            request,
-            policy,
+            role,
+            link_is_enabled,
             deadline,
-            command,
-            settings,
-            version: request.version.map(Ok),
+            kubelet,
+            version: source.version.map_or(Fact::NotRead, Fact::Known),
             memo: None,
-            systemd_release: loaded.and_then(|it| it.release),
-            runtime,
-            early_reading,
-            patience: Patience::full(deadline),
+            runtime: runtime.unwrap_or_default(),
+            early_table,
+            keeps_namespaces_open: false,
         }
     }
 
-    pub fn node(&mut self) -> (Node, Option<Watch>) {
-        let live = Some(self.what_needs_no_table());
-        let early = self.early_reading.take().and_then(Reading::unless_stale);
-        let Reading { table, watch, patience } =
-            early.unwrap_or_else(|| Reading::new(self.deadline));
-        self.patience = patience;
-        let version = self.version.clone().unwrap_or_else(|| Err("it was not asked for".into()));
-        let mut node = Node { settings: self.settings.clone(), version, live, table };
-        self.add_what_the_table_leads_to(&mut node);
-        (node, watch)
+    /// A repair looks at the other mount namespaces again before each unmount.
+    pub fn keep_namespaces_open(&mut self) {
+        self.keeps_namespaces_open = true;
     }
 
-    fn what_needs_no_table(&self) -> Live {
+    /// The mount table, and the facts that take no time to read.
+    pub fn observe(&mut self) -> Observation {
         let (memberships, cgroup_names) = kernel::memberships();
-        let root_dir = self.settings.as_ref().ok().map(|settings| settings.root_dir.as_path());
-        Live {
-            role: self.request.role,
-            sandboxed: processes::is_sandboxed_by_systemd(),
+        let live = Live {
+            role: self.role,
+            sandboxed: processes::is_sandboxed_by_systemd().into(),
             kernel: kernel::kernel(),
             memberships,
             cgroup_names,
             runtime: self.runtime.clone(),
-            unfinished_stacks: state::unfinished_stacks(),
-            real_root_dir: root_dir
-                .and_then(|it| fs::canonicalize(it).ok())
-                .map(BytePath::from_path),
+            systemd: manager::is_booted().then(Systemd::default),
+            real_root_dir: self.real_root_dir(),
+            unfinished: state::UNFINISHED.load(),
+            unfinished_stacks: state::UNFINISHED_STACKS.load(),
             ..Live::default()
+        };
+        let is_current =
+            |(_, watch): &mut (_, Option<Watch>)| watch.as_mut().is_some_and(|it| !it.is_stale());
+        let early = self.early_table.take().and_then(|mut it| is_current(&mut it).then_some(it));
+        let (table, watch) = early.unwrap_or_else(|| read_own_table(self.deadline));
+        let (settings, version) = (self.kubelet.settings.clone(), self.version.clone());
+        Observation {
+            node: Node { settings, version, live: Some(live), table },
+            read: BTreeSet::new(),
+            read_time: watch.as_ref().map(Watch::read_time).unwrap_or_default(),
+            open: watch.and_then(|it| OpenNamespaces::new(it, self.keeps_namespaces_open).ok()),
         }
     }
 
-    /// Asks the kubelet for its version, unless that has been done. Returns whether `node` changed.
-    pub fn learn_version(&mut self, node: &mut Node) -> bool {
-        if self.version.is_some() {
-            return false;
-        }
-        progress::set("asking the kubelet for its version", 0);
-        let command = self.command.as_ref().map_err(|_| "no kubelet was found".to_owned());
-        let binary = command.and_then(CommandLine::binary);
-        let answer = binary.and_then(|binary| version::of(&binary, self.deadline));
-        node.version = answer.map(|(version, memo)| {
-            self.memo = memo;
-            version
-        });
-        self.version = Some(node.version.clone());
-        // The version can decide the driver, and so which cgroups matter.
-        let offer = node.live.as_ref().and_then(|live| live.runtime.likely_offer());
-        if offer.is_some() && offer != node.settings.as_ref().ok().map(|it| it.cgroup_driver) {
-            let cgroups = self.cgroups(node, &Tree::new(&node.table.mounts));
-            node.live.get_or_insert_default().cgroups = cgroups;
+    /// Adds the facts of `needs` that `observation` lacks. Returns whether it lacked any.
+    pub fn read(&self, observation: &mut Observation, mut needs: BTreeSet<Need>) -> bool {
+        let Observation { node, read, open, read_time } = observation;
+        needs.retain(|need| read.insert(need.clone()));
+        let Some(live) = node.live.as_mut().filter(|_| !needs.is_empty()) else { return false };
+        let tree = Tree::new(&node.table.mounts);
+        let hierarchies = Hierarchies::new(&tree, live.memberships.known());
+        let reply_by = || reply_deadline_after_read(self.deadline, *read_time);
+        for need in needs {
+            log::debug!("reading {need}");
+            progress::set("reading cgroups", 0);
+            let mut cgroups = cgroups::Reader::new(&tree, &hierarchies, &mut live.cgroups);
+            match need {
+                Need::PodsInSlices(root) => {
+                    live.runtime.has_pods_in_slices = cgroups.has_pods_in_slices(&root).into()
+                }
+                Need::Cgroup(cgroup) => cgroups.read_with_ancestors(&cgroup),
+                Need::MountedCgroups => cgroups.read_mounted(),
+                Need::Strays(pods) => cgroups.read_strays(&pods),
+                Need::OtherPodRoots(own) => {
+                    live.cgroups.other_pod_roots = cgroups.other_pod_roots(&own).into()
+                }
+                Need::PodSlice(unit) => {
+                    live.cgroups.pod_slice_is_active = manager::is_active(&unit, reply_by()).into()
+                }
+                Need::RealtimeProcesses => {
+                    live.cgroups.realtime_processes = processes::realtime().into();
+                    live.cgroups.realtime_groups = kernel::has_realtime_groups();
+                }
+                Need::Scopes => {
+                    live.systemd =
+                        live.systemd.take().map(|_| self.scopes(&hierarchies, reply_by()))
+                }
+                Need::DeadMounts(directory) => {
+                    live.dead_mounts = volumes::dead_mounts(&tree, &directory, self.deadline).into()
+                }
+                Need::PodNames => live.pod_names = volumes::names_of_pods(),
+                Need::RunningKubelet => live.running_kubelet = self.running_kubelet(),
+                Need::Namespaces => {
+                    live.namespaces = match (&mut *open, &node.table.incomplete) {
+                        (_, Some(why)) => Fact::Failed(why.clone()),
+                        (Some(open), None) => {
+                            open.read_new(&[&node.table], self.deadline.share(0.8)).into()
+                        }
+                        (None, None) => Fact::Failed("the root directory cannot be opened".into()),
+                    };
+                }
+            }
         }
         true
     }
 
-    fn cgroups(&self, node: &Node, tree: &Tree) -> Cgroups {
-        progress::set("reading cgroups", 0);
-        cgroups::read(&View::new(node, tree, self.policy), tree, self.patience)
-    }
-
-    fn add_what_the_table_leads_to(&self, node: &mut Node) {
-        let tree = Tree::new(&node.table.mounts);
-        let view = View::new(node, &tree, self.policy);
-        let is_stack = |&top: &Index| !view.stacks(&tree, top).is_empty();
-        let stacks: Vec<_> =
-            tree.tops().filter(|top| self.request.wants_stacks && is_stack(top)).collect();
-
-        let systemd = manager::is_booted().then(|| self.systemd(&view));
-        let running_kubelet = self.running_kubelet(&view);
-        let foreign_mounts = namespaces::foreign_mounts(&tree, &stacks, self.deadline.share(0.8));
-        let dead_mounts = self.dead_mounts(&view, &tree);
-        let has_pods_in_slices =
-            self.runtime.is_silent && cgroups::has_pods_in_slices(&view, &tree);
-
-        let Some(live) = &mut node.live else { return };
-        live.systemd = systemd;
-        live.running_kubelet = running_kubelet;
-        live.foreign_mounts = Some(foreign_mounts);
-        live.dead_mounts = dead_mounts;
-        live.runtime.has_pods_in_slices = has_pods_in_slices;
-        live.pod_names = volumes::names_of_pods(&tree, &stacks);
-        // Last, since which of them matter depends on the driver.
-        let cgroups = self.cgroups(node, &tree);
-        node.live.get_or_insert_default().cgroups = cgroups;
-    }
-
-    fn running_kubelet(&self, view: &View) -> Option<RunningKubelet> {
-        view.hierarchies.all.iter().find(|it| it.mounts.len() > 1)?;
-        processes::running_kubelet(self.command.as_ref().ok(), &view.hierarchies)
-    }
-
-    fn dead_mounts(&self, view: &View, tree: &Tree) -> Option<Vec<DeadMount>> {
-        let named =
-            &self.settings.as_ref().ok().filter(|_| self.request.wants_dead_mounts)?.root_dir;
-        let root_dir = view.live().ok()?.real_root_dir.as_ref().unwrap_or(named);
-        volumes::dead_mounts(tree, root_dir, self.deadline)
-    }
-
-    fn systemd(&self, view: &View) -> Systemd {
-        if !self.request.wants_scopes {
-            return Systemd::default();
+    /// Asks the kubelet for its version, unless that has been done. Returns whether `node` changed.
+    pub fn learn_version(&mut self, node: &mut Node) -> bool {
+        if self.version != Fact::NotRead {
+            return false;
         }
+        progress::set("asking the kubelet for its version", 0);
+        let answer = self.kubelet.binary().and_then(|binary| version::of(&binary, self.deadline));
+        self.memo = answer.as_ref().ok().and_then(|(_, memo)| memo.clone());
+        self.version = answer.map(|(version, _)| version).into();
+        node.version = self.version.clone();
+        true
+    }
+
+    pub fn running_kubelet(&self) -> Fact<Option<RunningKubelet>> {
+        let running = processes::running_kubelet(self.kubelet.binary().ok());
+        if let Ok(Some(kubelet)) = &running {
+            log::debug!("a kubelet runs as process {}", kubelet.pid);
+        }
+        running.into()
+    }
+
+    fn real_root_dir(&self) -> Fact<Option<BytePath>> {
+        let Some(settings) = self.kubelet.settings.known() else { return Fact::NotRead };
+        let real = files::if_exists(fs::canonicalize(settings.root_dir.as_path()));
+        real.map(|it| it.map(BytePath::from_path)).into()
+    }
+
+    fn scopes(&self, hierarchies: &Hierarchies, deadline: Deadline) -> Systemd {
         progress::set("listing scopes", 0);
-        // A unit shows whether it takes the link. A command that is given is about to get it.
-        let gets_link = self.request.role == Role::PreStart && !self.request.command.is_empty()
-            || self.command.as_ref().is_ok_and(|it| it.gets_link);
-        let release = self.systemd_release.or_else(|| scopes::release_if_old(self.patience));
+        let release = self.kubelet.systemd_release.or_else(|| scopes::release_if_old(deadline));
         let scopes = match scopes::may_be_any(release) {
-            true => scopes::list(&view.hierarchies, self.patience),
+            true => scopes::list(hierarchies, deadline),
             false => Ok(Vec::new()),
         };
         Systemd {
             release,
-            link_is_in_effect: gets_link && self.request.link_is_enabled,
+            link_is_in_effect: self.link_is_enabled && self.kubelet.gets_link(self.role),
             scopes_trouble: scopes.as_ref().err().cloned(),
             scopes: scopes.unwrap_or_default(),
         }
     }
+}
+
+/// The rest of the run needs little time, and can go on without the table's end.
+fn read_own_table(run: Deadline) -> (MountTable, Option<Watch>) {
+    mountinfo::read_own(run.share(0.8))
 }

@@ -1,100 +1,140 @@
 //! Reading the live mount table, and noticing when it changes.
 
 use std::fs::File;
-use std::io;
+use std::io::{self, BufRead, BufReader, Read, Seek};
 use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fs::{AtFlags, CWD, StatxFlags, statx};
 
-use crate::model::mounts::{Lines, MountTable, TableBuilder};
+use crate::model::mounts::{MountTable, TableBuilder};
 use crate::os::deadline::Deadline;
 use crate::os::progress;
 
 const ATTEMPTS: usize = 10;
 
-/// Each line costs the kernel the depth of its stack, so a read can take minutes. One that took
-/// longer than this is not repeated.
-const CHEAP_READ: Duration = Duration::from_millis(200);
+/// Each line costs the kernel the depth of its stack, so a read can take minutes. One that takes
+/// longer than this is repeated only where it must be.
+pub const SLOW_READ: Duration = Duration::from_millis(200);
 
-/// Tells whether the table has changed since it was read.
+/// An open mountinfo file, which tells whether its table has changed since it was read.
 pub struct Watch {
     file: File,
-    missed_change: bool,
-    pub read_time: Duration,
+    path: String,
+    has_changed: bool,
+    read_time: Duration,
     read_ended: Instant,
 }
 
-impl Watch {
-    /// Reports each change once.
-    pub fn take_change(&mut self) -> bool {
-        let mut events = [PollFd::new(&self.file, PollFlags::PRI)];
-        let is_quiet = poll(&mut events, Some(&Timespec::default())) == Ok(0);
-        std::mem::take(&mut self.missed_change) || !is_quiet
-    }
-
-    pub fn is_cheap_to_read(&self) -> bool {
-        self.read_time < CHEAP_READ
-    }
-
-    /// The table has changed, and has lain unused for longer than it took to read.
-    pub fn is_stale(&mut self) -> bool {
-        self.missed_change = self.take_change();
-        self.missed_change && self.read_ended.elapsed() > self.read_time
-    }
-}
-
 /// What could be read by the deadline. A table that lacks lines says why.
-pub fn read(deadline: Deadline) -> (MountTable, Option<Watch>) {
-    read_of("self", deadline)
-}
-
-pub fn read_of(process: &str, deadline: Deadline) -> (MountTable, Option<Watch>) {
-    let path = &format!("/proc/{process}/mountinfo");
-    progress::set("reading the mount table", 0);
-    let mut attempts = 0;
-    loop {
-        let (mut table, mut watch) = match read_once(path, deadline) {
-            Ok(read) => read,
-            Err(error) => {
-                let incomplete = Some(format!("cannot read {path}: {error}"));
-                return (MountTable { mounts: Vec::new(), incomplete }, None);
-            }
-        };
-        attempts += 1;
-        watch.missed_change = watch.take_change();
-        if watch.missed_change && table.incomplete.is_none() && changes_can_hide_lines() {
-            if watch.is_cheap_to_read() && attempts < ATTEMPTS {
-                continue;
-            }
-            table.incomplete =
-                Some("the mount table changed while it was read, so it may lack lines".into());
-        }
-        return (table, Some(watch));
+pub fn read_own(deadline: Deadline) -> (MountTable, Option<Watch>) {
+    const PATH: &str = "/proc/self/mountinfo";
+    match File::open(PATH).map(|file| Watch::new(file, PATH.into())) {
+        Ok(mut watch) => (watch.read(deadline), Some(watch)),
+        Err(error) => (MountTable::unreadable(format!("cannot read {PATH}: {error}")), None),
     }
 }
 
-fn read_once(path: &str, deadline: Deadline) -> io::Result<(MountTable, Watch)> {
-    let started = Instant::now();
-    let file = File::open(path)?;
-    let (mut lines, mut builder, mut incomplete) =
-        (Lines::new(&file), TableBuilder::default(), None);
-    for number in 1.. {
-        let Some(line) = lines.next(usize::MAX)? else { break };
-        if number % 64 == 0 {
-            progress::set("reading the mount table", number);
-            if deadline.has_passed() {
-                incomplete = Some(format!("time ran out after {number} lines of the mount table"));
+/// No two namespaces share a mount, so this tells them apart where their links may not be read.
+pub fn first_mount_id(process: &str) -> io::Result<Option<u32>> {
+    let mut start = Vec::new();
+    File::open(format!("{process}/mountinfo"))?.take(12).read_to_end(&mut start)?;
+    Ok(String::from_utf8_lossy(&start).split(' ').next().and_then(|id| id.parse().ok()))
+}
+
+impl Watch {
+    pub fn new(file: File, path: String) -> Self {
+        Self {
+            file,
+            path,
+            has_changed: false,
+            read_time: Duration::ZERO,
+            read_ended: Instant::now(),
+        }
+    }
+
+    /// Reads the table from its start.
+    pub fn read(&mut self, deadline: Deadline) -> MountTable {
+        let mut attempts = 0;
+        loop {
+            let started = Instant::now();
+            let mut table = self.read_once(deadline).unwrap_or_else(|error| {
+                MountTable::unreadable(format!("cannot read {}: {error}", self.path))
+            });
+            (self.read_time, self.read_ended) = (started.elapsed(), Instant::now());
+            log::debug!(
+                "read {} mounts from {} in {:.1?}",
+                table.mounts.len(),
+                self.path,
+                self.read_time
+            );
+            attempts += 1;
+            self.has_changed = false;
+            if self.poll() && table.incomplete.is_none() && changes_can_hide_lines() {
+                if self.read_time < SLOW_READ && attempts < ATTEMPTS {
+                    continue;
+                }
+                table.incomplete =
+                    Some("the mount table changed while it was read, so it may lack lines".into());
+            }
+            return table;
+        }
+    }
+
+    fn read_once(&self, deadline: Deadline) -> io::Result<MountTable> {
+        progress::set("reading the mount table", 0);
+        let mut input = BufReader::new(&self.file);
+        input.rewind()?;
+        let (mut builder, mut line, mut incomplete) = (TableBuilder::default(), Vec::new(), None);
+        for number in 1.. {
+            line.clear();
+            if input.read_until(b'\n', &mut line)? == 0 {
                 break;
             }
+            if number % 64 == 0 {
+                progress::set("reading the mount table", number);
+                if deadline.has_passed() {
+                    incomplete =
+                        Some(format!("time ran out after {number} lines of the mount table"));
+                    break;
+                }
+            }
+            if let Err(cause) = builder.push(line.strip_suffix(b"\n").unwrap_or(&line)) {
+                incomplete.get_or_insert(format!("{}, line {number}: {cause}", self.path));
+            }
         }
-        if let Err(cause) = builder.push(line) {
-            incomplete.get_or_insert(format!("{path}, line {number}: {cause}"));
-        }
+        Ok(MountTable { mounts: builder.finish(), incomplete })
     }
-    let read_ended = Instant::now();
-    let watch = Watch { file, missed_change: false, read_time: read_ended - started, read_ended };
-    Ok((MountTable { mounts: builder.finish(), incomplete }, watch))
+
+    pub fn read_time(&self) -> Duration {
+        self.read_time
+    }
+
+    /// Whether something has been mounted or unmounted since the read began. The kernel does not
+    /// report a change of propagation.
+    pub fn poll(&mut self) -> bool {
+        let mut events = [PollFd::new(&self.file, PollFlags::PRI)];
+        self.has_changed |= poll(&mut events, Some(&Timespec::default())) != Ok(0);
+        self.has_changed
+    }
+
+    /// For a change that the kernel does not report, or that a read has not been kept of.
+    pub fn mark_changed(&mut self) {
+        self.has_changed = true;
+    }
+
+    /// Takes the guard's own unmount as seen. What `poll` has reported before still counts.
+    pub fn skip_own_change(&mut self) {
+        let before = self.has_changed;
+        self.poll();
+        self.has_changed = before;
+    }
+
+    /// It has changed, and the last read is older than it took. Reading again only then leaves at
+    /// least half of the time for other work.
+    pub fn is_stale(&mut self) -> bool {
+        self.poll() && self.read_ended.elapsed() > self.read_time
+    }
 }
 
 /// Before Linux 5.8, an unmount during the read makes it skip other mounts. The same release

@@ -1,98 +1,213 @@
-//! What other mount namespaces have on their copies of a stack. This table cannot show it, yet
-//! an unmount would propagate to it.
+//! Finding the other mount namespaces, and reading their tables.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::io;
+use std::os::fd::OwnedFd;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 
 use foldhash::HashSet;
-use rustix::fs::{AtFlags, CWD, StatxFlags, statx};
+use rustix::fs::fstat;
 
-use super::{mountinfo, processes};
-use crate::facts::{ForeignMount, Known};
-use crate::model::mounts::{Index, Mount, Tree};
+use super::mountinfo::{self, Watch};
+use super::processes;
+use crate::facts::{Namespace, NamespaceName};
+use crate::model::mounts::MountTable;
 use crate::model::path::BytePath;
 use crate::os::deadline::Deadline;
+use crate::os::{files, namespace};
 
-/// With more layers than this, a namespace that shares them is too slow to read on spec.
-const SHALLOW: usize = 1024;
+/// What a repair needs to look at a namespace again, and to act in it.
+pub struct OpenNamespace {
+    pub watch: Watch,
+    /// Where the paths of its table start. Absent, like `handle`, if the guard may not open it.
+    pub root: Option<OwnedFd>,
+    /// For setns(2).
+    pub handle: Option<OwnedFd>,
+}
 
-/// Looks at the piles that may lose a layer: `stacks`, and stacked leaks.
-pub fn foreign_mounts(
-    tree: &Tree,
-    stacks: &[Index],
-    deadline: Deadline,
-) -> Known<Vec<ForeignMount>> {
-    let is_stacked_leak = |&top: &Index| {
-        tree[top].is_cgroup() && tree.below(top).is_some() && *tree[top].root != *b"/"
-    };
-    let tops: Vec<_> = tree.tops().filter(is_stacked_leak).chain(stacks.iter().copied()).collect();
-    let layers = || tops.iter().flat_map(|&top| tree.downwards(top));
-    let mut sources: Vec<&Mount> =
-        layers().map(|it| &tree[it]).filter(|it| it.shared.is_some()).collect();
-    sources.dedup_by(|one, other| one.shows_same(other));
-    if sources.is_empty() {
-        return Ok(Vec::new());
+/// The namespaces that have been read.
+pub struct OpenNamespaces {
+    /// The guard's own, then one for each that `read_new` has returned, unless it is closed.
+    pub all: Vec<Option<OpenNamespace>>,
+    /// An open namespace outlives its last process, so only a repair keeps others open.
+    keeps_open: bool,
+    inodes: HashSet<u64>,
+    /// Processes whose namespace link may not be read, and which have been dealt with.
+    unnamed: HashSet<u32>,
+}
+
+impl OpenNamespaces {
+    pub fn new(own: Watch, keeps_open: bool) -> io::Result<Self> {
+        let own =
+            OpenNamespace { watch: own, root: Some(namespace::open_directory("/")?), handle: None };
+        Ok(Self {
+            all: vec![Some(own)],
+            keeps_open,
+            inodes: <_>::default(),
+            unnamed: <_>::default(),
+        })
     }
-    let is_shallow = layers().count() <= SHALLOW;
-    let mut found = Vec::new();
-    for pid in processes::one_in_each_other_mount_namespace() {
-        if !is_shallow && !tops.iter().any(|&top| covers_the_hosts_view(pid, &tree[top].point)) {
-            continue;
-        }
-        let (table, _) = mountinfo::read_of(&pid.to_string(), deadline);
-        match table.incomplete {
-            // A process that has just ended has no table.
-            Some(why) if !table.mounts.is_empty() => {
-                return Err(format!("for process {pid}, {why}"));
+
+    /// Reads each namespace that has not been read yet. `known` has the tables of those that have.
+    pub fn read_new(
+        &mut self,
+        known: &[&MountTable],
+        deadline: Deadline,
+    ) -> io::Result<Vec<Namespace>> {
+        self.inodes.insert(inode_of("/proc/self")?);
+        let (threads, unnamed) = self.find_new()?;
+        let mut found = Vec::new();
+        for (inode, threads) in threads {
+            if let Some((pid, opened)) = open_through_any(inode, &threads) {
+                self.inodes.insert(inode);
+                found.push(self.read(
+                    NamespaceName { inode: Some(inode), pid: Some(pid) },
+                    opened,
+                    deadline,
+                ));
             }
-            _ => found.extend(on_sources(&Tree::new(&table.mounts), &sources, pid)),
         }
+        for (inode, point) in pinned(known[0]) {
+            if self.inodes.insert(inode) {
+                let name = NamespaceName { inode: Some(inode), pid: None };
+                found.push(self.read(name, open_from_inside(point.as_path(), inode), deadline));
+            }
+        }
+        for pid in unnamed {
+            let tables = known.iter().copied().chain(found.iter().map(|it| &it.table));
+            if let Some(opened) = open_unnamed(pid, tables).transpose() {
+                found.push(self.read(
+                    NamespaceName { inode: None, pid: Some(pid) },
+                    opened,
+                    deadline,
+                ));
+            }
+            self.unnamed.insert(pid);
+        }
+        Ok(found)
     }
-    Ok(found)
-}
 
-/// The process sees the host's directory, and in it something else at `point`. Two lookups tell.
-fn covers_the_hosts_view(pid: u32, point: &BytePath) -> bool {
-    let root = BytePath::new(format!("/proc/{pid}/root"));
-    let identity = |path: BytePath| {
-        // From the kernel's cache, since a dead NFS or FUSE server would never answer.
-        let flags = AtFlags::STATX_DONT_SYNC | AtFlags::SYMLINK_NOFOLLOW | AtFlags::NO_AUTOMOUNT;
-        let stat = statx(CWD, path.as_path(), flags, StatxFlags::INO);
-        stat.map(|it| (it.stx_dev_major, it.stx_dev_minor, it.stx_ino))
-    };
-    let is_same = |path: &[u8]| identity(root.join(path)) == identity(BytePath::new(path));
-    // Before Linux 4.11 there is no statx, and every namespace has to be read.
-    identity(BytePath::root()).is_err() || is_same(point.directory()) && !is_same(point)
-}
+    /// Whether a process is in a namespace that has not been read, or may be.
+    pub fn has_new(&self) -> bool {
+        !self.find_new().is_ok_and(|(threads, unnamed)| threads.is_empty() && unnamed.is_empty())
+    }
 
-fn on_sources(tree: &Tree, sources: &[&Mount], pid: u32) -> Vec<ForeignMount> {
-    let devices: HashSet<_> = sources.iter().map(|it| it.device).collect();
-    let mut found = Vec::new();
-    for index in tree.indices() {
-        let Some(parent) = tree.parent(index).filter(|&it| devices.contains(&tree[it].device))
-        else {
-            continue;
+    /// The threads of each new namespace, and the new processes whose namespace has no name.
+    fn find_new(&self) -> io::Result<(BTreeMap<u64, Vec<u32>>, Vec<u32>)> {
+        let (mut by_inode, mut unnamed) = (BTreeMap::<_, Vec<_>>::new(), Vec::new());
+        for pid in processes::all()?.into_iter().filter(|pid| !self.unnamed.contains(pid)) {
+            // Each thread can have a namespace of its own, and the first one may have ended.
+            for thread in processes::threads(pid).unwrap_or_else(|_| vec![pid]) {
+                match files::if_exists(inode_of(&format!("/proc/{pid}/task/{thread}"))) {
+                    Ok(Some(inode)) if !self.inodes.contains(&inode) => {
+                        by_inode.entry(inode).or_default().push(thread)
+                    }
+                    Ok(_) => {}
+                    Err(_) => {
+                        unnamed.push(pid);
+                        break;
+                    }
+                }
+            }
+        }
+        Ok((by_inode, unnamed))
+    }
+
+    fn read(
+        &mut self,
+        name: NamespaceName,
+        opened: io::Result<OpenNamespace>,
+        deadline: Deadline,
+    ) -> Namespace {
+        let (mut table, open) = match opened {
+            Ok(mut open) => (open.watch.read(deadline), Some(open)),
+            Err(error) => {
+                (MountTable::unreadable(format!("the table cannot be opened: {error}")), None)
+            }
         };
-        let (mount, on_device) = (&tree[index], tree[parent].device);
-        let spot = tree[parent].locate(&mount.point);
-        // A cgroup mount on a cgroup mount is the copy of a leak.
-        let is_copy =
-            |source: &Mount| mount.shows_same(source) || mount.is_cgroup() && source.is_cgroup();
-        if !sources.iter().any(|it| (it.device, &it.root) == (on_device, &spot) && !is_copy(it)) {
-            continue;
+        if name.inode.is_none() && !table.mounts.iter().any(|it| *it.point == *b"/") {
+            table.incomplete.get_or_insert(
+                "a chroot hides part of the table, and the guard may not enter".into(),
+            );
         }
-        // As the layers under it go, it slides onto each of them in turn.
-        let parents = tree
-            .downwards(parent)
-            .map(|it| &tree[it])
-            .take_while(|it| it.shows_same(&tree[parent]));
-        let mut groups: Vec<_> = parents.map(|it| (it.shared, it.master)).collect();
-        groups.dedup();
-        found.extend(groups.into_iter().map(|(parent_shared, parent_master)| ForeignMount {
-            pid,
-            point: mount.point.clone(),
-            on_device,
-            on_directory: spot.clone(),
-            parent_shared,
-            parent_master,
-        }));
+        self.all.push(open.filter(|_| self.keeps_open));
+        Namespace { name, table }
     }
-    found
+}
+
+fn inode_of(task: &str) -> io::Result<u64> {
+    let link = fs::read_link(format!("{task}/ns/mnt"))?;
+    inode_in(link.as_os_str().as_bytes()).ok_or_else(|| io::ErrorKind::InvalidData.into())
+}
+
+/// The number in `mnt:[N]`.
+fn inode_in(name: &[u8]) -> Option<u64> {
+    str::from_utf8(name.strip_prefix(b"mnt:[")?.strip_suffix(b"]")?).ok()?.parse().ok()
+}
+
+/// Namespaces that a bind mount keeps alive, as snapd's do. A process can enter one at any time.
+fn pinned(table: &MountTable) -> impl Iterator<Item = (u64, &BytePath)> {
+    table.mounts.iter().filter_map(|mount| Some((inode_in(&mount.root)?, &mount.point)))
+}
+
+/// Tries one thread after another. Absent if all of them have ended or left the namespace.
+fn open_through_any(inode: u64, threads: &[u32]) -> Option<(u32, io::Result<OpenNamespace>)> {
+    let mut failure = None;
+    for &thread in threads {
+        let task = format!("/proc/{thread}");
+        let opened = open_through(&task, inode);
+        match files::if_exists(inode_of(&task)) {
+            Ok(now) if now != Some(inode) => {}
+            _ if opened.is_ok() => return Some((thread, opened)),
+            _ => failure = Some((thread, opened)),
+        }
+    }
+    failure
+}
+
+fn open_through(task: &str, inode: u64) -> io::Result<OpenNamespace> {
+    let (link, root) = (format!("{task}/ns/mnt"), format!("{task}/root"));
+    // A chrooted process sees only the mounts below its root.
+    if fs::read_link(&root)? != Path::new("/") {
+        return open_from_inside(link.as_ref(), inode);
+    }
+    let (root, handle) = (namespace::open_directory(&root)?, File::open(link)?.into());
+    Ok(OpenNamespace { watch: open_table(task)?, root: Some(root), handle: Some(handle) })
+}
+
+fn open_from_inside(link: &Path, inode: u64) -> io::Result<OpenNamespace> {
+    let handle = OwnedFd::from(File::open(link)?);
+    if fstat(&handle)?.st_ino != inode {
+        return Err(io::Error::other("another mount covers the namespace's file"));
+    }
+    let (table, root) = namespace::open_table_and_root(&handle)?;
+    let watch = Watch::new(table, format!("the table of mnt:[{inode}]"));
+    Ok(OpenNamespace { watch, root: Some(root), handle: Some(handle) })
+}
+
+/// Anybody may read a process's table. Absent if it is one of `known`, or the process has ended.
+fn open_unnamed<'a>(
+    pid: u32,
+    known: impl Iterator<Item = &'a MountTable>,
+) -> io::Result<Option<OpenNamespace>> {
+    let task = format!("/proc/{pid}");
+    let open = || {
+        let first = mountinfo::first_mount_id(&task)?;
+        let is_known = known.flat_map(|it| &it.mounts).any(|it| Some(it.id) == first);
+        (!is_known).then(|| open_table(&task)).transpose()
+    };
+    match open() {
+        // A zombie has no namespace, which the kernel reports as EINVAL.
+        Err(error) if files::is_gone(&error) || error.kind() == io::ErrorKind::InvalidInput => {
+            Ok(None)
+        }
+        opened => Ok(opened?.map(|watch| OpenNamespace { watch, root: None, handle: None })),
+    }
+}
+
+fn open_table(task: &str) -> io::Result<Watch> {
+    let path = format!("{task}/mountinfo");
+    Ok(Watch::new(File::open(&path)?, path))
 }

@@ -1,17 +1,16 @@
 //! What /proc says of other processes.
 
-use std::fs;
 use std::iter::successors;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::MetadataExt;
 use std::os::unix::process::parent_id;
-use std::path::Path;
+use std::path::PathBuf;
+use std::{fs, io};
 
-use super::command::CommandLine;
-use super::kernel;
+use super::{kernel, mountinfo};
 use crate::facts::RunningKubelet;
-use crate::model::cgroups::{Hierarchies, UNIFIED};
+use crate::model::cgroups::UNIFIED;
 use crate::model::path::BytePath;
+use crate::os::files::if_exists;
 
 /// Programs that have a kubelet built in.
 const EMBEDDERS: &[&[u8]] =
@@ -24,10 +23,17 @@ struct Task {
     is_realtime: bool,
 }
 
-/// Reads /proc/PID/stat, whose second field is the name in parentheses and may hold anything.
-fn task(directory: &str) -> Option<Task> {
-    let stat = fs::read(format!("{directory}/stat")).ok()?;
-    let (start, end) = (memchr::memchr(b'(', &stat)?, memchr::memrchr(b')', &stat)?);
+/// Absent once it has ended.
+fn task(directory: &str) -> io::Result<Option<Task>> {
+    let stat = if_exists(fs::read(format!("{directory}/stat")));
+    let stat =
+        stat.map_err(|error| io::Error::other(format!("cannot read {directory}/stat: {error}")))?;
+    Ok(stat.and_then(|it| parse_stat(&it)))
+}
+
+/// The second field is the name in parentheses, and may hold anything.
+fn parse_stat(stat: &[u8]) -> Option<Task> {
+    let (start, end) = (memchr::memchr(b'(', stat)?, memchr::memrchr(b')', stat)?);
     let fields: Vec<_> = str::from_utf8(&stat[end + 1..]).ok()?.split_whitespace().collect();
     Some(Task {
         name: stat.get(start + 1..end)?.to_vec(),
@@ -37,11 +43,19 @@ fn task(directory: &str) -> Option<Task> {
     })
 }
 
-fn numbered_entries(directory: &str) -> impl Iterator<Item = u32> + use<> {
-    fs::read_dir(directory)
-        .into_iter()
-        .flatten()
-        .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok())
+pub fn all() -> io::Result<Vec<u32>> {
+    numbered_entries("/proc")
+        .map_err(|error| io::Error::other(format!("cannot list /proc: {error}")))
+}
+
+/// A process that has ended has none.
+pub fn threads(pid: u32) -> io::Result<Vec<u32>> {
+    Ok(if_exists(numbered_entries(&format!("/proc/{pid}/task")))?.unwrap_or_default())
+}
+
+fn numbered_entries(directory: &str) -> io::Result<Vec<u32>> {
+    let number = |entry: fs::DirEntry| entry.file_name().to_str()?.parse().ok();
+    fs::read_dir(directory)?.filter_map(|entry| entry.map(number).transpose()).collect()
 }
 
 /// Whether `pid` is in the guard's namespace of this kind, if that may be seen.
@@ -50,24 +64,18 @@ pub fn shares_namespace(pid: u32, kind: &str) -> Option<bool> {
     Some(namespace("self")? == namespace(&pid.to_string())?)
 }
 
-pub fn one_in_each_other_mount_namespace() -> impl Iterator<Item = u32> {
-    let namespace = |process: &str| fs::read_link(format!("/proc/{process}/ns/mnt")).ok();
-    let mut seen: foldhash::HashSet<_> = namespace("self").into_iter().collect();
-    numbered_entries("/proc")
-        .filter(move |pid| namespace(&pid.to_string()).is_some_and(|it| seen.insert(it)))
-}
-
-pub fn is_sandboxed_by_systemd() -> bool {
-    parent_id() == 1 && shares_namespace(1, "mnt") == Some(false)
+/// Whether systemd started the guard in a mount namespace or a root directory of its own.
+pub fn is_sandboxed_by_systemd() -> Result<bool, String> {
+    let first_mount = |process| {
+        mountinfo::first_mount_id(process)
+            .map_err(|error| format!("cannot read {process}/mountinfo: {error}"))
+    };
+    Ok(parent_id() == 1 && first_mount("/proc/self")? != first_mount("/proc/1")?)
 }
 
 /// A kubelet that an unmount here could reach. In doubt, one counts.
-pub fn running_kubelet(
-    command: Option<&CommandLine>,
-    hierarchies: &Hierarchies,
-) -> Option<RunningKubelet> {
+pub fn running_kubelet(binary: Option<PathBuf>) -> io::Result<Option<RunningKubelet>> {
     const NAME_LENGTH: usize = 15;
-    let binary = command.and_then(|command| command.binary().ok());
     let own_name = binary
         .as_ref()
         .and_then(|it| it.file_name())
@@ -79,47 +87,39 @@ pub fn running_kubelet(
     };
     // A wrapper called `kubelet` may be what started the guard.
     let parent =
-        |pid: &u32| task(&format!("/proc/{pid}")).map(|it| it.parent).filter(|&it| it != 0);
+        |pid: &u32| Some(task(&format!("/proc/{pid}")).ok()??.parent).filter(|&it| it != 0);
     let ancestors: Vec<_> = successors(Some(std::process::id()), parent).take(3).collect();
-    let pid = numbered_entries("/proc").find(|pid| {
-        task(&format!("/proc/{pid}")).is_some_and(|it| is_kubelet(&it.name) && !it.is_zombie)
-            && !ancestors.contains(pid)
-            && uses_these_hierarchies(*pid, hierarchies)
-    })?;
-    let installed = binary.and_then(|it| fs::canonicalize(it).ok());
-    let running = fs::read_link(format!("/proc/{pid}/exe")).ok();
-    Some(RunningKubelet { pid, is_installed_binary: installed.is_none() || installed == running })
-}
-
-/// A kubelet in a container or a sandbox gets this namespace's mounts; that of a nested node,
-/// which has its own processes, does not.
-fn uses_these_hierarchies(pid: u32, hierarchies: &Hierarchies) -> bool {
-    if shares_namespace(pid, "mnt") != Some(false) {
-        return true;
+    // The kubelet of a nested node has its own mounts and its own processes.
+    let is_nested =
+        |pid| ["mnt", "pid"].iter().all(|kind| shares_namespace(pid, kind) == Some(false));
+    for pid in all()?.into_iter().filter(|pid| !ancestors.contains(pid)) {
+        let task = task(&format!("/proc/{pid}"))?;
+        if task.is_some_and(|it| is_kubelet(&it.name) && !it.is_zombie) && !is_nested(pid) {
+            let installed = binary.and_then(|it| fs::canonicalize(it).ok());
+            let running = fs::read_link(format!("/proc/{pid}/exe")).ok();
+            let is_installed_binary = installed.is_none() || installed == running;
+            return Ok(Some(RunningKubelet { pid, is_installed_binary }));
+        }
     }
-    let sees = |point: &BytePath| {
-        let device = |root: &str| {
-            fs::metadata(Path::new(root).join(point.as_path().strip_prefix("/").ok()?))
-                .ok()
-                .map(|it| it.dev())
-        };
-        device(&format!("/proc/{pid}/root")) == device("/")
-    };
-    shares_namespace(pid, "pid") != Some(false)
-        && hierarchies.all.iter().any(|it| sees(&it.mount.point))
+    Ok(None)
 }
 
 /// Processes with a real-time thread outside the top cgroup of v2.
-pub fn realtime() -> Vec<String> {
-    let describe = |pid: u32| {
-        let is_below_the_top =
-            |(name, cgroup): &(String, BytePath)| name == UNIFIED && **cgroup != *b"/";
-        let threads = format!("/proc/{pid}/task");
-        let thread = numbered_entries(&threads)
-            .filter_map(|tid| task(&format!("{threads}/{tid}")))
-            .find(|it| it.is_realtime)?;
-        let counts = kernel::cgroups_of(&pid.to_string()).iter().any(is_below_the_top);
-        counts.then(|| format!("{} (process {pid})", BytePath::new(thread.name)))
-    };
-    numbered_entries("/proc").filter_map(describe).collect()
+pub fn realtime() -> io::Result<Vec<String>> {
+    let is_below_the_top =
+        |(name, cgroup): &(String, BytePath)| name == UNIFIED && **cgroup != *b"/";
+    let mut found = Vec::new();
+    for pid in all()? {
+        let tasks = threads(pid)?.into_iter().map(|tid| task(&format!("/proc/{pid}/task/{tid}")));
+        let tasks: Vec<_> = tasks.collect::<io::Result<_>>()?;
+        if let Some(thread) = tasks.into_iter().flatten().find(|it| it.is_realtime)
+            && if_exists(kernel::cgroups_of(&pid.to_string()))?
+                .iter()
+                .flatten()
+                .any(is_below_the_top)
+        {
+            found.push(format!("{} (process {pid})", BytePath::new(thread.name)));
+        }
+    }
+    Ok(found)
 }

@@ -4,7 +4,7 @@ use std::io::{self, ErrorKind};
 use std::time::Duration;
 
 use super::processes;
-use crate::clients::systemd::{Patience, manager};
+use crate::clients::systemd::{manager, reply_deadline};
 use crate::clients::{cri, docker};
 use crate::facts::Runtime;
 use crate::model::kubelet::{Behaviour, Settings, Version};
@@ -13,23 +13,29 @@ use crate::os::deadline::Deadline;
 use crate::os::progress;
 use crate::os::socket::Socket;
 
-const PATIENCE: Duration = Duration::from_secs(2);
+const TIMEOUT: Duration = Duration::from_secs(2);
 
 pub fn ask(settings: &Settings, version: Option<Version>, deadline: Deadline) -> Runtime {
     progress::set("asking the container runtime", 0);
     let mut runtime = Runtime::default();
-    let deadline = || deadline.share(0.25).at_most(PATIENCE);
+    let deadline = || deadline.share(0.25).at_most(TIMEOUT);
     if let Some(socket) = &settings.runtime_socket {
         let deadline = deadline();
         let outcome = ask_cri(&mut runtime, &|| Socket::connect(socket.as_path(), deadline));
-        runtime.is_silent = outcome.is_err();
+        match &outcome {
+            Ok(()) => log::debug!(
+                "the runtime at {socket} has the cgroup driver {}",
+                runtime.driver.map_or("that it does not reveal".into(), |it| it.to_string())
+            ),
+            Err(error) => log::debug!("cannot ask the runtime at {socket}: {error}"),
+        }
         runtime.trouble = outcome.err().and_then(|error| trouble(socket, &error));
     }
     // A connection must not be what starts Docker.
     if let Some(socket) = &settings.docker_socket
         && socket.as_path().exists()
         && Behaviour::possible(version).any(|it| it.has_dockershim)
-        && !manager::may_be_listening("docker.socket", Patience::full(deadline()))
+        && !manager::may_be_listening("docker.socket", reply_deadline(deadline()))
     {
         match Socket::connect(socket.as_path(), deadline())
             .and_then(|mut it| docker::driver(&mut it))
@@ -45,9 +51,11 @@ pub fn ask(settings: &Settings, version: Option<Version>, deadline: Deadline) ->
 }
 
 fn ask_cri(runtime: &mut Runtime, connect: &dyn Fn() -> io::Result<Socket>) -> io::Result<()> {
+    runtime.is_silent = true;
     let mut socket = connect()?;
     runtime.in_other_mount_namespace = is_elsewhere(&socket);
     runtime.offered_driver = cri::offered_driver(&mut socket)?;
+    runtime.is_silent = false;
     drop(socket);
     runtime.driver = match runtime.offered_driver {
         None => cri::configured_driver(&mut connect()?)?,

@@ -4,35 +4,39 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use super::cgroupfs::{is_gone, is_populated, subdirectories};
+use super::cgroupfs::{is_populated, subdirectories};
 use super::kernel;
-use crate::clients::systemd::{Patience, manager, systemctl};
-use crate::facts::{Known, Scope};
+use crate::clients::systemd::{manager, systemctl};
+use crate::facts::Scope;
 use crate::model::cgroups::Hierarchies;
 use crate::model::cgroups::owner::Owner;
 use crate::model::mounts::Mount;
 use crate::model::path::BytePath;
+use crate::os::deadline::Deadline;
+use crate::os::files::is_gone;
 
 /// New releases make it for their first transient unit.
 const TRANSIENT_UNITS: &str = "/run/systemd/transient";
 const FIRST_RELEASE_WITH_THAT_DIRECTORY: u32 = 230;
 const DESCRIPTIONS: &[&str] = &["Kubernetes transient mount for ", "Kubernetes systemd probe"];
 
-pub fn release_if_old(patience: Patience) -> Option<u32> {
+pub fn release_if_old(deadline: Deadline) -> Option<u32> {
     if Path::new(TRANSIENT_UNITS).is_dir() {
         return None;
     }
-    manager::release(&systemctl::ask(&["--version"], patience).ok()?)
+    manager::release(&systemctl::run(["--version"], deadline).ok()?)
 }
 
-pub fn list(hierarchies: &Hierarchies, patience: Patience) -> Known<Vec<Scope>> {
+pub fn list(hierarchies: &Hierarchies, deadline: Deadline) -> Result<Vec<Scope>, String> {
     // Outside systemd's PID namespace, a busy scope might look empty.
-    if !fs::read("/proc/1/comm").is_ok_and(|name| name == b"systemd\n") {
-        return Ok(Vec::new());
+    if fs::read("/proc/1/comm").map_err(|error| format!("cannot read /proc/1/comm: {error}"))?
+        != b"systemd\n"
+    {
+        return Err("systemd's scopes cannot be judged from outside its PID namespace".into());
     }
     let tree = SystemdTree::of(hierarchies).ok_or("systemd's cgroups cannot be seen")?;
     let arguments = ["list-units", "--type=scope", "--all", "--full", "--plain", "--no-legend"];
-    let listing = systemctl::ask(&arguments, patience)
+    let listing = systemctl::run(arguments, deadline)
         .map_err(|error| format!("cannot list systemd's scopes: {error}"))?;
     // The cgroups are read second: a scope that was active and is empty afterwards stays empty.
     let directories =
@@ -84,6 +88,7 @@ impl SystemdTree {
     pub fn of(hierarchies: &Hierarchies) -> Option<Self> {
         let hierarchy = hierarchies.of_systemd()?;
         let (_, init) = kernel::cgroups_of("1")
+            .ok()?
             .into_iter()
             .find(|(name, _)| hierarchy.subsystems.contains(&&**name))?;
         let top = directory_of_the_units(hierarchy.mount, &init)?;

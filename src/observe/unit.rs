@@ -9,13 +9,12 @@ use std::{env, fs, io};
 use super::command::CommandLine;
 use super::kernel;
 use crate::clients::systemd::manager::{self, Loaded};
-use crate::facts::Known;
 use crate::model::path::{BytePath, components};
 use crate::model::systemd::env_file;
 use crate::model::systemd::syntax::Environment;
 use crate::model::systemd::unit::Service;
 use crate::os::deadline::Deadline;
-use crate::os::link;
+use crate::os::{files, link};
 
 const DEFAULT_UNIT: &str = "kubelet.service";
 
@@ -34,7 +33,7 @@ pub fn load(named: Option<&str>, deadline: Deadline) -> Option<Loaded> {
     named.is_none().then(own).flatten().or_else(|| manager::load(&full_name(named), deadline))
 }
 
-pub fn command_line(named: Option<&str>, loaded: Option<&Loaded>) -> Known<CommandLine> {
+pub fn command_line(named: Option<&str>, loaded: Option<&Loaded>) -> Result<CommandLine, String> {
     let unit = full_name(named);
     let loaded = match loaded {
         Some(loaded) => loaded,
@@ -58,7 +57,7 @@ fn full_name(named: Option<&str>) -> String {
     format!("{}.service", unit.strip_suffix(".service").unwrap_or(unit))
 }
 
-fn environment(loaded: &Loaded) -> Known<Environment> {
+fn environment(loaded: &Loaded) -> Result<Environment, String> {
     let mut environment = Environment::new();
     // systemd has just made it for the guard, as it will for the kubelet.
     if loaded.control_pid == u64::from(std::process::id()) {
@@ -67,9 +66,11 @@ fn environment(loaded: &Loaded) -> Known<Environment> {
     }
     environment.extend(loaded.inherited.clone());
     environment.extend(loaded.service.environment.clone());
-    for file in loaded.service.environment_files.iter().flat_map(|pattern| matches(pattern)) {
-        let lines = env_file::parse(&read(&file)?, loaded.release);
-        environment.extend(lines.into_iter().filter_map(|line| Some((line.name, line.value?))));
+    for pattern in &loaded.service.environment_files {
+        for file in matches(pattern)? {
+            let lines = env_file::parse(&read(&file)?, loaded.release);
+            environment.extend(lines.into_iter().filter_map(|line| Some((line.name, line.value?))));
+        }
     }
     for (name, value) in &mut environment {
         if loaded.unset.contains(name) || loaded.unset.contains(&[name, &b"="[..], value].concat())
@@ -81,55 +82,64 @@ fn environment(loaded: &Loaded) -> Known<Environment> {
 }
 
 fn own_service() -> Option<String> {
-    kernel::cgroups_of("self").iter().find_map(|(_, cgroup)| {
+    kernel::cgroups_of("self").ok()?.iter().find_map(|(_, cgroup)| {
         let service = components(cgroup).filter(|name| name.ends_with(b".service")).last()?;
         String::from_utf8(service.to_vec()).ok()
     })
 }
 
 /// Where systemd cannot be asked.
-fn from_disk(unit: &str) -> Known<Loaded> {
+fn from_disk(unit: &str) -> Result<Loaded, String> {
     let mut service = Service::default();
-    for file in files_on_disk(unit) {
+    let files =
+        files_on_disk(unit).map_err(|error| format!("cannot list the files of {unit}: {error}"))?;
+    for file in files {
         service.apply(unit, &read(&file)?);
     }
     Ok(Loaded { service, ..Loaded::default() })
 }
 
 /// The unit, then its drop-ins by name.
-fn files_on_disk(unit: &str) -> Vec<PathBuf> {
-    let directories = UNIT_DIRECTORIES.iter().map(Path::new);
-    let mut drop_ins = BTreeMap::new();
-    for directory in directories.clone().rev() {
-        let entries =
-            fs::read_dir(directory.join(format!("{unit}.d"))).into_iter().flatten().flatten();
-        let confs = entries.filter(|entry| entry.file_name().as_bytes().ends_with(b".conf"));
-        drop_ins.extend(confs.map(|entry| (entry.file_name(), entry.path())));
+fn files_on_disk(unit: &str) -> io::Result<Vec<PathBuf>> {
+    let (mut fragment, mut drop_ins) = (None, BTreeMap::new());
+    for directory in UNIT_DIRECTORIES.iter().rev().map(Path::new) {
+        let entries = files::if_exists(fs::read_dir(directory.join(format!("{unit}.d"))))?;
+        for entry in entries.into_iter().flatten() {
+            let entry = entry?;
+            if entry.file_name().as_bytes().ends_with(b".conf") {
+                drop_ins.insert(entry.file_name(), entry.path());
+            }
+        }
+        if files::if_exists(fs::metadata(directory.join(unit)))?.is_some() {
+            fragment = Some(directory.join(unit));
+        }
     }
-    let fragment = directories.map(|directory| directory.join(unit)).find(|file| file.exists());
-    fragment
-        .map(|fragment| [fragment].into_iter().chain(drop_ins.into_values()).collect())
-        .unwrap_or_default()
+    Ok(fragment
+        .map(|it| [it].into_iter().chain(drop_ins.into_values()).collect())
+        .unwrap_or_default())
 }
 
-fn matches(pattern: &[u8]) -> Vec<PathBuf> {
+fn matches(pattern: &[u8]) -> Result<Vec<PathBuf>, String> {
     let options =
         glob::MatchOptions { require_literal_leading_dot: true, ..glob::MatchOptions::new() };
     let wildcard = str::from_utf8(pattern).ok().filter(|it| it.contains(['*', '?', '[']));
     match wildcard.and_then(|it| glob::glob_with(it, options).ok()) {
-        Some(files) => files.flatten().collect(),
-        None => vec![path(pattern)],
+        Some(files) => {
+            files.map(|file| file.map_err(|it| trouble(it.path(), it.error()))).collect()
+        }
+        None => Ok(vec![path(pattern)]),
     }
 }
 
 /// A missing file is empty, as an optional one is to systemd.
-fn read(file: &Path) -> Known<Vec<u8>> {
-    match fs::read(file) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Vec::new()),
-        read => read.map_err(|error| {
-            format!("cannot read {} of the kubelet's unit: {error}", BytePath::from_path(file))
-        }),
-    }
+fn read(file: &Path) -> Result<Vec<u8>, String> {
+    log::debug!("reading {} of the kubelet's unit", BytePath::from_path(file));
+    let text = files::if_exists(files::read_small(file)).map_err(|error| trouble(file, &error))?;
+    Ok(text.unwrap_or_default())
+}
+
+fn trouble(file: &Path, error: &io::Error) -> String {
+    format!("cannot read {} of the kubelet's unit: {error}", BytePath::from_path(file))
 }
 
 fn path(bytes: &[u8]) -> PathBuf {

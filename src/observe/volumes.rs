@@ -1,46 +1,41 @@
 //! Pods' volumes: whose they are, and whether they answer.
 
 use std::collections::BTreeMap;
-use std::fs;
 use std::path::Path;
 use std::process::{Child, Command, ExitCode, Stdio};
 use std::thread::sleep;
 use std::time::Duration;
+use std::{fs, io};
 
 use rustix::io::Errno;
 
 use crate::facts::DeadMount;
-use crate::model::kubelet::pod_of_volume;
-use crate::model::mounts::{Index, Mount, Tree};
+use crate::model::mounts::{Mount, Tree};
 use crate::model::path::BytePath;
 use crate::os::deadline::Deadline;
 use crate::os::{process, progress};
 
-const PATIENCE: Duration = Duration::from_secs(2);
+const TIMEOUT: Duration = Duration::from_secs(2);
 const PROBES_AT_ONCE: usize = 64;
 const REMOTE_KINDS: &[&str] =
     &["nfs", "nfs4", "cifs", "smb3", "ceph", "9p", "lustre", "fuse", "fuseblk"];
 
 /// The kubelet calls a pod's log directory NAMESPACE_NAME_UID.
-pub fn names_of_pods(tree: &Tree, volumes: &[Index]) -> BTreeMap<String, String> {
-    let paths = volumes.iter().flat_map(|&it| [&tree[it].point, &tree[it].root]);
-    let uids: foldhash::HashSet<_> = paths.filter_map(|path| pod_of_volume(path)).collect();
-    let logs = (!uids.is_empty()).then(|| fs::read_dir("/var/log/pods").ok()).flatten();
+pub fn names_of_pods() -> BTreeMap<String, String> {
     let name = |directory: String| match directory.splitn(3, '_').collect::<Vec<_>>()[..] {
-        [namespace, name, uid] if uids.contains(uid) => {
-            Some((uid.into(), format!("{namespace}/{name}")))
-        }
+        [namespace, name, uid] => Some((uid.into(), format!("{namespace}/{name}"))),
         _ => None,
     };
-    logs.into_iter()
-        .flatten()
-        .flatten()
-        .filter_map(|it| name(BytePath::from_path(it.file_name()).to_string()))
-        .collect()
+    let directories = fs::read_dir("/var/log/pods").into_iter().flatten().flatten();
+    directories.filter_map(|it| name(BytePath::from_path(it.file_name()).to_string())).collect()
 }
 
-/// Probes each remote filesystem under `root_dir` once. Absent if that could not be done.
-pub fn dead_mounts(tree: &Tree, root_dir: &BytePath, deadline: Deadline) -> Option<Vec<DeadMount>> {
+/// Probes each remote filesystem under `root_dir` once.
+pub fn dead_mounts(
+    tree: &Tree,
+    root_dir: &BytePath,
+    deadline: Deadline,
+) -> Result<Vec<DeadMount>, String> {
     progress::set("probing volumes", 0);
     let is_remote = |mount: &Mount| {
         REMOTE_KINDS.contains(&mount.filesystem.kind.split('.').next().unwrap_or_default())
@@ -51,13 +46,16 @@ pub fn dead_mounts(tree: &Tree, root_dir: &BytePath, deadline: Deadline) -> Opti
     let mut by_device = BTreeMap::<_, Vec<&Mount>>::new();
     visible.for_each(|it| by_device.entry(tree[it].device).or_default().push(&tree[it]));
 
-    let mut dead = Vec::new();
+    let (mut dead, mut trouble) = (Vec::new(), None);
     for batch in by_device.into_values().collect::<Vec<_>>().chunks(PROBES_AT_ONCE) {
-        let probes: Vec<_> =
-            batch.iter().map(|mounts| start_probe(&mounts[0].point)).collect::<Option<_>>()?;
-        let deadline = deadline.share(0.5).at_most(PATIENCE);
+        let probes: Vec<_> = batch.iter().map(|mounts| start_probe(&mounts[0].point)).collect();
+        let deadline = deadline.share(0.5).at_most(TIMEOUT);
         for (probe, mounts) in probes.into_iter().zip(batch) {
-            let Some(symptom) = symptom(probe, deadline) else { continue };
+            let symptom = probe.and_then(|it| symptom(it, deadline)).unwrap_or_else(|error| {
+                trouble = Some(format!("cannot probe {}: {error}", mounts[0].point));
+                None
+            });
+            let Some(symptom) = symptom else { continue };
             dead.extend(mounts.iter().map(|mount| DeadMount {
                 point: mount.point.clone(),
                 kind: mount.filesystem.kind.clone(),
@@ -65,15 +63,15 @@ pub fn dead_mounts(tree: &Tree, root_dir: &BytePath, deadline: Deadline) -> Opti
             }));
         }
     }
-    Some(dead)
+    trouble.filter(|_| dead.is_empty()).map_or(Ok(dead), Err)
 }
 
 /// A process, not a thread: one that is stuck in FUSE cannot be killed, and would keep the guard
 /// from exiting. It holds none of the guard's streams open.
-fn start_probe(point: &BytePath) -> Option<Child> {
+fn start_probe(point: &BytePath) -> io::Result<Child> {
     let mut command = Command::new(process::OWN_EXECUTABLE);
     command.arg("probe-mount").arg(point.as_path());
-    command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().ok()
+    command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).spawn()
 }
 
 /// The child's side: exits with the error number.
@@ -82,24 +80,30 @@ pub fn probe(point: &Path) -> ExitCode {
     outcome.map_or_else(|errno| ExitCode::from(errno.raw_os_error() as u8), |_| ExitCode::SUCCESS)
 }
 
-fn symptom(mut probe: Child, deadline: Deadline) -> Option<&'static str> {
+fn symptom(mut probe: Child, deadline: Deadline) -> io::Result<Option<&'static str>> {
     let status = loop {
-        match probe.try_wait().ok()? {
-            Some(status) => break status.code().filter(|&code| code != 0)?,
+        match probe.try_wait()? {
+            Some(status) => break status,
             None if deadline.has_passed() => {
                 let _ = probe.kill();
-                return Some("it does not answer");
+                return Ok(Some("it does not answer"));
             }
             None => sleep(Duration::from_millis(2)),
         }
     };
-    match Errno::from_raw_os_error(status) {
+    let errno = match status.code() {
+        Some(0) => return Ok(None),
+        Some(code) => Errno::from_raw_os_error(code),
+        None => return Err(io::Error::other(format!("the probe ended with {status}"))),
+    };
+    Ok(match errno {
         Errno::NOTCONN | Errno::CONNABORTED | Errno::CONNREFUSED => Some("it is disconnected"),
         Errno::STALE => Some("its file handle is stale"),
         Errno::IO | Errno::TIMEDOUT | Errno::HOSTDOWN | Errno::HOSTUNREACH => {
             Some("its server fails")
         }
-        // Such as a lack of permission, which says nothing about the mount.
-        _ => None,
-    }
+        // The volume has been removed since.
+        Errno::NOENT => None,
+        other => return Err(other.into()),
+    })
 }

@@ -1,8 +1,11 @@
 //! Thin layers over the operating system.
 
 pub mod deadline;
+pub mod destination;
+pub mod files;
 pub mod link;
-pub mod log;
+pub mod logging;
+pub mod namespace;
 pub mod process;
 pub mod progress;
 pub mod socket;

@@ -8,10 +8,11 @@ use std::process::{Command, ExitCode, Stdio};
 use std::{env, fs};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use crate::model::path::BytePath;
 use crate::os::deadline::Deadline;
-use crate::os::{log, sys};
+use crate::os::sys;
 
 const DEFAULT_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 pub const OWN_EXECUTABLE: &str = "/proc/self/exe";
@@ -50,9 +51,9 @@ pub fn output(command: &mut Command, deadline: Deadline) -> io::Result<Vec<u8>> 
     let mut printed = Vec::new();
     let mut chunk = [0; 16 * 1024];
     loop {
-        let patience = Timespec::try_from(deadline.remaining()).ok();
+        let timeout = Timespec::try_from(deadline.remaining()).ok();
         if deadline.has_passed()
-            || poll(&mut [PollFd::new(&pipe, PollFlags::IN)], patience.as_ref())? == 0
+            || poll(&mut [PollFd::new(&pipe, PollFlags::IN)], timeout.as_ref())? == 0
         {
             child.kill()?;
             return Err(io::Error::new(io::ErrorKind::TimedOut, "it did not answer in time"));
@@ -76,8 +77,27 @@ pub fn replace_with(command: &mut Command) -> ExitCode {
 }
 
 pub fn cannot_run(program: &OsStr, error: &io::Error) -> ExitCode {
-    log::error(format_args!("cannot run {}: {error}", BytePath::from_path(program)));
+    log::error!("cannot run {}: {error}", BytePath::from_path(program));
     ExitCode::from(if error.kind() == io::ErrorKind::NotFound { 127 } else { 126 })
+}
+
+/// A repair keeps three files open for each mount namespace, more than the usual limit allows.
+/// Dropping this restores the limit, which the kubelet inherits.
+pub struct RaisedFileLimit(Rlimit);
+
+impl RaisedFileLimit {
+    pub fn new() -> Self {
+        let limit = getrlimit(Resource::Nofile);
+        // If this fails, a namespace that cannot be opened stops the repair.
+        let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
+        Self(limit)
+    }
+}
+
+impl Drop for RaisedFileLimit {
+    fn drop(&mut self) {
+        let _ = setrlimit(Resource::Nofile, self.0);
+    }
 }
 
 #[cfg(test)]

@@ -9,7 +9,8 @@ use rustix::net::{self, AddressFamily, SocketAddrUnix, SocketFlags, SocketType};
 
 use crate::os::deadline::Deadline;
 
-const MAX_REPLY_BYTES: u64 = 1 << 20;
+/// As much as the kubelet takes from a runtime.
+pub const MAX_REPLY_BYTES: u32 = 16 << 20;
 
 pub struct Socket {
     stream: io::Take<UnixStream>,
@@ -23,7 +24,7 @@ impl Socket {
         // This also bounds connect(), which waits while the listener's queue is full.
         set_socket_timeout(&socket, Timeout::Send, Some(deadline.remaining()))?;
         net::connect(&socket, &SocketAddrUnix::new(path)?)?;
-        Ok(Self { stream: UnixStream::from(socket).take(MAX_REPLY_BYTES), deadline })
+        Ok(Self { stream: UnixStream::from(socket).take(MAX_REPLY_BYTES.into()), deadline })
     }
 
     pub fn peer_pid(&self) -> io::Result<i32> {

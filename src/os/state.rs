@@ -2,19 +2,25 @@
 
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, Write};
+use std::marker::PhantomData;
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::Path;
 use std::time::SystemTime;
 
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::files;
+use crate::facts::Unfinished;
 use crate::model::kubelet::Version;
 use crate::model::path::BytePath;
 
 const DIRECTORY: &str = "/run/kubelet-guard";
 
-const UNFINISHED_STACKS: &str = "/run/kubelet-guard/unfinished-stacks";
 const VERSION_MEMO: &str = "/run/kubelet-guard/kubelet-version";
 
 /// Loading the kubelet takes longer than all the checks, so its answer is kept until the next boot.
+#[derive(Clone)]
 pub struct VersionMemo {
     /// What tells the file from any that replaces it.
     pub binary: String,
@@ -23,7 +29,7 @@ pub struct VersionMemo {
 
 impl VersionMemo {
     pub fn load() -> Option<Self> {
-        let line = fs::read_to_string(VERSION_MEMO).ok()?;
+        let line = String::from_utf8(files::read_small(VERSION_MEMO).ok()?).ok()?;
         let (binary, version) = line.trim_end().split_once(' ')?;
         Some(Self { binary: binary.into(), version: version.parse().ok()? })
     }
@@ -35,20 +41,28 @@ impl VersionMemo {
     }
 }
 
-/// A stack that is half collapsed may be too shallow to be found again, so its path is noted first.
-pub fn note_unfinished_stacks(paths: &[BytePath]) -> io::Result<()> {
-    if paths.is_empty() {
-        return fs::remove_file(UNFINISHED_STACKS);
-    }
-    create_directory()?;
-    write_atomically(Path::new(UNFINISHED_STACKS), &serde_json::to_vec(paths)?)
-}
+/// A JSON file that one run leaves for the next. It is absent while there is nothing to say.
+pub struct Note<T>(&'static str, PhantomData<T>);
 
-pub fn unfinished_stacks() -> Vec<BytePath> {
-    fs::read(UNFINISHED_STACKS)
-        .ok()
-        .and_then(|text| serde_json::from_slice(&text).ok())
-        .unwrap_or_default()
+pub const UNFINISHED: Note<Unfinished> = Note("/run/kubelet-guard/unfinished.json", PhantomData);
+/// Written by release 0.1.0.
+pub const UNFINISHED_STACKS: Note<Vec<BytePath>> =
+    Note("/run/kubelet-guard/unfinished-stacks", PhantomData);
+
+impl<T: Default + PartialEq + Serialize + DeserializeOwned> Note<T> {
+    /// A note only adds to what is repaired, so one that cannot be read counts as empty.
+    pub fn load(&self) -> T {
+        let text = files::read_small(self.0).unwrap_or_default();
+        serde_json::from_slice(&text).unwrap_or_default()
+    }
+
+    pub fn store(&self, contents: &T) -> io::Result<()> {
+        if *contents == T::default() {
+            return files::if_exists(fs::remove_file(self.0)).map(drop);
+        }
+        create_directory()?;
+        write_atomically(Path::new(self.0), &serde_json::to_vec(contents)?)
+    }
 }
 
 pub fn create_directory() -> io::Result<&'static Path> {

@@ -1,4 +1,4 @@
-//! The only `unsafe` code: two things that neither std nor rustix offers.
+//! The only `unsafe` code: what neither std nor rustix offers safely.
 
 #![allow(unsafe_code)]
 
@@ -44,4 +44,10 @@ pub fn peer_pid(socket: &UnixStream) -> io::Result<libc::pid_t> {
         libc::getsockopt(socket.as_raw_fd(), level, option, (&raw mut peer).cast(), &raw mut size)
     };
     if status == 0 { Ok(peer.pid) } else { Err(io::Error::last_os_error()) }
+}
+
+/// Gives the calling thread a root and a working directory of its own, as setns(2) demands.
+pub fn unshare_root_and_directory() -> io::Result<()> {
+    // SAFETY: only CLONE_FILES is unsafe, since it would part the threads' descriptors.
+    Ok(unsafe { rustix::thread::unshare_unsafe(rustix::thread::UnshareFlags::FS) }?)
 }

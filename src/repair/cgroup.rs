@@ -9,11 +9,11 @@ use rustix::fs::{AtFlags, Mode, OFlags, mkdirat, openat, statfs, unlinkat};
 use rustix::io::Errno;
 
 use super::walk;
-use crate::clients::systemd::{Patience, manager, systemctl};
+use crate::clients::systemd::{manager, reply_deadline, systemctl};
 use crate::facts::Node;
 use crate::model::cgroups::names::{CgroupName, Driver};
 use crate::model::cgroups::orphans;
-use crate::model::mounts::{Mount, Tree};
+use crate::model::mounts::Tree;
 use crate::model::path::{BytePath, components};
 use crate::os::deadline::Deadline;
 
@@ -32,9 +32,11 @@ pub fn permit(tree: &Tree, top: &BytePath, cgroup: &BytePath) -> Result<()> {
     Ok(())
 }
 
-/// Creates `cgroup` and its ancestors below `mount`. Those that exist are left as they are.
-pub fn create(tree: &Tree, mount: &Mount, cgroup: &BytePath) -> Result<()> {
-    permit(tree, &mount.point, cgroup)?;
+/// Creates `cgroup` and its ancestors below the mount on `hierarchy`. Those that exist stay as they are.
+pub(super) fn create(node: &Node, hierarchy: &BytePath, cgroup: &BytePath) -> Result<()> {
+    let tree = Tree::new(&node.table.mounts);
+    let mount = &tree[tree.resolve(hierarchy).context("its hierarchy is not mounted")?];
+    permit(&tree, &mount.point, cgroup)?;
     let mut parent = open_cgroup(&mount.point)?;
     for name in components(cgroup) {
         match mkdirat(&parent, name, Mode::from_raw_mode(0o755)) {
@@ -48,11 +50,6 @@ pub fn create(tree: &Tree, mount: &Mount, cgroup: &BytePath) -> Result<()> {
         parent = child;
     }
     Ok(())
-}
-
-pub(super) fn create_under(node: &Node, hierarchy: &BytePath, cgroup: &BytePath) -> Result<()> {
-    let tree = Tree::new(&node.table.mounts);
-    create(&tree, &tree[tree.resolve(hierarchy).context("its hierarchy is not mounted")?], cgroup)
 }
 
 /// A new v1 cpuset has no CPUs and no memory nodes, and takes no process until it does.
@@ -71,9 +68,11 @@ fn inherit_cpuset(parent: &OwnedFd, child: &OwnedFd) -> Result<()> {
 pub(super) fn start_slice(unit: &str, deadline: Deadline) -> Result<()> {
     let path = CgroupName::parse(unit, Driver::Systemd).path(Driver::Systemd);
     permit(&Tree::new(&[]), &BytePath::root(), &path.context("it is no slice name")?)?;
-    let patience = Patience::full(deadline);
-    systemctl::ask(&["start", "--", unit], patience).context("systemctl cannot start it")?;
-    ensure!(manager::is_active(unit, patience), "systemd did not start it");
+    systemctl::run(["start", "--", unit], reply_deadline(deadline))
+        .context("systemctl cannot start it")?;
+    let is_active = manager::is_active(unit, reply_deadline(deadline))
+        .context("cannot ask systemd for its state")?;
+    ensure!(is_active, "systemd did not start it");
     Ok(())
 }
 

@@ -15,7 +15,7 @@ pub fn is_read_only(mount: &Mount) -> bool {
 }
 
 /// Changes only this mount if that is enough, and else its filesystem, which others may share.
-pub fn remount_writable(mount: &Mount) -> Result<()> {
+pub(super) fn remount_writable(mount: &Mount) -> Result<()> {
     let mut kept = MountFlags::empty();
     kept.set(MountFlags::NOSUID, mount.flags.nosuid);
     kept.set(MountFlags::NODEV, mount.flags.nodev);
@@ -27,7 +27,7 @@ pub fn remount_writable(mount: &Mount) -> Result<()> {
     Ok(())
 }
 
-pub fn bind_alias(hierarchy: &BytePath, alias: &BytePath) -> Result<()> {
+pub(super) fn bind_alias(hierarchy: &BytePath, alias: &BytePath) -> Result<()> {
     match fs::create_dir(alias.as_path()) {
         Err(error) if error.kind() != ErrorKind::AlreadyExists => return Err(error.into()),
         _ => {}

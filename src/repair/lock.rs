@@ -1,4 +1,4 @@
-//! One repair at a time. The kernel drops the lock when its holder dies, so none is ever stale.
+//! One repair at a time. The kernel drops the lock when its process dies, so none is ever stale.
 
 use std::fs::File;
 use std::io;

@@ -1,71 +1,83 @@
 //! Act: the only code that changes the node.
 
+mod announce;
 pub mod cgroup;
 pub mod cgroup_tree;
 pub mod link;
 mod lock;
+mod mounts;
 pub mod notes;
 mod scopes;
-mod unmount;
+pub mod verdict;
 mod walk;
 
+use anyhow::Result;
+
+pub use self::announce::announce;
 pub use self::lock::Lock;
-use self::unmount::Unmounter;
+pub use self::mounts::MountRepairs;
 use crate::facts::Node;
-use crate::observe::mountinfo::Watch;
 use crate::os::deadline::Deadline;
-use crate::os::{log, progress};
-use crate::plan::{Action, Status, Step};
+use crate::os::progress;
+use crate::plan::{Action, Reason, Status, Step};
 
-/// The reason given for an unmount whose premises no longer hold. A new plan may succeed.
-pub const TABLE_CHANGED: &str = "the mount table changed after it was judged";
+const OUT_OF_TIME: &str = "time ran out; the next run goes on from here";
 
-/// Carries out the planned ones of `actions`, in order, and sets their status.
-pub fn carry_out(
-    actions: &mut [&mut Action],
-    node: &Node,
-    watch: Option<Watch>,
-    deadline: Deadline,
-) {
-    let mut unmounter = Unmounter::new(&node.table, watch, deadline);
-    notes::before_collapsing(actions);
-    for position in 0..actions.len() {
-        progress::set("repairing", position);
-        if !actions[position].is_planned() {
-            continue;
+pub struct Executor<'a> {
+    /// What the actions were planned from.
+    pub node: &'a Node,
+    pub deadline: Deadline,
+    /// Without it nothing is unmounted.
+    pub mounts: Option<MountRepairs<'a>>,
+}
+
+impl Executor<'_> {
+    /// Carries out the planned ones of `actions`, in order, and sets their status.
+    pub fn carry_out(&mut self, actions: &mut [&mut Action]) {
+        let mut planned: Vec<_> =
+            actions.iter_mut().filter(|it| it.is_planned()).map(|it| &mut **it).collect();
+        let mut done = 0;
+        while done < planned.len() {
+            progress::set("repairing", done);
+            let rest = &mut planned[done..];
+            done += match &mut self.mounts {
+                _ if self.deadline.has_passed() => {
+                    rest[0].status = Status::Refused(OUT_OF_TIME.into());
+                    1
+                }
+                Some(mounts) if rest[0].step.changes_propagated_mounts() => {
+                    mounts.carry_out_some(rest)
+                }
+                _ => {
+                    rest[0].status = status_of(self.take(&rest[0].step));
+                    1
+                }
+            };
         }
-        if deadline.has_passed() {
-            actions[position].status =
-                Status::Refused("time ran out; the next run goes on from here".into());
-            continue;
-        }
-        // A log can block, so everything is confirmed after it.
-        match &actions[position].step {
-            Step::Unmount { mounts, .. } => {
-                unmounter.log(mounts);
-                unmounter.drop_outdated(&mut actions[position..]);
-            }
-            step => log::notice(format_args!("about to {step}")),
-        }
-        let action = &mut *actions[position];
-        if !action.is_planned() {
-            continue;
-        }
-        let outcome = match &action.step {
-            Step::Unmount { mounts, is_spare_layer, .. } => {
-                unmounter.unmount(mounts, *is_spare_layer)
-            }
-            Step::CreateCgroup { hierarchy, cgroup } => {
-                cgroup::create_under(node, hierarchy, cgroup)
-            }
+    }
+
+    fn take(&self, step: &Step) -> Result<()> {
+        let Self { node, deadline, .. } = *self;
+        match step {
+            Step::CreateCgroup { hierarchy, cgroup } => cgroup::create(node, hierarchy, cgroup),
             Step::RemoveCgroup { path } => cgroup::remove(path),
             Step::EnableControllers { path, controllers } => cgroup::enable(path, controllers),
             Step::StartSlice { unit } => cgroup::start_slice(unit, deadline),
             Step::ClearScopes { scopes } => scopes::clear(node, scopes, deadline),
-        };
-        action.status = match outcome {
-            Ok(()) => Status::Done,
-            Err(error) => Status::Failed(format!("{error:#}").into()),
-        };
+            Step::RemountWritable { mount } => cgroup_tree::remount_writable(mount),
+            Step::BindAlias { hierarchy, alias } => cgroup_tree::bind_alias(hierarchy, alias),
+            Step::Unmount(_) | Step::Rejoin { .. } => {
+                Err(Reason::from("the mount table is not open").into())
+            }
+        }
+    }
+}
+
+/// A `Reason` is the guard's own refusal. Any other error is the system's.
+fn status_of(outcome: Result<()>) -> Status {
+    match outcome.map_err(anyhow::Error::downcast) {
+        Ok(()) => Status::Done,
+        Err(Ok(reason)) => Status::Refused(reason),
+        Err(Err(error)) => Status::Failed(format!("{error:#}").into()),
     }
 }

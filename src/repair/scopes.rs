@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, ensure};
 
-use crate::clients::systemd::{Patience, systemctl};
+use crate::clients::systemd::{reply_deadline, systemctl};
 use crate::facts::{Node, Scope};
 use crate::model::cgroups::Hierarchies;
 use crate::model::mounts::Tree;
@@ -13,7 +13,7 @@ use crate::os::progress;
 const BATCH: usize = 256;
 
 pub fn clear(node: &Node, leaked: &[Scope], deadline: Deadline) -> Result<()> {
-    let memberships = node.live.as_ref().map(|live| &live.memberships);
+    let memberships = node.live.as_ref().and_then(|live| live.memberships.known());
     let hierarchies = Hierarchies::new(&Tree::new(&node.table.mounts), memberships);
     let cgroups = SystemdTree::of(&hierarchies).context("systemd's cgroups cannot be seen")?;
     for (number, batch) in leaked.chunks(BATCH).enumerate() {
@@ -30,7 +30,7 @@ pub fn clear(node: &Node, leaked: &[Scope], deadline: Deadline) -> Result<()> {
         }
     }
 
-    let now = scopes::list(&hierarchies, Patience::full(deadline)).map_err(anyhow::Error::msg)?;
+    let now = scopes::list(&hierarchies, reply_deadline(deadline)).map_err(anyhow::Error::msg)?;
     let left = now.iter().filter(|scope| leaked.contains(scope)).count();
     ensure!(left == 0, "systemd still has {left} of them");
     Ok(())

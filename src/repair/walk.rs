@@ -1,17 +1,30 @@
 //! Opening paths without following a symbolic link.
 
+use std::fs;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 
-use rustix::fs::{Mode, OFlags, open, openat};
-use rustix::io::Result;
+use rustix::fs::{AtFlags, Mode, OFlags, StatxFlags, open, openat, statx};
+use rustix::io::{Result, fcntl_dupfd_cloexec};
 
-use crate::model::path::components;
+use crate::model::path::{BytePath, components};
 
 /// O_PATH neither reads the filesystem's root nor triggers an automount.
 const HANDLE: OFlags = OFlags::PATH.union(OFlags::NOFOLLOW).union(OFlags::CLOEXEC);
 
 pub fn directory(path: &[u8]) -> Result<OwnedFd> {
-    components(path).try_fold(open("/", HANDLE, Mode::empty())?, subdirectory)
+    directory_under(&open("/", HANDLE, Mode::empty())?, path)
+}
+
+pub fn directory_under(root: &OwnedFd, path: &[u8]) -> Result<OwnedFd> {
+    components(path).try_fold(fcntl_dupfd_cloexec(root, 0)?, subdirectory)
+}
+
+/// It may end in a file.
+pub fn path_under(root: &OwnedFd, path: &BytePath) -> Result<OwnedFd> {
+    match path.directory_and_name() {
+        (directory, b"") => directory_under(root, directory),
+        (directory, name) => entry(directory_under(root, directory)?, name),
+    }
 }
 
 pub fn subdirectory(parent: impl AsFd, name: &[u8]) -> Result<OwnedFd> {
@@ -25,4 +38,19 @@ pub fn entry(parent: impl AsFd, name: &[u8]) -> Result<OwnedFd> {
 /// A path to what is open, for the system calls that take no descriptor.
 pub fn path_of(handle: &OwnedFd) -> String {
     format!("/proc/self/fd/{}", handle.as_raw_fd())
+}
+
+/// The mount that `handle` is in. It asks nothing of the filesystem, which may hang.
+pub fn mount_id(handle: &OwnedFd) -> Option<u32> {
+    let flags = AtFlags::EMPTY_PATH | AtFlags::STATX_DONT_SYNC;
+    match statx(handle, "", flags, StatxFlags::MNT_ID) {
+        Ok(stat) if stat.stx_mask & StatxFlags::MNT_ID.bits() != 0 => {
+            stat.stx_mnt_id.try_into().ok()
+        }
+        _ => {
+            let info =
+                fs::read_to_string(format!("/proc/self/fdinfo/{}", handle.as_raw_fd())).ok()?;
+            info.lines().find_map(|line| line.strip_prefix("mnt_id:")?.trim().parse().ok())
+        }
+    }
 }

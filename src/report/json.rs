@@ -7,10 +7,11 @@ use std::io::{self, Write};
 use serde::{Serialize, Serializer};
 
 use super::Report;
+use crate::facts::NamespaceName;
 use crate::model::cgroups::Layout;
 use crate::model::cgroups::names::Driver;
 use crate::model::kubelet::Version;
-use crate::plan::{Action, Casualty, Finding, Step};
+use crate::plan::{Action, Finding, Step};
 
 #[derive(Serialize)]
 struct Document<'a> {
@@ -63,14 +64,17 @@ struct JsonAction<'a> {
     /// Where `path` cannot be exact, because it is not UTF-8.
     #[serde(skip_serializing_if = "Option::is_none")]
     path_bytes: Option<Vec<u8>>,
-    mount_ids: &'a [Casualty],
+    /// In the guard's own mount namespace.
+    mount_ids: Vec<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    namespace: Option<NamespaceName>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     units: Vec<&'a str>,
     #[serde(skip_serializing_if = "<[_]>::is_empty")]
     controllers: &'a [String],
     status: &'a str,
     #[serde(skip_serializing_if = "Option::is_none")]
-    reason: Option<&'a str>,
+    reason: Option<String>,
 }
 
 pub fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
@@ -128,18 +132,21 @@ fn action<'a>(check: &'a str, action: &'a Action) -> JsonAction<'a> {
         check,
         path: path.as_ref().map(|path| String::from_utf8_lossy(path).into_owned()),
         path_bytes: path.filter(|path| str::from_utf8(path).is_err()).map(|path| path.to_vec()),
-        mount_ids: &[],
+        mount_ids: Vec::new(),
+        namespace: action.step.namespace(),
         units: Vec::new(),
         controllers: &[],
         status: action.status.name(),
-        reason: action.status.reason(),
+        reason: action.status.reason().map(ToString::to_string),
     };
     match &action.step {
-        Step::Unmount { mounts, .. } => json.mount_ids = mounts,
+        Step::Unmount(it) if it.namespace.is_none() => {
+            json.mount_ids = it.mounts.iter().map(|it| it.id).collect()
+        }
         Step::EnableControllers { controllers, .. } => json.controllers = controllers,
         Step::StartSlice { unit } => json.units = vec![unit],
         Step::ClearScopes { scopes } => json.units = scopes.iter().map(|it| &*it.unit).collect(),
-        Step::CreateCgroup { .. } | Step::RemoveCgroup { .. } => {}
+        _ => {}
     }
     json
 }

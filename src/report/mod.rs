@@ -11,7 +11,7 @@ use clap::ValueEnum;
 
 use crate::checks;
 use crate::checks::view::Overview;
-use crate::os::log::Destination;
+use crate::os::destination::Destination;
 use crate::plan::{Action, Finding, Lack, Severity};
 
 #[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]

@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use super::Report;
-use crate::os::log::{Destination, Priority};
+use crate::os::destination::{Destination, Priority};
 use crate::plan::Severity;
 
 pub fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {

@@ -44,7 +44,7 @@ pub fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
     gauge("mounts_max", "The limit fs.mount-max.", single(overview.and_then(|it| it.mount_max)))?;
     gauge(
         "deepest_stack",
-        "The most mounts on one spot.",
+        "The most mounts on one mount point.",
         single(overview.map(|it| it.deepest_stack)),
     )?;
     let now = SystemTime::UNIX_EPOCH.elapsed().ok().map(|since| since.as_secs() as usize);

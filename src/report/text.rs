@@ -1,12 +1,13 @@
 //! For people: what is wrong, then why, then what was or can be done.
 
+use std::collections::BTreeMap;
 use std::io::{self, Write};
 
 use super::Report;
 use crate::checks::view::Overview;
 use crate::model::words::{count, list};
-use crate::os::log::{Destination, Priority};
-use crate::plan::{Finding, Lack, Severity, Status};
+use crate::os::destination::{Destination, Priority};
+use crate::plan::{Action, Finding, Lack, Severity, Status};
 
 const ACTIONS_SHOWN: usize = 8;
 
@@ -28,16 +29,17 @@ pub fn write(report: &Report, out: &mut dyn Write, destination: Destination) -> 
     };
     let (shown, mentioned): (Vec<_>, Vec<_>) = findings.into_iter().partition(is_shown);
 
-    for (position, finding) in shown.iter().enumerate() {
-        // One cause, such as a missing configuration, can stop many checks. It is said once.
-        let is_alike = |other: &&&Finding| {
-            other.summary == finding.summary && other.severity == Severity::Unknown
+    // One cause, such as a missing configuration, can stop many checks. It is said once.
+    let mut stopped = BTreeMap::<_, Vec<_>>::new();
+    for finding in shown.iter().filter(|it| it.severity == Severity::Unknown) {
+        stopped.entry(&finding.summary).or_default().push(finding.check);
+    }
+    for finding in &shown {
+        let checks = match finding.severity {
+            Severity::Unknown => stopped.remove(&finding.summary),
+            _ => Some(vec![finding.check]),
         };
-        if shown[..position].iter().any(|it| is_alike(&it)) {
-            continue;
-        }
-        let checks = [finding].into_iter().chain(shown[position + 1..].iter().filter(is_alike));
-        let checks: Vec<_> = checks.map(|it| it.check).collect();
+        let Some(checks) = checks else { continue };
         let (priority, label) = heading(finding);
         line(priority, &label, &format!("{} [{}]", finding.summary, checks.join(", ")))?;
         for text in body(finding) {
@@ -76,23 +78,25 @@ fn heading(finding: &Finding) -> (Priority, String) {
 
 fn body(finding: &Finding) -> Vec<String> {
     let mut lines = finding.details.clone();
-    let mut last_reason = None;
-    let mut by_status = Status::NAMES.map(|status| (status, Vec::new(), 0));
-    for action in &finding.actions {
-        let (_, shown, more) = &mut by_status[action.status.position()];
-        if shown.len() < ACTIONS_SHOWN { shown.push(action) } else { *more += 1 }
-    }
-    for (status, shown, more) in by_status {
-        for action in shown {
-            let reason = action.status.reason();
-            lines.push(match reason {
-                Some(_) if reason == last_reason => format!("{status}: {}: likewise", action.step),
-                Some(reason) => format!("{status}: {}: {reason}", action.step),
-                None => format!("{status}: {}", action.step),
-            });
+    for status in Status::NAMES {
+        let actions: Vec<_> =
+            finding.actions.iter().filter(|it| it.status.name() == status).collect();
+        let mut groups = actions.chunk_by(|one, next| one.belongs_with(next));
+        let mut last_reason = None;
+        for group in groups.by_ref().take(ACTIONS_SHOWN) {
+            let (layers, reason) = (Action::describe_layers(group), group[0].status.reason());
+            let ending = match reason {
+                Some(_) if reason == last_reason => ": likewise".into(),
+                Some(reason) => format!(": {reason}"),
+                None if layers.is_some() => "; its files and volumes stay".into(),
+                None => String::new(),
+            };
+            let step =
+                layers.map_or_else(|| group[0].step.to_string(), |it| format!("unmount {it}"));
+            lines.push(format!("{status}: {step}{ending}"));
             last_reason = reason;
         }
-        if more > 0 {
+        if let more @ 1.. = groups.count() {
             lines.push(format!("{status}: {more} more, which --output json lists"));
         }
     }

@@ -1,10 +1,10 @@
-//! Whether a site goes: safety rules 2 and 4.
+//! Whether a group of mounts goes: safety rules 2 and 4.
 
 use std::collections::BTreeMap;
+use std::fmt;
 
 use super::suspects::{Kind, Suspect};
 use crate::checks::view::View;
-use crate::facts::Role;
 use crate::model::kubelet::pick::{Picks, Rule};
 use crate::model::mounts::{MountSet, Tree};
 
@@ -34,28 +34,28 @@ impl<'a> Judge<'a> {
     pub fn new<'s>(
         view: &'a View,
         tree: &'a Tree,
-        sites: impl Iterator<Item = &'s [Suspect<'s>]>,
+        groups: impl Iterator<Item = &'s [Suspect<'s>]>,
     ) -> Self {
-        let suspect_sites = sites.filter(|site| worst(site) >= Kind::Misleading);
+        let suspect_groups = groups.filter(|group| worst(group) >= Kind::Misleading);
         let leaks: MountSet =
-            suspect_sites.flat_map(|site| site.iter().map(|it| it.mount)).collect();
+            suspect_groups.flat_map(|group| group.iter().map(|it| it.mount)).collect();
         Self { view, tree, picks: view.picks_among(tree, |mount| !leaks.contains(mount)) }
     }
 
-    pub fn fate(&self, site: &[Suspect]) -> Fate {
-        let fate = match worst(site) {
+    pub fn fate(&self, group: &[Suspect]) -> Fate {
+        let fate = match worst(group) {
             Kind::Deliberate => Fate::Ignored,
             Kind::Dead => Fate::Goes,
-            Kind::Live if site.iter().any(|it| self.runtime_may_pick(it)) => Fate::Goes,
-            Kind::Live => self.if_picked(site.iter(), Fate::InUse),
+            Kind::Live if group.iter().any(|it| self.runtime_may_pick(it)) => Fate::Goes,
+            Kind::Live => self.if_picked(group.iter(), Fate::InUse),
             Kind::Copy | Kind::Misleading
-                if self.view.policy.unmount_copies && self.is_whole(site) =>
+                if self.view.policy.unmount_copies && self.is_whole(group) =>
             {
                 Fate::Goes
             }
             Kind::Copy => Fate::Reported,
             Kind::Misleading => {
-                let fatal = site.iter().filter(|it| {
+                let fatal = group.iter().filter(|it| {
                     it.kind == Kind::Misleading
                         && self.view.insists_on(it.hierarchy).unwrap_or(true)
                 });
@@ -66,12 +66,12 @@ impl<'a> Judge<'a> {
                 }
             }
         };
-        let is_held = site.iter().any(|it| self.running_kubelet_may_use(it));
+        let is_held = group.iter().any(|it| self.running_kubelet_may_use(it));
         if fate == Fate::Goes && is_held { Fate::Held } else { fate }
     }
 
-    fn is_whole(&self, site: &[Suspect]) -> bool {
-        site.iter().all(|it| self.tree[it.mount].root == it.hierarchy.mount.root)
+    fn is_whole(&self, group: &[Suspect]) -> bool {
+        group.iter().all(|it| self.tree[it.mount].root == it.hierarchy.mount.root)
     }
 
     fn if_picked<'s>(
@@ -95,7 +95,7 @@ impl<'a> Judge<'a> {
         self.view.layout().is_v1() && !suspect.hierarchy.is_unified()
     }
 
-    /// runc and containerd use the standard path, and on v1 also a hierarchy's first line.
+    /// runc's `FindCgroupMountpoint` takes the standard path, or else a v1 hierarchy's first line.
     fn runtime_may_pick(&self, suspect: &Suspect) -> bool {
         self.covers_canonical(suspect)
             || self.is_candidate(suspect) && suspect.mount < suspect.hierarchy.canonical
@@ -107,18 +107,33 @@ impl<'a> Judge<'a> {
 
     /// The table may have changed since that kubelet read it, so its order proves nothing.
     pub fn running_kubelet_may_use(&self, suspect: &Suspect) -> bool {
-        let Some(live) = &self.view.node.live else { return false };
-        let has_shortest_rule = match &live.running_kubelet {
-            Some(running) => running.is_installed_binary && self.picks.keys().eq([&Rule::Shortest]),
-            None if live.role == Role::Periodic => self.picks.keys().eq([&Rule::Shortest]),
-            None => return false,
+        let Some(live) = self.view.node.live.as_ref().filter(|_| self.view.kubelet_may_run())
+        else {
+            return false;
         };
+        let has_shortest_rule = self.picks.keys().eq([&Rule::Shortest])
+            && match live.running_kubelet.known() {
+                Some(running) => running.as_ref().is_none_or(|it| it.is_installed_binary),
+                None => false,
+            };
         let is_short = self.tree[suspect.mount].point.len() <= suspect.hierarchy.mount.point.len();
         self.covers_canonical(suspect)
             || self.is_candidate(suspect) && (is_short || !has_shortest_rule)
     }
 }
 
-pub fn worst(site: &[Suspect]) -> Kind {
-    site.iter().map(|suspect| suspect.kind).max().unwrap_or(Kind::Deliberate)
+pub fn worst(group: &[Suspect]) -> Kind {
+    group.iter().map(|suspect| suspect.kind).max().unwrap_or(Kind::Deliberate)
+}
+
+impl fmt::Display for Fate {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str(match self {
+            Self::Goes => "it is to be unmounted",
+            Self::Held => "it stays, because a running kubelet may have picked it",
+            Self::Undecided => "it stays, because the kubelet's version or flags decide",
+            Self::InUse => "it stays, because neither the kubelet nor the runtime picks it",
+            Self::Reported | Self::Ignored => "it stays, because it is no leak",
+        })
+    }
 }

@@ -5,15 +5,20 @@ mod wording;
 
 use std::collections::BTreeMap;
 
+use log::Level;
+
 use self::fate::{Fate, Judge};
 use self::suspects::{Kind, Suspect};
 use self::sweep::Sweep;
 use self::wording::Wording;
 use super::support::Planner;
 use super::{Check, Verdict};
-use crate::checks::view::View;
+use crate::checks::view::{View, known};
+use crate::facts::Need;
 use crate::model::kubelet::pick::Rule;
-use crate::model::mounts::{Index, MountSet, Tree};
+use crate::model::mounts::safety::Purpose;
+use crate::model::mounts::{Index, Mount, MountSet, Tree};
+use crate::plan::{Finding, Severity};
 
 pub const CHECK: Check = Check {
     id: "cgroup-leak",
@@ -35,11 +40,12 @@ have picked stays until it restarts: without it, it would kill its pods.
 
 Copies of a whole hierarchy are reported and stay, unless `--unmount-copies` is given. The mounts
 of kind, Cilium, Calico, lxcfs and cgmanager, and aliases in /sys/fs/cgroup, always stay.",
+    needs,
     judge,
 };
 
 /// Mounts that stay or go together: a copy of /sys/fs/cgroup, or a single one.
-struct Site<'a> {
+struct Group<'a> {
     suspects: &'a [Suspect<'a>],
     fate: Fate,
     /// A running kubelet may have picked one of them.
@@ -48,7 +54,7 @@ struct Site<'a> {
     is_culprit: bool,
 }
 
-impl Site<'_> {
+impl Group<'_> {
     fn mounts(&self) -> impl Iterator<Item = Index> {
         self.suspects.iter().map(|suspect| suspect.mount)
     }
@@ -61,27 +67,79 @@ impl Site<'_> {
 /// By each rule that the kubelet may have, the mounts that it picks now and fails on.
 type Culprits = BTreeMap<Rule, Vec<Index>>;
 
+fn needs(view: &View, tree: &Tree) -> Vec<Need> {
+    let may_go =
+        |it: &Suspect| it.kind > Kind::Copy || it.kind == Kind::Copy && view.policy.unmount_copies;
+    let has_work = suspects::find(view, tree).iter().any(may_go)
+        || tree.tops().any(|it| is_emptied_tree(view, tree, it));
+    let for_unmounts = [Need::Namespaces, Need::RunningKubelet].into_iter().filter(|_| has_work);
+    [Need::MountedCgroups].into_iter().chain(for_unmounts).collect()
+}
+
 fn judge(view: &View, planner: &mut Planner) -> Verdict {
     let suspects = suspects::find(view, planner.tree());
+    let mut findings: Vec<_> = emptied_trees(view, planner).into_iter().collect();
     if suspects.is_empty() {
-        return view.whole_table().map(|()| Vec::new());
+        return view.whole_table().map(|()| findings);
     }
+    if let Some(live) = &view.node.live {
+        known(&live.memberships, "which cgroups the node itself lives in")?;
+    }
+    findings.extend(leaks(view, planner, &suspects));
+    let unreadable = |it: &Suspect| {
+        let mount = &planner.tree()[it.mount];
+        let why = view.why_unreadable(it.hierarchy, &mount.root)?;
+        Some(Finding::unknown(format!("cannot read the cgroup that {} shows: {why}", mount.point)))
+    };
+    findings.extend(suspects.iter().filter(|it| it.kind != Kind::Deliberate).find_map(unreadable));
+    if findings.iter().all(|it| it.severity == Severity::Info) {
+        view.whole_table()?;
+    }
+    Ok(findings)
+}
+
+/// The tmpfs of a leaked tree, from which an interrupted run has taken every cgroup mount.
+fn is_emptied_tree(view: &View, tree: &Tree, mount: Index) -> bool {
+    view.node.live.as_ref().is_some_and(|it| {
+        it.unfinished.leaked_trees.iter().any(|it| it.identity() == tree[mount].identity())
+    }) && !tree.has_mounts_inside(mount)
+}
+
+fn emptied_trees(view: &View, planner: &mut Planner) -> Option<Finding> {
+    let tree = planner.tree();
+    let emptied: Vec<_> = tree.tops().filter(|&it| is_emptied_tree(view, tree, it)).collect();
+    let summary = format!(
+        "the empty tmpfs of a leaked cgroup tree is left on {}",
+        tree[*emptied.first()?].point
+    );
+    let unmount = |tmpfs| match planner.removal(tmpfs, Purpose::Leak) {
+        Ok(removal) if removal.propagated().iter().all(|&it| !planner.tree().is_own(it)) => {
+            planner.unmount(&removal, Purpose::Leak)
+        }
+        Ok(_) => planner.refusal(tmpfs, Purpose::Leak, "another mount would go with it".into()),
+        Err(reason) => planner.refusal(tmpfs, Purpose::Leak, reason),
+    };
+    let actions = emptied.into_iter().map(unmount).collect();
+    Some(Wording::with_actions(Finding::warning(summary), actions))
+}
+
+fn leaks(view: &View, planner: &mut Planner, suspects: &[Suspect]) -> Vec<Finding> {
     let culprits = culprits(view, planner.tree());
-    let sites = sites(view, planner.tree(), &suspects, &culprits);
+    let groups = groups(view, planner.tree(), suspects, &culprits);
     let wording = Wording { view, culprits: &culprits };
     let kubelet_fails = wording.kubelet_fails();
-    let is_fatal = |site: &&Site| kubelet_fails && site.is_culprit;
-    let with_fate = |fate| sites.iter().filter(move |site| site.fate == fate);
+    let is_fatal = |group: &&Group| kubelet_fails && group.is_culprit;
+    let with_fate = |fate| groups.iter().filter(move |group| group.fate == fate);
 
     let (fatal, others): (Vec<_>, Vec<_>) = with_fate(Fate::Goes).partition(is_fatal);
     // Worded first, from the tree as it is. Refused last, since one group may take the other along.
     let of_fatal = wording.going(planner.tree(), &fatal);
     let of_others = wording.going(planner.tree(), &others);
-    let mut sweep = Sweep::new(planner, &sites);
+    let mut sweep = Sweep::new(planner, &groups);
     let (for_fatal, for_others) = (sweep.clear(&fatal), sweep.clear(&others));
-    let finish = |finding: Option<_>, mut actions: Vec<_>, sites: &[&Site]| {
-        actions.extend(sweep.refusals(sites));
-        finding.map(|finding| wording.with_actions(finding, actions))
+    let finish = |finding: Option<_>, mut actions: Vec<_>, groups: &[&Group]| {
+        actions.extend(sweep.refusals(groups));
+        finding.map(|finding| Wording::with_actions(finding, actions))
     };
     let mut findings =
         vec![finish(of_fatal, for_fatal, &fatal), finish(of_others, for_others, &others)];
@@ -89,29 +147,38 @@ fn judge(view: &View, planner: &mut Planner) -> Verdict {
     let tree = planner.tree();
     for fate in [Fate::Held, Fate::Undecided, Fate::InUse, Fate::Reported, Fate::Ignored] {
         let left: Vec<_> =
-            with_fate(fate).filter(|site| site.mounts().any(|it| tree.contains(it))).collect();
+            with_fate(fate).filter(|group| group.mounts().any(|it| tree.contains(it))).collect();
         findings.push(wording.staying(tree, fate, &left));
     }
-    findings.push(wording.open_question(tree, &sites));
-    Ok(findings.into_iter().flatten().collect())
+    findings.push(wording.open_question(tree, &groups));
+    findings.into_iter().flatten().collect()
 }
 
-fn sites<'a>(
+fn groups<'a>(
     view: &View,
     tree: &Tree,
     suspects: &'a [Suspect<'a>],
     culprits: &Culprits,
-) -> Vec<Site<'a>> {
+) -> Vec<Group<'a>> {
     let culprits: MountSet = culprits.values().flatten().copied().collect();
-    let groups = || suspects.chunk_by(|one, other| one.site == other.site);
-    let judge = Judge::new(view, tree, groups());
-    let site = |suspects: &'a [Suspect]| Site {
+    let chunks = || suspects.chunk_by(|one, other| one.group == other.group);
+    let judge = Judge::new(view, tree, chunks());
+    let group = |suspects: &'a [Suspect]| Group {
         suspects,
         fate: judge.fate(suspects),
         is_culprit: suspects.iter().any(|it| culprits.contains(it.mount)),
         may_be_in_use: suspects.iter().any(|it| judge.running_kubelet_may_use(it)),
     };
-    groups().map(site).collect()
+    let groups: Vec<_> = chunks().map(group).collect();
+    if log::log_enabled!(Level::Debug) {
+        for (group, suspect) in
+            groups.iter().flat_map(|group| group.suspects.iter().map(move |it| (group, it)))
+        {
+            let Mount { id, point, root, .. } = &tree[suspect.mount];
+            log::debug!("mount {id} on {point} shows {root}, {}: {}", suspect.kind, group.fate);
+        }
+    }
+    groups
 }
 
 /// The kubelet creates the pod root through the canonical mount, and looks for it through its pick.

@@ -1,9 +1,8 @@
 //! What each extra mount of a cgroup hierarchy is, and which of them belong together.
 
-use std::hash::BuildHasher;
+use std::fmt;
 
-use foldhash::fast::FixedState;
-use hashbrown::HashTable;
+use foldhash::HashMap;
 
 use crate::checks::view::View;
 use crate::facts::Cgroup;
@@ -30,41 +29,38 @@ pub struct Suspect<'a> {
     pub hierarchy: &'a Hierarchy<'a>,
     pub kind: Kind,
     /// The first mount of its tree, or itself.
-    pub site: Index,
+    pub group: Index,
 }
 
-/// A suspect that is named like a member of /sys/fs/cgroup. Those of one tree have one place: the
-/// same parent, and the same directory.
-struct Candidate {
-    position: usize,
-    place_hash: u64,
+impl fmt::Display for Kind {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str(match self {
+            Self::Deliberate => "a part of the node's set-up",
+            Self::Copy => "a whole hierarchy",
+            Self::Misleading => "which has no pod root",
+            Self::Dead => "a cgroup that has ended",
+            Self::Live => "a container's cgroup that may have processes",
+        })
+    }
 }
 
-/// Every mount of a hierarchy but its canonical one, those of one site together.
+/// Every mount of a hierarchy but its canonical one, those of one group together.
 pub fn find<'a>(view: &'a View, tree: &Tree) -> Vec<Suspect<'a>> {
     let all: Vec<_> = view.hierarchies.all.iter().map(|it| (it, view.seen(it).ok())).collect();
-    let mut suspects = Vec::new();
-    let mut candidates = Vec::new();
-    for (mount, position) in view.hierarchies.mounts() {
+    let suspect = |(mount, position): (Index, usize)| {
         let (hierarchy, seen) = all[position];
-        if mount != hierarchy.canonical {
-            let kind = kind(
-                view,
-                tree,
+        (mount != hierarchy.canonical).then(|| {
+            let seen = seen.and_then(|it| it.get(&tree[mount].root));
+            Suspect {
+                mount,
                 hierarchy,
-                &tree[mount],
-                seen.and_then(|it| it.get(&tree[mount].root)),
-            );
-            let (directory, name) = tree[mount].point.directory_and_name();
-            if kind != Kind::Deliberate && is_named_for(hierarchy, name) {
-                // Hashed here, while its path is in the processor's cache.
-                let place_hash = FixedState::default().hash_one((tree[mount].parent_id, directory));
-                candidates.push(Candidate { position: suspects.len(), place_hash });
+                kind: kind(view, tree, hierarchy, &tree[mount], seen),
+                group: mount,
             }
-            suspects.push(Suspect { mount, hierarchy, kind, site: mount });
-        }
-    }
-    gather_trees(tree, &mut suspects, &candidates);
+        })
+    };
+    let mut suspects: Vec<_> = view.hierarchies.mounts().filter_map(suspect).collect();
+    gather_trees(tree, &mut suspects);
     suspects
 }
 
@@ -99,9 +95,8 @@ fn is_deliberate(view: &View, hierarchy: &Hierarchy, mount: &Mount) -> bool {
     let is_in_the_tree = mount.point.is_within(&canonical.point);
     // kind binds the kubelet's cgroup root onto itself, so that runc leaves it alone.
     let is_kubelets = |cgroup: &[u8]| {
-        let pods = view.kubelet().ok().and_then(|kubelet| kubelet.pods);
         matches!(cgroup, b"/kubelet" | b"/kubelet.slice")
-            || pods.is_some_and(|it| *it.cgroup_root == *cgroup)
+            || view.pods().is_some_and(|it| *it.cgroup_root == *cgroup)
     };
     mount.is_in_standard_place()
         || is_whole && OWNERS.iter().any(|owner| contains(&mount.point, owner))
@@ -112,55 +107,56 @@ fn is_deliberate(view: &View, hierarchy: &Hierarchy, mount: &Mount) -> bool {
         || is_in_the_tree && mount.root.below(&canonical.root).is_some_and(is_kubelets)
 }
 
-/// Gives one site to the mounts of each copy of /sys/fs/cgroup.
-fn gather_trees(tree: &Tree, suspects: &mut [Suspect], candidates: &[Candidate]) {
-    let mut firsts = HashTable::<&Candidate>::with_capacity(candidates.len());
-    for candidate in candidates {
-        let place = |it: &Candidate| {
-            let mount = &tree[suspects[it.position].mount];
-            (mount.parent_id, mount.point.directory())
-        };
-        let is_sibling = |it: &&Candidate| {
-            it.place_hash == candidate.place_hash && place(it) == place(candidate)
-        };
-        let first =
-            firsts.entry(candidate.place_hash, is_sibling, |it| it.place_hash).or_insert(candidate);
-        suspects[candidate.position].site = suspects[first.get().position].mount;
-    }
-    suspects.sort_unstable_by_key(|suspect| (suspect.site, suspect.mount));
-    for members in
-        suspects.chunk_by_mut(|one, other| one.site == other.site).filter(|it| it.len() > 1)
-    {
-        let leaks = members.iter().filter(|it| it.kind >= Kind::Dead).count();
-        // Elsewhere, one leak must not take an operator's mounts beside it along.
-        let is_one_thing = tree[members[0].mount].point.directory().ends_with(b"/cgroup")
-            || members.iter().all(|it| it.kind == Kind::Copy)
-            || leaks > 1 && leaks * 2 >= members.len();
-        if !is_one_thing {
-            members.iter_mut().for_each(|it| it.site = it.mount);
+/// Puts the mounts of each copy of /sys/fs/cgroup into one group: those in one directory that are
+/// named for their hierarchies.
+fn gather_trees(tree: &Tree, suspects: &mut [Suspect]) {
+    let mut first_in = HashMap::default();
+    for suspect in suspects.iter_mut().filter(|it| it.kind != Kind::Deliberate) {
+        let mount = &tree[suspect.mount];
+        let (directory, name) = mount.point.directory_and_name();
+        if is_named_for(suspect.hierarchy, name) {
+            suspect.group = *first_in.entry((mount.parent_id, directory)).or_insert(suspect.mount);
         }
+    }
+    suspects.sort_unstable_by_key(|suspect| (suspect.group, suspect.mount));
+    for members in suspects.chunk_by_mut(|one, other| one.group == other.group) {
+        if members.len() > 1 && !is_one_tree(tree, members) {
+            members.iter_mut().for_each(|it| it.group = it.mount);
+        }
+    }
+}
+
+/// A container's tree shows its own cgroup in nearly every hierarchy. A leak among an operator's
+/// whole copies is no such tree, whatever the directory is called.
+fn is_one_tree(tree: &Tree, members: &[Suspect]) -> bool {
+    let leaks = members.iter().filter(|it| it.kind >= Kind::Dead).count();
+    let is_named_so =
+        tree[members[0].mount].point.directory().ends_with(CGROUP_DIRECTORY.as_bytes());
+    match leaks {
+        0 => is_named_so || members.iter().all(|it| it.kind == Kind::Copy),
+        _ => leaks * 2 >= members.len() && (leaks > 1 || is_named_so),
     }
 }
 
 fn is_named_for(hierarchy: &Hierarchy, name: &[u8]) -> bool {
     let is_subsystem = |word: &[u8]| hierarchy.subsystems.iter().any(|it| it.as_bytes() == word);
-    is_subsystem(name) || name.split(|&byte| byte == b',').all(is_subsystem)
+    name.split(|&byte| byte == b',').all(is_subsystem)
 }
 
 /// The mount on /sys/fs/cgroup.
-pub fn real_holder<'a>(tree: &Tree<'a>) -> Option<&'a Mount> {
+pub fn real_tmpfs<'a>(tree: &Tree<'a>) -> Option<&'a Mount> {
     tree.resolve(CGROUP_DIRECTORY.as_bytes())
         .map(|it| tree.get(it))
         .filter(|it| it.is_in_standard_place())
 }
 
-/// The tmpfs that holds the tree of which `mount` is a member, as `real` holds the real one.
-pub fn holder(tree: &Tree, mount: Index, real: Option<&Mount>) -> Option<Index> {
+/// The tmpfs of the tree of which `mount` is a member, as `real` is that of the real one.
+pub fn tmpfs_around(tree: &Tree, mount: Index, real: Option<&Mount>) -> Option<Index> {
     tree.parent(mount).filter(|&parent| {
-        let holder = &tree[parent];
-        holder.is("tmpfs")
-            && (holder.point.ends_with(CGROUP_DIRECTORY.as_bytes())
-                || real.is_some_and(|it| it.shows_same(holder)))
-            && *holder.point == *tree[mount].point.directory()
+        let tmpfs = &tree[parent];
+        tmpfs.is("tmpfs")
+            && (tmpfs.point.ends_with(CGROUP_DIRECTORY.as_bytes())
+                || real.is_some_and(|it| it.shows_same(tmpfs)))
+            && *tmpfs.point == *tree[mount].point.directory()
     })
 }

@@ -1,66 +1,66 @@
 //! Unmounting the leaks in an order that works, and only if nothing else goes: safety rule 3.
 
 use std::cmp::Reverse;
-use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use super::Site;
+use super::Group;
 use super::fate::Fate;
 use super::suspects::{self, Kind, Suspect};
 use crate::checks::support::Planner;
-use crate::model::mounts::{Index, MountSet, Tree};
-use crate::plan::Action;
+use crate::model::mounts::safety::Purpose;
+use crate::model::mounts::{Index, MountSet, Removal, Tree};
+use crate::plan::{Action, Reason};
 
 pub struct Sweep<'p, 'a> {
     planner: &'p mut Planner<'a>,
-    /// The mounts of the sites that go, and their holders.
+    /// The mounts of the groups that go, and the tmpfs of each tree among them.
     going: MountSet,
     /// Leaks that need not go, but may as the copy or the child of one that does.
     dispensable: MountSet,
-    obstacles: HashMap<Index, Arc<str>>,
+    obstacles: HashMap<Index, Reason>,
 }
 
 impl<'p, 'a> Sweep<'p, 'a> {
-    pub fn new(planner: &'p mut Planner<'a>, sites: &[Site]) -> Self {
-        let mounts_of = |wanted: fn(&Site) -> bool| {
-            sites.iter().filter(move |site| wanted(site)).flat_map(|site| site.mounts())
+    pub fn new(planner: &'p mut Planner<'a>, groups: &[Group]) -> Self {
+        let mounts_of = |wanted: fn(&Group) -> bool| {
+            groups.iter().filter(move |group| wanted(group)).flat_map(|group| group.mounts())
         };
-        let mut going: MountSet = mounts_of(|site| site.fate == Fate::Goes).collect();
+        let mut going: MountSet = mounts_of(|group| group.fate == Fate::Goes).collect();
         let dispensable: MountSet =
-            mounts_of(|site| site.fate != Fate::Goes && site.is_leak() && !site.may_be_in_use)
+            mounts_of(|group| group.fate != Fate::Goes && group.is_leak() && !group.may_be_in_use)
                 .collect();
 
         let tree = planner.tree();
-        let real_holder = suspects::real_holder(tree);
-        let holders = mounts_of(|site| site.fate == Fate::Goes)
-            .filter_map(|it| suspects::holder(tree, it, real_holder));
+        let real_tmpfs = suspects::real_tmpfs(tree);
+        let around = mounts_of(|group| group.fate == Fate::Goes)
+            .filter_map(|it| suspects::tmpfs_around(tree, it, real_tmpfs));
         let mut seen = MountSet::default();
-        for holder in holders.filter(|&holder| seen.insert(holder)) {
-            if tree.subtree(holder)[1..]
+        for tmpfs in around.filter(|&tmpfs| seen.insert(tmpfs)) {
+            if tree.subtree(tmpfs)[1..]
                 .iter()
                 .all(|&it| going.contains(it) || dispensable.contains(it))
             {
-                going.insert(holder);
+                going.insert(tmpfs);
             }
         }
         Self { planner, going, dispensable, obstacles: HashMap::default() }
     }
 
-    /// Plans the removal of `sites`.
-    pub fn clear(&mut self, sites: &[&Site]) -> Vec<Action> {
+    /// Plans the removal of `groups`.
+    pub fn clear(&mut self, groups: &[&Group]) -> Vec<Action> {
         let tree = self.planner.tree();
-        // A tree goes in one step with its holder. Without one, the mounts that show it to be a
+        // A tree goes in one step with its tmpfs. Without one, the mounts that show it to be a
         // leak go last, so that a run which is cut short leaves the evidence. Then the table's last
         // first, which puts a mount before the one that it is in.
-        let rank = |it: &Suspect| match self.holder(tree, it.mount) {
+        let rank = |it: &Suspect| match self.going_tmpfs(tree, it.mount) {
             Some(_) => 0,
             None => 1 + u32::from(it.kind >= Kind::Misleading),
         };
-        let suspects = sites.iter().flat_map(|site| site.suspects);
+        let suspects = groups.iter().flat_map(|group| group.suspects);
         let mut leaks: Vec<_> = suspects.map(|it| (rank(it), Reverse(it.mount))).collect();
         leaks.sort_unstable();
-        let mut actions = Vec::with_capacity(sites.len());
+        let mut actions = Vec::with_capacity(groups.len());
         for (_, Reverse(leak)) in leaks {
             while self.planner.tree().contains(leak) {
                 match self.unmount_towards(leak) {
@@ -75,35 +75,37 @@ impl<'p, 'a> Sweep<'p, 'a> {
         actions
     }
 
-    /// The mounts of `sites` that no unmount reached, directly or by propagation.
-    pub fn refusals(&self, sites: &[&Site]) -> Vec<Action> {
-        let left = sites
+    /// The mounts of `groups` that no unmount reached, directly or by propagation.
+    pub fn refusals(&self, groups: &[&Group]) -> Vec<Action> {
+        let left = groups
             .iter()
-            .flat_map(|site| site.mounts())
+            .flat_map(|group| group.mounts())
             .filter(|&it| self.planner.tree().contains(it));
-        left.filter_map(|it| Some(self.planner.refusal(it, self.obstacles.get(&it)?.clone())))
-            .collect()
+        left.filter_map(|it| {
+            Some(self.planner.refusal(it, Purpose::Leak, self.obstacles.get(&it)?.clone()))
+        })
+        .collect()
     }
 
-    fn holder(&self, tree: &Tree, mount: Index) -> Option<Index> {
+    fn going_tmpfs(&self, tree: &Tree, mount: Index) -> Option<Index> {
         tree.parent(mount).filter(|&parent| tree[parent].is("tmpfs") && self.going.contains(parent))
     }
 
     /// Unmounts `leak`, or the leak that covers it.
-    fn unmount_towards(&mut self, leak: Index) -> Result<Action, Arc<str>> {
+    fn unmount_towards(&mut self, leak: Index) -> Result<Action, Reason> {
         let tree = self.planner.tree();
-        let with_holder = |mount| self.holder(tree, mount).unwrap_or(mount);
-        let mut target = with_holder(leak);
-        let mut casualties = self.casualties(target);
-        if casualties.is_err()
+        let with_tmpfs = |mount| self.going_tmpfs(tree, mount).unwrap_or(mount);
+        let mut target = with_tmpfs(leak);
+        let mut removal = self.removal(target);
+        if removal.is_err()
             && let Some(cover) =
                 tree.resolve(&tree[leak].point).filter(|&it| self.going.contains(it))
         {
-            target = with_holder(cover);
-            casualties = self.casualties(target);
+            target = with_tmpfs(cover);
+            removal = self.removal(target);
         }
-        match casualties {
-            Ok(casualties) => Ok(self.planner.unmount(&casualties)),
+        match removal {
+            Ok(removal) => Ok(self.planner.unmount(&removal, Purpose::Leak)),
             Err(obstacle) => {
                 self.obstacles.insert(target, obstacle.clone());
                 Err(obstacle)
@@ -111,17 +113,17 @@ impl<'p, 'a> Sweep<'p, 'a> {
         }
     }
 
-    fn casualties(&self, target: Index) -> Result<Vec<Index>, Arc<str>> {
+    fn removal(&self, target: Index) -> Result<Removal, Reason> {
         let tree = self.planner.tree();
         if let Some(obstacle) = self.obstacles.get(&target) {
             return Err(obstacle.clone());
         }
-        let casualties = self.planner.casualties(target)?;
-        let innocent = casualties
-            .iter()
-            .find(|&&it| !self.going.contains(it) && !self.dispensable.contains(it));
+        let removal = self.planner.removal(target, Purpose::Leak)?;
+        let innocent = removal.all().iter().find(|&&it| {
+            tree.is_own(it) && !self.going.contains(it) && !self.dispensable.contains(it)
+        });
         match innocent.map(|&it| &tree[it]) {
-            None => Ok(casualties),
+            None => Ok(removal),
             Some(it) => {
                 Err(format!("mount {} on {} would go with it, and has to stay", it.id, it.point)
                     .into())

@@ -2,7 +2,7 @@
 
 use super::fate::Fate;
 use super::suspects::Kind;
-use super::{Culprits, Site};
+use super::{Culprits, Group};
 use crate::checks::view::View;
 use crate::model::kubelet::pick::Rule;
 use crate::model::mounts::Tree;
@@ -21,12 +21,12 @@ impl Wording<'_> {
         self.view.settings().is_ok() && self.culprits.values().all(|mounts| !mounts.is_empty())
     }
 
-    pub fn going(&self, tree: &Tree, sites: &[&Site]) -> Option<Finding> {
+    pub fn going(&self, tree: &Tree, groups: &[&Group]) -> Option<Finding> {
         let only_copies =
-            sites.iter().all(|site| site.suspects.iter().all(|it| it.kind == Kind::Copy));
+            groups.iter().all(|group| group.suspects.iter().all(|it| it.kind == Kind::Copy));
         let what = if only_copies { "copied" } else { "leaked" };
         let finding =
-            self.finding(tree, sites, Severity::Warning, &format!("{what} cgroup mount"), "")?;
+            self.finding(tree, groups, Severity::Warning, &format!("{what} cgroup mount"), "")?;
         Some(match self.view.node.live {
             Some(_) => finding,
             None => finding.detail(
@@ -35,7 +35,7 @@ impl Wording<'_> {
         })
     }
 
-    pub fn with_actions(&self, finding: Finding, actions: Vec<Action>) -> Finding {
+    pub fn with_actions(finding: Finding, actions: Vec<Action>) -> Finding {
         let remedy = if actions.iter().all(Action::is_planned) {
             "`kubelet-guard fix` unmounts it; with the drop-in, so does restarting the kubelet."
         } else {
@@ -44,8 +44,8 @@ impl Wording<'_> {
         finding.remedy(remedy).actions(actions)
     }
 
-    pub fn staying(&self, tree: &Tree, fate: Fate, sites: &[&Site]) -> Option<Finding> {
-        let finding = |severity, noun, tail| self.finding(tree, sites, severity, noun, tail);
+    pub fn staying(&self, tree: &Tree, fate: Fate, groups: &[&Group]) -> Option<Finding> {
+        let finding = |severity, noun, tail| self.finding(tree, groups, severity, noun, tail);
         match fate {
             Fate::Held => {
                 let mut held = finding(Severity::Warning, "leaked cgroup mount", "")?
@@ -53,7 +53,7 @@ impl Wording<'_> {
                     .remedy("Restarting the kubelet clears it. Without the drop-in, stop it and run `kubelet-guard fix`.");
                 held.subject += " held";
                 // Knowing the version may set it free.
-                held.lacks = self.view.node.version.is_err().then_some(Lack::KubeletVersion);
+                held.lacks = self.view.node.version.known().is_none().then_some(Lack::KubeletVersion);
                 Some(held)
             }
             Fate::InUse => Some(
@@ -66,8 +66,8 @@ impl Wording<'_> {
                     .remedy("If nothing uses them, `kubelet-guard fix --unmount-copies` unmounts whole copies."),
             ),
             Fate::Ignored => {
-                let culprits: Vec<_> = sites.iter().copied().filter(|site| site.is_culprit).collect();
-                let picked = culprits.first().filter(|_| self.kubelet_fails() && self.view.node.version.is_ok())?;
+                let culprits: Vec<_> = groups.iter().copied().filter(|group| group.is_culprit).collect();
+                let picked = culprits.first().filter(|_| self.kubelet_fails() && self.view.node.version.known().is_some())?;
                 let finding = Finding::warning("the kubelet may miss its pod root behind a mount that the node needs");
                 Some(finding.detail(describe(self.view, tree, picked)).remedy("Use a kubelet of 1.21 or later, or mount it on a longer path."))
             }
@@ -77,14 +77,15 @@ impl Wording<'_> {
     }
 
     /// Where the kubelet's version or flags decide, says what each rule would give.
-    pub fn open_question(&self, tree: &Tree, sites: &[Site]) -> Option<Finding> {
-        let undecided: Vec<_> = sites.iter().filter(|site| site.fate == Fate::Undecided).collect();
-        let may_fail = sites.iter().any(|site| site.fate != Fate::Ignored && site.is_culprit);
+    pub fn open_question(&self, tree: &Tree, groups: &[Group]) -> Option<Finding> {
+        let undecided: Vec<_> =
+            groups.iter().filter(|group| group.fate == Fate::Undecided).collect();
+        let may_fail = groups.iter().any(|group| group.fate != Fate::Ignored && group.is_culprit);
         if undecided.is_empty() && (self.kubelet_fails() || !may_fail) {
             return None;
         }
-        let why = match (&self.view.node.version, self.view.settings()) {
-            (Ok(_), Err(hidden)) => hidden,
+        let why = match (self.view.node.version.known(), self.view.settings()) {
+            (Some(_), Err(hidden)) => hidden,
             _ => self.view.needs_version("whether the kubelet picks a stray cgroup mount"),
         };
         let outcome = |(rule, mounts): (&Rule, &Vec<_>)| match &mounts[..] {
@@ -97,23 +98,23 @@ impl Wording<'_> {
         };
         let finding = Finding::from(why).details(self.culprits.iter().map(outcome));
         Some(finding.details(
-            undecided.iter().map(|site| format!("{}; it stays", describe(self.view, tree, site))),
+            undecided.iter().map(|group| format!("{}; it stays", describe(self.view, tree, group))),
         ))
     }
 
     fn finding(
         &self,
         tree: &Tree,
-        sites: &[&Site],
+        groups: &[&Group],
         severity: Severity,
         noun: &str,
         tail: &str,
     ) -> Option<Finding> {
-        let mounts = count(sites.iter().map(|site| site.suspects.len()).sum(), noun);
-        let culprit = sites
+        let mounts = count(groups.iter().map(|group| group.suspects.len()).sum(), noun);
+        let culprit = groups
             .iter()
-            .filter(|site| site.is_culprit)
-            .flat_map(|site| site.mounts())
+            .filter(|group| group.is_culprit)
+            .flat_map(|group| group.mounts())
             .find(|it| self.culprits.values().flatten().any(|culprit| culprit == it));
         let finding = match culprit.filter(|_| self.kubelet_fails()) {
             Some(culprit) => Finding::error(format!(
@@ -122,24 +123,25 @@ impl Wording<'_> {
             ))
             .about("fatal"),
             None => {
-                let place = place(tree, sites.first()?);
-                let more = if sites.len() > 1 { " and elsewhere" } else { "" };
+                let place = place(tree, groups.first()?);
+                let more = if groups.len() > 1 { " and elsewhere" } else { "" };
                 Finding::new(severity, format!("{mounts}{tail}, at {place}{more}"))
                     .about(format!("{noun}{tail}"))
             }
         };
-        Some(finding.details(sites.iter().map(|site| describe(self.view, tree, site))))
+        Some(finding.details(groups.iter().map(|group| describe(self.view, tree, group))))
     }
 }
 
 /// The mount point of a single mount, or the directory of a tree.
-fn place(tree: &Tree, site: &Site) -> BytePath {
-    let point = &tree[site.suspects[0].mount].point;
-    if site.suspects.len() > 1 { BytePath::new(point.directory()) } else { point.clone() }
+fn place(tree: &Tree, group: &Group) -> BytePath {
+    let point = &tree[group.suspects[0].mount].point;
+    if group.suspects.len() > 1 { BytePath::new(point.directory()) } else { point.clone() }
 }
 
-fn describe(view: &View, tree: &Tree, site: &Site) -> String {
-    let telling = site.suspects.iter().rev().max_by_key(|it| it.kind).unwrap_or(&site.suspects[0]);
+fn describe(view: &View, tree: &Tree, group: &Group) -> String {
+    let telling =
+        group.suspects.iter().rev().max_by_key(|it| it.kind).unwrap_or(&group.suspects[0]);
     let mount = &tree[telling.mount];
     let shown = match (telling.hierarchy.owner(mount), telling.kind) {
         (Some(owner), Kind::Live) => format!("the cgroup of {owner}, which still has processes"),
@@ -154,12 +156,12 @@ fn describe(view: &View, tree: &Tree, site: &Site) -> String {
         }
         (None, _) => format!("the cgroup {}", mount.root),
     };
-    match site.suspects {
+    match group.suspects {
         [_] => format!("mount {} on {} shows {shown}", mount.id, mount.point),
         all => format!(
             "{} mounts under {}; mount {} shows {shown}",
             all.len(),
-            place(tree, site),
+            place(tree, group),
             mount.id
         ),
     }

@@ -1,142 +1,85 @@
-//! Taking repeated layers off a pile without changing what any path shows.
+//! Planning the removal of duplicate layers, first on the host and then wherever they are left.
 
-use std::sync::Arc;
-
-use foldhash::HashMap;
-
-use crate::checks::support::Planner;
-use crate::model::mounts::{Index, MountSet, Tree};
-use crate::plan::Action;
+use crate::checks::support::{Planner, cut};
+use crate::checks::view::View;
+use crate::model::mounts::safety::Purpose;
+use crate::model::mounts::{Index, Stack};
+use crate::plan::{Action, Reason};
 
 /// Peers with mounts inside go one at a time, and each step visits all the others. This bounds
 /// that quadratic work; a later run takes up the rest.
 const MAX_VISITS: usize = 20_000_000;
 
-pub struct Collapse<'p, 'a> {
+/// The actions for `stacks`, which have one source.
+pub fn plan(view: &View, planner: &mut Planner, stacks: &[Stack]) -> Vec<Action> {
+    let (own, others): (Vec<_>, Vec<_>) =
+        stacks.iter().partition(|it| planner.tree().is_own(it.highest()));
+    let mut collapse = Collapse { view, planner, actions: Vec::new(), visits: 0 };
+    collapse.all(&own);
+    if collapse.actions.iter().all(Action::is_planned) {
+        collapse.all(&others);
+    }
+    collapse.actions
+}
+
+struct Collapse<'p, 'a> {
+    view: &'p View<'p>,
     planner: &'p mut Planner<'a>,
     actions: Vec<Action>,
     visits: usize,
 }
 
-impl<'p, 'a> Collapse<'p, 'a> {
-    pub fn new(planner: &'p mut Planner<'a>) -> Self {
-        Self { planner, actions: Vec::new(), visits: 0 }
+impl Collapse<'_, '_> {
+    /// What is left is judged when all have been tried: a stack may go with its peer.
+    fn all(&mut self, stacks: &[&Stack]) {
+        let obstacles: Vec<_> = stacks.iter().map(|stack| self.one(stack).err()).collect();
+        for (stack, obstacle) in stacks.iter().zip(obstacles) {
+            let tree = self.planner.tree();
+            let left: Vec<_> =
+                stack.layers.iter().copied().filter(|&it| tree.contains(it)).collect();
+            let Some(&highest) = left.first() else { continue };
+            let is_unshared = cut::is_unshared(self.view, tree, highest);
+            if is_unshared
+                && let Some(rejoin) = self.planner.rejoin(highest).filter(|_| tree.is_own(highest))
+            {
+                self.actions.push(rejoin);
+            } else if is_unshared || left.len() >= self.view.policy.stack_depth {
+                let obstacle = obstacle
+                    .unwrap_or_else(|| "a different mount lies on top of the repeated ones".into());
+                self.actions.push(self.planner.refusal(highest, Purpose::Duplicate, obstacle));
+            }
+        }
     }
 
-    pub fn finish(self) -> Vec<Action> {
-        self.actions
-    }
-
-    /// Unmounts the top of a pile for as long as it, and the layer below, are like `repeated`.
-    pub fn run(&mut self, mut top: Index, repeated: Index) -> Result<(), Arc<str>> {
+    /// Unmounts the top of the pile for as long as it and the layer below are of `stack`.
+    fn one(&mut self, stack: &Stack) -> Result<(), Reason> {
         let tree = self.planner.tree();
-        if tree.downwards(top).any(|layer| tree[layer].is("autofs")) {
+        if self
+            .next_target(stack)
+            .is_some_and(|top| tree.downwards(top).any(|it| tree[it].is("autofs")))
+        {
             return Err("it lies over autofs, whose daemon owns these mounts".into());
         }
-        let depth = tree.downwards(top).count();
-        loop {
+        while let Some(target) = self.next_target(stack) {
             let tree = self.planner.tree();
-            let is_repeated = |layer: &Index| tree[*layer].shows_same(&tree[repeated]);
-            let present = tree.downwards(top).find(|&layer| tree.contains(layer));
-            let lies_on_its_like =
-                |layer: &Index| tree.below(*layer).as_ref().is_some_and(is_repeated);
-            let Some(target) = present.filter(is_repeated).filter(lies_on_its_like) else {
-                return Ok(());
-            };
-            let casualties = self.planner.casualties(target)?;
-            confirm_nothing_changes(tree, &casualties)?;
-
-            if tree.tops_inside(target).next().is_some() {
-                self.visits += depth;
+            let is_cut = cut::is_cut(self.view, tree, target);
+            let purpose = if is_cut { Purpose::CutDuplicate } else { Purpose::Duplicate };
+            let removal = self.planner.removal(target, purpose)?;
+            if tree.has_mounts_inside(target) && tree[target].shared.is_some() {
+                self.visits += stack.depth;
             }
             if self.visits > MAX_VISITS {
                 return Err("it is too deep for one run; run the guard again".into());
             }
-            self.actions.push(self.planner.unmount(&casualties));
-            top = target;
+            self.actions.push(self.planner.unmount(&removal, purpose));
         }
+        Ok(())
     }
-}
 
-fn confirm_nothing_changes(tree: &Tree, casualties: &[Index]) -> Result<(), Arc<str>> {
-    let target = casualties[0];
-    let going: MountSet = casualties.iter().copied().collect();
-    let heir = |top| tree.downwards(top).find(|&layer| !going.contains(layer));
-    let fault = |mount: Index, what: &str| {
-        Err(format!("mount {} on {} would go, and {what}", tree[mount].id, tree[mount].point)
-            .into())
-    };
-    let Some(next) = heir(target) else {
-        return fault(
-            target,
-            "with it every layer, the first bind too, because all are peers of their parent",
-        );
-    };
-    let has_mounts_inside = |mount| tree.tops_inside(mount).next().is_some();
-    // A container that holds the top layer would stop seeing new volumes in the host's.
-    if has_mounts_inside(target)
-        && tree[target].shared.is_some_and(|it| Some(it) != tree[next].shared)
-    {
-        return fault(target, "it has mounts inside and is no peer of the layer beneath");
+    fn next_target(&self, stack: &Stack) -> Option<Index> {
+        let tree = self.planner.tree();
+        let is_of_the_stack = |layer: Index| tree[layer].shows_same(&tree[stack.highest()]);
+        tree.top(stack.highest())
+            .filter(|&top| is_of_the_stack(top) && tree.below(top).is_some_and(is_of_the_stack))
     }
-    // Mounts inside the target are compared with it; the rest go by propagation.
-    let echoes = &casualties[tree.subtree(target).len()..];
-    for &mount in echoes.iter().chain([&target]) {
-        let is_spare = match tree.below(mount) {
-            Some(below) => tree[below].shows_same(&tree[mount]),
-            None => is_transparent(tree, mount),
-        };
-        if !is_spare || mount != target && has_mounts_inside(mount) {
-            return fault(mount, "it is no duplicate");
-        }
-        let view_is_kept = tree.above(mount).is_some()
-            || match heir(mount) {
-                Some(heir) => looks_same(tree, mount, heir),
-                None => tree
-                    .downwards(mount)
-                    .last()
-                    .is_some_and(|it| tree[it].flags == tree[mount].flags),
-            };
-        if !view_is_kept {
-            return fault(mount, "the layer beneath has other options, or other mounts inside");
-        }
-    }
-    Ok(())
-}
-
-/// A directory bound onto itself that hides nothing, as propagation puts on a bind's source.
-fn is_transparent(tree: &Tree, mount: Index) -> bool {
-    let bind = &tree[mount];
-    let hides =
-        |other: Index| tree[other].point != bind.point && tree[other].point.is_within(&bind.point);
-    tree.parent(mount).is_some_and(|host| {
-        (tree[host].device, tree[host].flags) == (bind.device, bind.flags)
-            && tree[host].locate(&bind.point) == bind.root
-            && !tree.tops_inside(host).any(hides)
-    })
-}
-
-/// Whether two layers on one path show the same files, mounts inside included.
-fn looks_same(tree: &Tree, one: Index, other: Index) -> bool {
-    let inside = |host| {
-        let distinct_layers = |top| {
-            let mut layers: Vec<_> = tree.downwards(top).collect();
-            layers.dedup_by(|lower, upper| looks_same(tree, *lower, *upper));
-            layers
-        };
-        tree.tops_inside(host)
-            .map(|top| (&tree[top].point, distinct_layers(top)))
-            .collect::<HashMap<_, _>>()
-    };
-    if !tree[one].shows_same(&tree[other]) || tree[one].flags != tree[other].flags {
-        return false;
-    }
-    let (ours, theirs) = (inside(one), inside(other));
-    ours.len() == theirs.len()
-        && ours.iter().all(|(point, ours)| {
-            theirs.get(point).is_some_and(|theirs| {
-                ours.len() == theirs.len()
-                    && ours.iter().zip(theirs).all(|(&a, &b)| looks_same(tree, a, b))
-            })
-        })
 }

@@ -1,6 +1,6 @@
 //! What the checks share.
 
-mod foreign;
+pub mod cut;
 mod planner;
 mod required;
 

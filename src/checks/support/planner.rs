@@ -1,83 +1,151 @@
 //! Plans unmounts one after another, each against the tree that the earlier ones leave.
 
-use std::sync::Arc;
-
-use super::foreign;
 use crate::checks::view::View;
-use crate::facts::Node;
-use crate::model::mounts::{Index, Tree};
+use crate::facts::NamespaceName;
+use crate::model::mounts::safety::{self, Difference, Objection, Purpose};
+use crate::model::mounts::{Index, Removal, Tree};
 use crate::model::path::BytePath;
-use crate::plan::{Action, Casualties, Casualty, Status, Step};
+use crate::plan::{Action, Reason, Step, Unmount};
 
-const SANDBOXED: &str = "the unit's sandboxing (PrivateTmp=, ProtectSystem= and the like) gives the \
-    guard a mount namespace of its own, so an unmount would not reach the kubelet; stop the \
-    kubelet and run `kubelet-guard fix` from a shell";
+const SANDBOXED: &str = "the unit's sandboxing (PrivateTmp=, ProtectSystem=, RootDirectory= and the \
+    like) gives the guard a view of its own, so it cannot unmount for the kubelet; stop the kubelet \
+    and run `kubelet-guard fix` from a shell";
 
 pub struct Planner<'a> {
     tree: Tree<'a>,
-    keep: &'a [BytePath],
-    node: &'a Node,
-    /// Why nothing at all may be unmounted.
-    barrier: Option<Arc<str>>,
+    view: &'a View<'a>,
+    /// Why no mount may be changed.
+    barrier: Option<Reason>,
+    /// Why none may be whose change could reach another namespace.
+    unread_namespace: Option<Reason>,
 }
 
 impl<'a> Planner<'a> {
-    pub fn new(tree: Tree<'a>, view: &View<'a>) -> Self {
-        let sandboxed = view.node.live.as_ref().is_some_and(|live| live.sandboxed);
-        let barrier = view.node.table.incomplete.as_deref().or(sandboxed.then_some(SANDBOXED));
-        Self { tree, node: view.node, keep: &view.policy.keep, barrier: barrier.map(Into::into) }
+    pub fn new(tree: Tree<'a>, view: &'a View<'a>) -> Self {
+        let barrier = match view.whole_table().and_then(|()| view.is_sandboxed()) {
+            Ok(is_sandboxed) => is_sandboxed.then(|| SANDBOXED.into()),
+            Err(unknown) => Some(unknown.why.into()),
+        };
+        let unread_namespace = view.whole_namespaces().err().map(|it| it.why.into());
+        Self { tree, view, barrier, unread_namespace }
     }
 
     pub fn tree(&self) -> &Tree<'a> {
         &self.tree
     }
 
-    /// All that unmounting `target` would remove, or why no check may unmount it.
-    pub fn casualties(&self, target: Index) -> Result<Vec<Index>, Arc<str>> {
-        if let Some(barrier) = &self.barrier {
-            return Err(barrier.clone());
+    /// All that unmounting `target` would remove, or why it may not be unmounted.
+    pub fn removal(&self, target: Index, purpose: Purpose) -> Result<Removal, Reason> {
+        let tree = &self.tree;
+        self.confirm_may_change(target)?;
+        if let Some(why) = self
+            .unread_namespace
+            .as_ref()
+            .filter(|_| tree.propagates(target) || purpose != Purpose::Leak)
+        {
+            return Err(why.clone());
         }
-        if !self.tree.is_visible(target) {
-            return Err("another mount covers it, and only the top one can be unmounted".into());
+        let removal = tree.removal(target);
+        if self.view.node.live.is_some() && !removal.all().iter().all(|&it| tree.is_in_order(it)) {
+            return Err("this kernel has put mounts side by side on one mount point, and which is seen is not certain".into());
         }
-        foreign::confirm_unharmed(self.node, &self.tree, target)?;
-        let casualties = self.tree.casualties(target);
-        if self.node.live.is_some() && !casualties.iter().all(|&it| self.tree.is_in_order(it)) {
-            return Err("this kernel has put mounts side by side on one spot, and which is seen is not certain".into());
+        if !tree.is_own(target) && removal.all().iter().any(|&it| tree.is_own(it)) {
+            return Err("mounts of the host would go with it".into());
         }
-        let protects =
-            |kept: &&BytePath| casualties.iter().any(|&it| self.tree[it].point.is_within(kept));
-        match self.keep.iter().find(protects) {
-            Some(kept) => {
-                Err(format!("--keep {kept} protects it or a mount that would go with it").into())
-            }
-            None => Ok(casualties),
+        safety::confirm(tree, &removal, purpose).map_err(|it| self.explain(it))?;
+        self.confirm_none_is_kept(removal.all())?;
+        // A leaked tree can go one mount at a time. A layer's volumes would vanish meanwhile.
+        if purpose != Purpose::Leak && tree.has_mounts_inside(target) && self.view.kubelet_may_run()
+        {
+            return Err(Reason::KubeletRuns);
         }
+        Ok(removal)
     }
 
-    /// Takes what `casualties` returned out of the tree.
-    pub fn unmount(&mut self, casualties: &[Index]) -> Action {
-        let step = self.step(casualties);
-        self.tree.remove(casualties);
+    /// Takes `removal` out of the tree.
+    pub fn unmount(&mut self, removal: &Removal, purpose: Purpose) -> Action {
+        let step = self.step(removal.all(), purpose);
+        self.tree.remove(removal.all());
         Action::planned(step)
     }
 
-    pub fn refusal(&self, target: Index, reason: Arc<str>) -> Action {
-        Action { step: self.step(&[target]), status: Status::Refused(reason) }
+    pub fn refusal(&self, target: Index, purpose: Purpose, reason: Reason) -> Action {
+        Action::planned(self.step(&[target], purpose)).refused(reason)
     }
 
-    fn step(&self, mounts: &[Index]) -> Step {
-        let casualty = |&index: &Index| Casualty { index, id: self.tree[index].id };
-        Step::Unmount {
-            path: self.tree[mounts[0]].point.clone(),
-            is_spare_layer: self
-                .tree
-                .below(mounts[0])
-                .is_some_and(|below| self.tree[below].shows_same(&self.tree[mounts[0]])),
-            mounts: match mounts {
-                [only] => Casualties::One(casualty(only)),
-                all => Casualties::Many(all.iter().map(casualty).collect()),
+    /// Puts `layer` into the peer group of the layer beneath, if a member of that can be named.
+    pub fn rejoin(&self, layer: Index) -> Option<Action> {
+        let tree = &self.tree;
+        let group = tree[tree.below(layer)?].shared?;
+        // The conditions of the kernel's `do_set_group`.
+        let is_usable = |&peer: &Index| {
+            tree.is_own(peer)
+                && tree[peer].shared == Some(group)
+                && tree[layer].root.is_within(&tree[peer].root)
+                && tree.is_visible(peer)
+        };
+        let peer = tree.mounts_of_group(group).find(is_usable)?;
+        let action = Action::planned(Step::Rejoin {
+            layer: tree[layer].clone().into(),
+            peer: tree[peer].clone().into(),
+        });
+        Some(
+            match self.confirm_may_change(layer).and_then(|()| self.confirm_none_is_kept(&[layer]))
+            {
+                Err(reason) => action.refused(reason),
+                Ok(()) if self.view.kubelet_may_run() => action.refused(Reason::KubeletRuns),
+                Ok(()) => action,
             },
+        )
+    }
+
+    /// The namespace of `mount`, unless it is the guard's own.
+    pub fn namespace(&self, mount: Index) -> Option<NamespaceName> {
+        self.tree.namespace(mount).among_others().map(|it| self.view.node.namespaces()[it].name)
+    }
+
+    /// The mount point, with the namespace if that is another.
+    pub fn place(&self, mount: Index) -> String {
+        let namespace = self.namespace(mount).map(|it| format!(" in {it}"));
+        format!("{}{}", self.tree[mount].point, namespace.unwrap_or_default())
+    }
+
+    fn confirm_may_change(&self, mount: Index) -> Result<(), Reason> {
+        match &self.barrier {
+            Some(barrier) => Err(barrier.clone()),
+            None if self.tree.is_visible(mount) => Ok(()),
+            None => Err("another mount covers it, and only the top one can be unmounted".into()),
         }
+    }
+
+    fn confirm_none_is_kept(&self, mounts: &[Index]) -> Result<(), Reason> {
+        let protects = |kept: &&BytePath| {
+            mounts.iter().any(|&it| self.tree.is_own(it) && self.tree[it].point.is_within(kept))
+        };
+        match self.view.policy.keep.iter().find(protects) {
+            Some(kept) => {
+                Err(format!("--keep {kept} protects it or a mount that would go with it").into())
+            }
+            None => Ok(()),
+        }
+    }
+
+    fn explain(&self, Objection { mount, difference }: Objection) -> Reason {
+        let effect = match difference {
+            Difference::Files => "it is no duplicate",
+            Difference::Flags => "the layer beneath has other options",
+            Difference::MountsInside => "the layer beneath has other mounts inside",
+            Difference::Propagation => {
+                "it is no peer of the layer beneath, so new mounts would reach other places"
+            }
+        };
+        format!("the mount on {} would go, and {effect}", self.place(mount)).into()
+    }
+
+    fn step(&self, mounts: &[Index], purpose: Purpose) -> Step {
+        let (tree, target) = (&self.tree, mounts[0]);
+        let here = mounts.iter().filter(|&&it| tree.namespace(it) == tree.namespace(target));
+        let mounts = here.map(|&it| tree[it].clone()).collect();
+        Step::Unmount(Unmount { namespace: self.namespace(target), mounts, purpose })
     }
 }

@@ -1,8 +1,9 @@
 //! A cgroup that the kubelet validates and never creates: its root, or a reserved one.
+//! This models `Validate` of its cgroup managers.
 
 use crate::checks::view::{Unknown, View};
-use crate::facts::Role;
-use crate::model::cgroups::names::Driver;
+use crate::facts::{Need, Role};
+use crate::model::cgroups::names::{Driver, PodTree};
 use crate::model::cgroups::{Hierarchy, Layout, UNIFIED, orphans};
 use crate::model::path::BytePath;
 use crate::model::words::list;
@@ -18,6 +19,13 @@ pub struct Required<'a> {
 }
 
 impl<'a> Required<'a> {
+    /// The facts by which the cgroup root and the pod root are judged.
+    pub fn needs_of_the_root(pods: &PodTree) -> Vec<Need> {
+        let may_be_mistyped = pods.cgroup_root != BytePath::root();
+        let others = may_be_mistyped.then(|| Need::OtherPodRoots(pods.pod_root.clone()));
+        [Need::Cgroup(pods.pod_root.clone())].into_iter().chain(others).collect()
+    }
+
     /// The hierarchies that lack the cgroup, if the kubelet insists on any of them.
     pub fn missing_in(&self) -> Result<Vec<&'a Hierarchy<'a>>, Unknown> {
         let mut missing = Vec::new();
@@ -110,21 +118,22 @@ impl<'a> Required<'a> {
     /// Refuses `actions` while pods run under another root: once its root is valid, a kubelet
     /// kills every pod that is not in it.
     pub fn unless_pods_run_elsewhere(&self, actions: Vec<Action>) -> Result<Vec<Action>, Unknown> {
-        let refusal = match self.view.live()?.cgroups.other_pod_roots.as_deref() {
-            Some([]) => None,
-            Some(others) => Some(format!(
+        let refusal = match self.view.live()?.cgroups.other_pod_roots.get() {
+            Ok(others) if others.is_empty() => None,
+            Ok(others) => Some(format!(
                 "pods run under {}, and a kubelet that starts under {} would kill them all",
                 list(others),
                 self.cgroup
             )),
-            None => Some("whether pods run under another root could not be seen".into()),
+            Err(why) => {
+                Some(format!("whether pods run under another root could not be seen: {why}"))
+            }
         };
         Ok(refused_if(refusal.as_deref(), actions))
     }
 
     fn is_cgroup_root(&self) -> bool {
-        let pods = self.view.kubelet().ok().and_then(|kubelet| kubelet.pods);
-        pods.is_some_and(|pods| pods.cgroup_root == self.cgroup)
+        self.view.pods().is_some_and(|pods| pods.cgroup_root == self.cgroup)
     }
 
     fn unified(&self) -> Option<&'a Hierarchy<'a>> {

@@ -7,67 +7,88 @@ use std::path::PathBuf;
 
 use clap::builder::{BoolishValueParser, PossibleValue, RangedU64ValueParser, TypedValueParser};
 use clap::{Args, ValueEnum};
+use log::LevelFilter;
 
 pub use self::stored::Stored;
 use crate::checks;
+use crate::engine::invocation::Mode;
 use crate::model::kubelet::Version;
 use crate::model::path::BytePath;
 use crate::report::{FailOn, Format};
 
-#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
-pub enum Mode {
-    /// Do nothing
-    Off,
-    /// Change nothing, and never hold the kubelet back
-    Report,
-    Repair,
+const CHECKS: &str = "What to check";
+const REPAIRS: &str = "What to repair";
+const OUTPUT: &str = "Output";
+pub const KUBELET: &str = "The kubelet";
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum LogLevel {
+    Error,
+    #[value(alias = "warning")]
+    Warn,
+    Info,
+    Debug,
+}
+
+impl From<LogLevel> for LevelFilter {
+    fn from(level: LogLevel) -> Self {
+        match level {
+            LogLevel::Error => Self::Error,
+            LogLevel::Warn => Self::Warn,
+            LogLevel::Info => Self::Info,
+            LogLevel::Debug => Self::Debug,
+        }
+    }
 }
 
 /// How the node is read.
 #[derive(Args, Default)]
 pub struct Source {
     /// The kubelet's systemd unit [default: the one that runs the guard, else kubelet.service]
-    #[arg(long, value_name = "NAME")]
+    #[arg(long, value_name = "NAME", help_heading = KUBELET)]
     pub unit: Option<String>,
     /// The kubelet's version [default: ask its binary, if it matters]
-    #[arg(long, value_name = "X.Y[.Z]")]
+    #[arg(long, value_name = "X.Y[.Z]", help_heading = KUBELET)]
     pub kubelet_version: Option<Version>,
     /// Give up after this long; 0 is never [default: 60, or two thirds of a shorter start timeout; for the timer, 3600]
-    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    #[arg(long, value_name = "SECONDS", value_parser = seconds, help_heading = CHECKS)]
     pub timeout: Option<f64>,
+    /// What to log on standard error; debug says what was read and why each mount went or stayed [default: info]
+    #[arg(long, value_name = "LEVEL", help_heading = OUTPUT)]
+    pub log: Option<LogLevel>,
 }
 
 #[derive(Args, Default)]
 pub struct Options {
     /// The format of the report [default: text]
-    #[arg(long, value_name = "FORMAT")]
+    #[arg(long, value_name = "FORMAT", help_heading = OUTPUT)]
     pub output: Option<Format>,
     /// Run only these checks
-    #[arg(long, value_name = "ID,...", value_delimiter = ',', value_parser = CheckId, hide_possible_values = true)]
+    #[arg(long, value_name = "ID,...", value_delimiter = ',', value_parser = CheckId, hide_possible_values = true, help_heading = CHECKS)]
     pub only: Option<Vec<&'static str>>,
     /// Leave these checks out
-    #[arg(long, value_name = "ID,...", value_delimiter = ',', value_parser = CheckId, hide_possible_values = true)]
+    #[arg(long, value_name = "ID,...", value_delimiter = ',', value_parser = CheckId, hide_possible_values = true, help_heading = CHECKS)]
     pub skip: Option<Vec<&'static str>>,
     /// Never unmount at or below this path; may be repeated
-    #[arg(long, value_name = "PATH", value_parser = clap::builder::PathBufValueParser::new().try_map(absolute), value_hint = clap::ValueHint::AnyPath)]
+    #[arg(long, value_name = "PATH", value_parser = clap::builder::PathBufValueParser::new().try_map(absolute), value_hint = clap::ValueHint::AnyPath, help_heading = REPAIRS)]
     pub keep: Vec<BytePath>,
     /// Whether to repair [default: repair]
-    #[arg(long)]
+    #[arg(long, help_heading = REPAIRS)]
     pub mode: Option<Mode>,
     /// The mildest finding that makes the exit status 1 [default: error; before a kubelet, harm; for the timer, never]
-    #[arg(long, value_name = "LEVEL")]
+    #[arg(long, value_name = "LEVEL", help_heading = OUTPUT)]
     pub fail_on: Option<FailOn>,
     /// Also unmount copies of whole cgroup hierarchies
-    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true", value_parser = BoolishValueParser::new(), hide_possible_values = true)]
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true", value_parser = BoolishValueParser::new(), hide_possible_values = true, help_heading = REPAIRS)]
     pub unmount_copies: Option<bool>,
     /// Also create enforced reserved cgroups that are missing
-    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true", value_parser = BoolishValueParser::new(), hide_possible_values = true)]
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true", value_parser = BoolishValueParser::new(), hide_possible_values = true, help_heading = REPAIRS)]
     pub create_reserved: Option<bool>,
     /// How many identical mounts on one path make a stack [default: 16]
-    #[arg(long, value_name = "LAYERS", value_parser = RangedU64ValueParser::<usize>::new().range(3..))]
+    #[arg(long, value_name = "LAYERS", value_parser = RangedU64ValueParser::<usize>::new().range(3..), help_heading = CHECKS)]
     pub stack_depth: Option<usize>,
     /// Also write the report as Prometheus metrics to this file, atomically
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", help_heading = OUTPUT)]
     pub metrics_file: Option<PathBuf>,
     #[command(flatten)]
     pub source: Source,
@@ -91,6 +112,7 @@ impl Options {
                 unit: self.source.unit.or(weaker.source.unit),
                 kubelet_version: self.source.kubelet_version.or(weaker.source.kubelet_version),
                 timeout: self.source.timeout.or(weaker.source.timeout),
+                log: self.source.log.or(weaker.source.log),
             },
         }
     }

@@ -3,17 +3,23 @@
 use std::error::Error;
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;
-use std::{env, fs, io};
+use std::time::Duration;
+use std::{env, io};
 
 use clap::Parser;
 use clap::error::{ContextKind, ErrorKind};
 
-use super::{Mode, Options};
+use super::Options;
+use crate::engine::invocation::Mode;
+use crate::engine::supervise::supervised;
 use crate::model::path::BytePath;
 use crate::model::systemd::env_file;
+use crate::os::deadline::Deadline;
+use crate::os::files;
 
 /// The later one wins, and the environment over both.
 const FILES: [&str; 2] = ["/etc/default/kubelet-guard", "/etc/sysconfig/kubelet-guard"];
+const READ_TIMEOUT: Duration = Duration::from_secs(3);
 const PREFIX: &str = "KUBELET_GUARD_";
 
 const KEEP: &str = "KEEP";
@@ -65,11 +71,11 @@ impl Stored {
         }
     }
 
-    fn load_from(files: &[&str]) -> Self {
+    fn load_from(files: &[&'static str]) -> Self {
         let mut stored = Self::default();
         let mut assignments = Assignments::default();
-        for file in files {
-            match fs::read(file) {
+        for &file in files {
+            match read(file) {
                 Ok(text) => stored.read_file(file, &text, &mut assignments),
                 Err(error) if error.kind() == io::ErrorKind::NotFound => {}
                 Err(error) => stored.errors.push(format!("{file}: {error}")),
@@ -112,6 +118,12 @@ impl Stored {
             }
         }
     }
+}
+
+/// The file may be on a filesystem that hangs.
+fn read(file: &'static str) -> io::Result<Vec<u8>> {
+    let outcome = supervised(Deadline::after(READ_TIMEOUT), move || files::read_small(file));
+    outcome.unwrap_or_else(|_| Err(io::Error::other("it could not be read in time")))
 }
 
 fn parse(name: &str, value: &[u8]) -> Result<Options, String> {

@@ -7,7 +7,6 @@ use std::os::unix::process::parent_id;
 use std::path::Path;
 use std::time::Duration;
 
-use super::Patience;
 use super::dbus::{self, Property, Value};
 use crate::model::systemd::syntax::{self, Environment, Word};
 use crate::model::systemd::unit::Service;
@@ -29,14 +28,16 @@ pub fn is_booted() -> bool {
     Path::new("/run/systemd/system").is_dir()
 }
 
-pub fn is_active(unit: &str, patience: Patience) -> bool {
-    get(unit, [(UNIT, "ActiveState")], patience.deadline())
-        .is_ok_and(|[state]| state.text() == b"active")
+pub fn is_active(unit: &str, deadline: Deadline) -> io::Result<bool> {
+    match get(unit, [(UNIT, "ActiveState")], deadline)? {
+        [Value::Absent] => Err(io::Error::other("systemd gave no state")),
+        [state] => Ok(state.text() == b"active"),
+    }
 }
 
 /// Whether a connection to this socket unit may start its service.
-pub fn may_be_listening(socket: &str, patience: Patience) -> bool {
-    match get(socket, [(UNIT, "SubState")], patience.deadline()) {
+pub fn may_be_listening(socket: &str, deadline: Deadline) -> bool {
+    match get(socket, [(UNIT, "SubState")], deadline) {
         Ok([state]) => state.text() == b"listening",
         Err(error) => error.kind() != io::ErrorKind::NotFound,
     }

@@ -1,12 +1,11 @@
 //! Which cgroup hierarchies a table shows, and which mount of each is the real one.
 
 use std::collections::BTreeMap;
-use std::ptr;
 
 use serde::Serialize;
 
 use super::owner::Owner;
-use crate::model::mounts::{Filesystem, Index, Mount, Tree};
+use crate::model::mounts::{Index, Mount, Tree};
 use crate::model::path::BytePath;
 
 pub const CGROUP_DIRECTORY: &str = "/sys/fs/cgroup";
@@ -166,7 +165,6 @@ impl Mount {
 struct Members<'a> {
     /// A subsystem is in one hierarchy only, so any of them identifies it.
     key: &'a str,
-    filesystem: &'a Filesystem,
     all: Vec<Index>,
     standard: Vec<Index>,
 }
@@ -174,15 +172,11 @@ struct Members<'a> {
 impl<'a> Members<'a> {
     /// The position of `mount`'s hierarchy.
     fn find_or_add(known: &mut Vec<Self>, mount: &'a Mount) -> Option<usize> {
-        let filesystem = &*mount.filesystem;
-        // Lines that end alike share their `Filesystem`, which spares comparing names.
-        known.iter().position(|it| ptr::eq(it.filesystem, filesystem)).or_else(|| {
-            let key = subsystems(mount).min()?;
-            Some(known.iter().position(|it| it.key == key).unwrap_or_else(|| {
-                known.push(Self { key, filesystem, all: Vec::new(), standard: Vec::new() });
-                known.len() - 1
-            }))
-        })
+        let key = subsystems(mount).min()?;
+        Some(known.iter().position(|it| it.key == key).unwrap_or_else(|| {
+            known.push(Self { key, all: Vec::new(), standard: Vec::new() });
+            known.len() - 1
+        }))
     }
 }
 

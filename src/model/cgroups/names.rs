@@ -34,7 +34,7 @@ impl fmt::Display for Driver {
 pub struct CgroupName(Vec<String>);
 
 impl CgroupName {
-    /// How cgroupRoot is read, under both drivers.
+    /// How cgroupRoot is read, under both drivers: the kubelet's `ParseCgroupfsToCgroupName`.
     pub fn from_slashes(path: &str) -> Self {
         match path.strip_prefix('/').unwrap_or(path) {
             "" => Self(Vec::new()),
@@ -42,8 +42,8 @@ impl CgroupName {
         }
     }
 
-    /// How reserved cgroups and the directories in the pod root are read. The systemd driver
-    /// looks at the last component only.
+    /// How reserved cgroups and the directories in the pod root are read. The systemd driver's
+    /// `ParseSystemdToCgroupName` looks at the last component only.
     pub fn parse(path: &str, driver: Driver) -> Self {
         if driver == Driver::Cgroupfs {
             return Self::from_slashes(path);
@@ -64,7 +64,8 @@ impl CgroupName {
         self.0.last().map_or("", String::as_str)
     }
 
-    /// Its path below a hierarchy's mount. An empty word makes no slice name: the kubelet panics.
+    /// Its path below a hierarchy's mount, as from `ToCgroupfs` or `ToSystemd`. An empty word makes
+    /// no slice name: the kubelet panics.
     pub fn path(&self, driver: Driver) -> Option<BytePath> {
         if driver == Driver::Cgroupfs || self.0 == [""] {
             return Some(BytePath::cleaned(self.0.join("/")));
@@ -77,7 +78,7 @@ impl CgroupName {
 }
 
 /// The cgroups that a kubelet with cgroupsPerQOS needs.
-#[derive(Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct PodTree {
     pub cgroup_root: BytePath,
     pub pod_root: BytePath,

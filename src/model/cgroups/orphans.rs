@@ -1,7 +1,8 @@
 //! Directories that a kubelet takes for orphaned pods.
 //!
-//! At its start it lists the pod root and the QoS cgroups. A name that holds "pod" exactly once
-//! is a pod to it, and one that it does not run is destroyed with every process inside.
+//! `GetAllPodsFromCgroups` lists the pod root and the QoS cgroups, and takes a name that holds "pod"
+//! exactly once for a pod. `cleanupOrphanedPodCgroups` destroys those that the kubelet does not run,
+//! with every process inside.
 
 use super::names::{CgroupName, Driver, PodTree};
 use crate::model::path::{BytePath, components};

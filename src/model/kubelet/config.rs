@@ -82,7 +82,8 @@ fn where_is(key: &str, text: &str) -> String {
         .unwrap_or_default()
 }
 
-/// JSON merge patch (RFC 7386): objects merge, null removes, anything else replaces.
+/// JSON merge patch (RFC 7386), as in the kubelet's `mergeKubeletConfigurations`: objects merge, null
+/// removes, anything else replaces.
 pub fn merge(base: &mut Value, patch: Value) {
     match (base, patch) {
         (Value::Object(base), Value::Object(patch)) => {

@@ -1,4 +1,5 @@
-//! Which mount of each cgroup v1 subsystem a kubelet takes for the real one.
+//! Which mount of each cgroup v1 subsystem a kubelet takes for the real one: a model of its
+//! `getCgroupSubsystemsV1`, and of runc's `GetCgroupMounts`, which that calls.
 
 use foldhash::HashMap;
 

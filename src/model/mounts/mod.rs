@@ -1,11 +1,11 @@
-//! The mount table, and what an unmount would do to it.
+//! Mount tables, and what an unmount would do to them.
+//!
+//! The mounts on one mount point form a *pile*. Each is a *layer*, and only the top one is seen.
+//! A pile in which the same directory is mounted again and again is a *stack*.
 
-mod fields;
-mod lengths;
-mod lines;
-mod parents;
 mod parse;
 mod propagation;
+pub mod safety;
 pub mod saved;
 mod set;
 mod stacks;
@@ -15,11 +15,11 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-pub use self::lines::Lines;
 pub use self::parse::TableBuilder;
+pub use self::propagation::Removal;
 pub use self::set::MountSet;
 pub use self::stacks::{Source, Stack};
-pub use self::tree::{Index, Tree};
+pub use self::tree::{Index, NamespaceIndex, Tree};
 use crate::model::path::BytePath;
 
 /// One line of mountinfo. Sources and options can hold secrets, so they are not kept.
@@ -33,9 +33,12 @@ pub struct Mount {
     pub point: BytePath,
     pub filesystem: Arc<Filesystem>,
     pub flags: Flags,
-    /// Peer groups: its own, and the nearest one in this table that it is a slave of.
+    /// Peer groups: its own, and the one that it is a slave of.
     pub shared: Option<u32>,
     pub master: Option<u32>,
+    /// Where `master` has no member in this table, the nearest group above it that has.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub propagate_from: Option<u32>,
     /// The kernel marks `root` as deleted.
     pub deleted: bool,
     /// How many fields the kubelet finds on this mount's line of /proc/mounts.
@@ -50,25 +53,34 @@ pub struct Filesystem {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Flags {
     pub read_only: bool,
     pub nosuid: bool,
     pub nodev: bool,
     pub noexec: bool,
+    pub nosymfollow: bool,
+    pub noatime: bool,
+    pub nodiratime: bool,
+    pub relatime: bool,
     pub idmapped: bool,
     pub unbindable: bool,
+    /// It has a flag that is newer than this list.
+    pub has_unknown: bool,
 }
 
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct MountTable {
     pub mounts: Vec<Mount>,
     /// Why lines may be missing. Nothing is unmounted from such a table.
     pub incomplete: Option<String>,
 }
 
+pub type Identity<'a> = (u32, &'a BytePath, Source<'a>, bool);
+
 impl MountTable {
-    pub fn get(&self, mount: Index) -> &Mount {
-        &self.mounts[mount.position()]
+    pub fn unreadable(why: String) -> Self {
+        Self { mounts: Vec::new(), incomplete: Some(why) }
     }
 }
 
@@ -86,20 +98,17 @@ impl Mount {
         (self.device, &self.root, self.deleted) == (other.device, &other.root, other.deleted)
     }
 
-    /// Whether two readings are of one mount. An id alone is not enough: the kernel reuses it.
-    pub fn is_same_mount(&self, other: &Self) -> bool {
-        self.id == other.id && self.point == other.point && self.shows_same(other)
+    /// What two readings of one mount agree on. The id alone is not enough: the kernel reuses it.
+    pub fn identity(&self) -> Identity<'_> {
+        (self.id, &self.point, self.source(), self.deleted)
+    }
+
+    pub fn source(&self) -> Source<'_> {
+        (self.device, &self.root)
     }
 
     /// Where `path`, which lies in this mount, is in the mount's filesystem.
     pub fn locate(&self, path: &BytePath) -> BytePath {
         self.root.join(path.below(&self.point).unwrap_or_default())
     }
-}
-
-/// Each mount's id and position, sorted.
-fn by_id(mounts: &[Mount]) -> Vec<(u32, u32)> {
-    let mut by_id: Vec<_> = mounts.iter().map(|mount| mount.id).zip(0..).collect();
-    by_id.sort_unstable();
-    by_id
 }

@@ -1,11 +1,9 @@
 //! The mountinfo format, as proc(5) describes it.
 
-use std::borrow::Cow;
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 
-use super::fields::{Fields, number, split_once};
 use super::{Filesystem, Flags, Mount};
 use crate::model::path::BytePath;
 
@@ -29,16 +27,12 @@ const CGROUP_OPTIONS: &[&str] = &[
     "lazytime",
 ];
 
-/// Stacks and leaked trees repeat the paths of the last few lines, which are then shared.
-const RECENT_LINES: usize = 3;
-
 /// Collects mounts line by line.
 #[derive(Default)]
 pub struct TableBuilder {
     mounts: Vec<Mount>,
-    last_options: (Vec<u8>, Flags),
-    /// What follows the `-` on a line, with the filesystem and the count of words that it gives.
-    endings: HashMap<Vec<u8>, (Arc<Filesystem>, usize)>,
+    /// Many mounts share a few filesystems.
+    filesystems: HashMap<Vec<u8>, Arc<Filesystem>>,
 }
 
 impl TableBuilder {
@@ -55,107 +49,110 @@ impl TableBuilder {
 
     /// A line that is there twice, from a paste or a read during changes, counts once.
     pub fn finish(mut self) -> Vec<Mount> {
-        let by_id = super::by_id(&self.mounts);
-        let is_repeat = |pair: &&[(u32, u32)]| {
-            pair[0].0 == pair[1].0
-                && self.mounts[pair[0].1 as usize].is_same_mount(&self.mounts[pair[1].1 as usize])
-        };
-        let repeats: HashSet<_> =
-            by_id.windows(2).filter(is_repeat).map(|pair| pair[1].1).collect();
-        let mut positions = 0..;
-        self.mounts.retain(|_| positions.next().is_some_and(|it| !repeats.contains(&it)));
+        let mut seen = HashSet::with_capacity_and_hasher(self.mounts.len(), <_>::default());
+        let is_new: Vec<_> = self.mounts.iter().map(|it| seen.insert(it.identity())).collect();
+        let mut is_new = is_new.into_iter();
+        self.mounts.retain(|_| is_new.next() == Some(true));
         self.mounts
     }
 
-    fn parse(&mut self, line: &[u8]) -> Result<Mount, &'static str> {
-        let mut fields = Fields(line);
-        let id = fields.number().ok_or("the mount id is not a number")?;
-        let parent_id = fields.number().ok_or("the parent's id is not a number")?;
-        let device = fields.device().ok_or("the device is not MAJOR:MINOR")?;
-        let ((root, root_escapes), (point, point_escapes)) = (fields.path(), fields.path());
+    fn parse(&mut self, mut line: &[u8]) -> Result<Mount, &'static str> {
+        let mut field = || take_field(&mut line);
+        let id = number(field()).ok_or("the mount id is not a number")?;
+        let parent_id = number(field()).ok_or("the parent's id is not a number")?;
+        let (major, minor) = split_at_colon(field());
+        let device = number(major).zip(number(minor)).ok_or("the device is not MAJOR:MINOR")?;
+        let (root, point) = (field(), field());
         if !point.starts_with(b"/") {
             return Err("the mount point is not an absolute path");
         }
-        let mut flags = self.flags(fields.next_long());
-        let (mut shared, mut master) = (None, None);
+        let mut flags = flags(field());
+        let (mut shared, mut master, mut propagate_from) = (None, None, None);
         loop {
-            match split_once(fields.next(), b':') {
+            match split_at_colon(field()) {
                 (b"", _) => {
                     return Err("it ends before the \"-\" that precedes the filesystem type");
                 }
                 (b"-", _) => break,
                 (b"shared", group) => shared = number(group),
-                // propagate_from follows master, and names the group to follow in this table.
-                (b"master" | b"propagate_from", group) => master = number(group),
+                (b"master", group) => master = number(group),
+                (b"propagate_from", group) => propagate_from = number(group),
                 (b"unbindable", _) => flags.unbindable = true,
                 _ => {}
             }
         }
-        let (filesystem, words) = self.ending(fields.0)?;
         let live_root = root.strip_suffix(b"//deleted");
-        let words_in_path = if is_plain(point) { 1 } else { word_count(point) };
-        let recent = self.mounts.iter().rev().take(RECENT_LINES);
         Ok(Mount {
             id,
             parent_id,
             device,
-            root: path(
-                live_root.unwrap_or(root),
-                root_escapes,
-                recent.clone().map(|mount| &mount.root),
-            ),
-            point: path(point, point_escapes, recent.map(|mount| &mount.point)),
-            filesystem,
+            root: unescaped(live_root.unwrap_or(root)),
+            point: unescaped(point),
+            filesystem: self.filesystem(line)?,
             flags,
             shared,
             master,
+            propagate_from,
             deleted: live_root.is_some(),
             // /proc/mounts has the same words, and two zeros.
-            fields: u8::try_from(words_in_path + words + 2).unwrap_or(u8::MAX),
+            fields: u8::try_from(word_count(point) + word_count(line) + 2).unwrap_or(u8::MAX),
         })
     }
 
-    fn flags(&mut self, options: &[u8]) -> Flags {
-        if self.last_options.0 != options {
-            self.last_options = (options.to_vec(), flags(options));
-        }
-        self.last_options.1
-    }
-
-    fn ending(&mut self, text: &[u8]) -> Result<(Arc<Filesystem>, usize), &'static str> {
-        // Endings mostly repeat, but each overlay has its own.
-        const REMEMBERED: usize = 256;
-        if let Some(known) = self.endings.get(text) {
-            return Ok(known.clone());
-        }
-        let kind = Fields(text).next();
+    /// `ending` is what follows the `-`: the type, the source and the options.
+    fn filesystem(&mut self, ending: &[u8]) -> Result<Arc<Filesystem>, &'static str> {
+        let kind = take_field(&mut { ending });
         if kind.is_empty() {
             return Err("it ends before the filesystem type");
         }
-        let options = memchr::memrchr(b' ', text).map_or(&b""[..], |space| &text[space + 1..]);
-        let filesystem = Filesystem {
-            kind: BytePath::new(kind).to_string(),
-            subsystems: if kind == b"cgroup" { subsystems(options) } else { Vec::new() },
-        };
-        let ending = (Arc::new(filesystem), word_count(text));
-        if self.endings.len() == REMEMBERED {
-            self.endings.clear();
+        let is_v1 = kind == b"cgroup";
+        let key = if is_v1 { ending } else { kind };
+        if let Some(known) = self.filesystems.get(key) {
+            return Ok(known.clone());
         }
-        self.endings.insert(text.to_vec(), ending.clone());
-        Ok(ending)
+        let options = ending.rsplit(|&byte| byte == b' ').next().unwrap_or_default();
+        let filesystem = Arc::new(Filesystem {
+            kind: BytePath::new(kind).to_string(),
+            subsystems: if is_v1 { subsystems(options) } else { Vec::new() },
+        });
+        self.filesystems.insert(key.to_vec(), filesystem.clone());
+        Ok(filesystem)
     }
 }
 
+/// Takes the next field off `line`. It is empty at the line's end.
+fn take_field<'a>(line: &mut &'a [u8]) -> &'a [u8] {
+    while let [b' ', rest @ ..] = line {
+        *line = rest;
+    }
+    line.split_off(..memchr::memchr(b' ', line).unwrap_or(line.len())).unwrap_or_default()
+}
+
+fn split_at_colon(field: &[u8]) -> (&[u8], &[u8]) {
+    let colon = field.iter().position(|&byte| byte == b':');
+    colon.map_or((field, b""), |at| (&field[..at], &field[at + 1..]))
+}
+
+fn number(field: &[u8]) -> Option<u32> {
+    str::from_utf8(field).ok().filter(|it| !it.starts_with('+'))?.parse().ok()
+}
+
+/// The options that the kernel's `show_mnt_opts` prints.
 fn flags(options: &[u8]) -> Flags {
     let mut flags = Flags::default();
     for option in options.split(|&byte| byte == b',') {
         match option {
+            b"rw" => {}
             b"ro" => flags.read_only = true,
             b"nosuid" => flags.nosuid = true,
             b"nodev" => flags.nodev = true,
             b"noexec" => flags.noexec = true,
+            b"nosymfollow" => flags.nosymfollow = true,
+            b"noatime" => flags.noatime = true,
+            b"nodiratime" => flags.nodiratime = true,
+            b"relatime" => flags.relatime = true,
             b"idmapped" => flags.idmapped = true,
-            _ => {}
+            _ => flags.has_unknown = true,
         }
     }
     flags
@@ -174,51 +171,27 @@ fn subsystems(options: &[u8]) -> Vec<String> {
 }
 
 /// Decodes octal escapes.
-fn path<'a>(
-    field: &[u8],
-    has_escapes: bool,
-    mut recent: impl Iterator<Item = &'a BytePath>,
-) -> BytePath {
-    let mut decoded = Cow::Borrowed(field);
-    if has_escapes {
-        let mut bytes = Vec::with_capacity(field.len());
-        let mut rest = field;
-        while let [first, tail @ ..] = rest {
-            let (byte, tail) = match (first, tail) {
-                (b'\\', [a @ b'0'..=b'3', b @ b'0'..=b'7', c @ b'0'..=b'7', tail @ ..]) => {
-                    ((a & 7) * 64 + (b & 7) * 8 + (c & 7), tail)
-                }
-                _ => (*first, tail),
-            };
-            bytes.push(byte);
-            rest = tail;
-        }
-        decoded = bytes.into();
+fn unescaped(field: &[u8]) -> BytePath {
+    if !field.contains(&b'\\') {
+        return BytePath::new(field);
     }
-    recent.find(|it| ***it == *decoded).map_or_else(|| BytePath::new(&decoded), BytePath::clone)
+    let (mut bytes, mut rest) = (Vec::new(), field);
+    while let [first, tail @ ..] = rest {
+        let (byte, tail) = match (first, tail) {
+            (b'\\', [a @ b'0'..=b'3', b @ b'0'..=b'7', c @ b'0'..=b'7', tail @ ..]) => {
+                ((a & 7) * 64 + (b & 7) * 8 + (c & 7), tail)
+            }
+            _ => (*first, tail),
+        };
+        bytes.push(byte);
+        rest = tail;
+    }
+    BytePath::new(bytes)
 }
 
 /// Counts words as Go's `strings.Fields` does: any Unicode space separates them.
 fn word_count(text: &[u8]) -> usize {
-    if is_plain(text) {
-        let mut fields = Fields(text);
-        return std::iter::repeat_with(|| fields.next_long())
-            .take_while(|it| !it.is_empty())
-            .count();
-    }
     String::from_utf8_lossy(text).split_whitespace().count()
-}
-
-/// Whether it is all ASCII and has no control character, tested eight bytes at a time.
-fn is_plain(text: &[u8]) -> bool {
-    let (words, rest) = text.as_chunks();
-    let spread = |byte: u8| u64::from_ne_bytes([byte; 8]);
-    // A byte's top bit is set if it is not ASCII, and becomes set if taking 0x20 from it wraps.
-    let tops = words
-        .iter()
-        .map(|&it| u64::from_ne_bytes(it))
-        .fold(0, |tops, word| tops | word | word.wrapping_sub(spread(0x20)));
-    tops & spread(0x80) == 0 && rest.iter().all(|byte| (0x20..0x80).contains(byte))
 }
 
 #[cfg(test)]
@@ -239,8 +212,17 @@ mod tests {
     #[test]
     fn tags_are_read_and_unknown_ones_skipped() {
         let mount = parse("2 1 0:5 / /m ro shared:3 new master:4 propagate_from:7 - tmpfs - rw");
-        assert_eq!((mount.shared, mount.master), (Some(3), Some(7)));
+        assert_eq!([mount.shared, mount.master, mount.propagate_from], [3, 4, 7].map(Some));
         assert!(mount.flags.read_only && mount.is("tmpfs"));
+    }
+
+    #[test]
+    fn ids_and_devices_are_whole_numbers_that_fit() {
+        assert_eq!(parse("  4294967295  0 8:17 / /m rw - tmpfs t rw").device, (8, 17));
+        for start in ["4294967296 1 8:1", "1x 1 8:1", "-1 1 8:1", "2 1 8", "2 1 8:", "2 1 8:1:2"] {
+            let line = format!("{start} / /m rw - tmpfs t rw");
+            assert!(TableBuilder::default().push(line.as_bytes()).is_err(), "{start}");
+        }
     }
 
     #[test]

@@ -1,194 +1,200 @@
-//! What an unmount takes with it.
+//! What an unmount takes with it: a model of the kernel's `propagate_umount` in fs/pnode.c.
 //!
 //! The parent's propagation decides (mount_namespaces(7)): the mount on the same directory goes
 //! under every peer and slave of the parent, unless something stays mounted inside it. Kernels
 //! before 4.11 spare more than this model does, never less.
 
-use std::hash::BuildHasher;
+use std::collections::BTreeSet;
 
-use foldhash::HashMap;
-use foldhash::fast::FixedState;
+use foldhash::{HashMap, HashSet};
 
-use super::{Index, Mount, MountSet, Tree};
+use super::{Index, Mount, MountSet, NamespaceIndex, Tree};
+use crate::model::path::BytePath;
 
-/// A peer group that a mount's parent receives from, and a hash of the directory that it is on.
-type Key = (u32, u32);
-
-pub(super) struct Peers {
-    groups: HashMap<u32, Group>,
-    /// Sorted. Only groups that can propagate are here, and entries are never taken out.
-    attached: Vec<(Key, Index)>,
-    /// Mounts that have slid onto another parent since.
-    moved: HashMap<Key, Vec<Index>>,
+/// All that one unmount removes, in every namespace.
+pub struct Removal {
+    mounts: Vec<Index>,
+    subtree_length: usize,
 }
 
+impl Removal {
+    pub fn target(&self) -> Index {
+        self.mounts[0]
+    }
+
+    pub fn all(&self) -> &[Index] {
+        &self.mounts
+    }
+
+    /// The target, and the mounts inside it.
+    pub fn subtree(&self) -> &[Index] {
+        &self.mounts[..self.subtree_length]
+    }
+
+    /// What goes by propagation.
+    pub fn propagated(&self) -> &[Index] {
+        &self.mounts[self.subtree_length..]
+    }
+}
+
+/// The peer groups of all namespaces.
 #[derive(Default)]
-struct Group {
-    first_parent: Option<Index>,
-    /// Mounts are on two of its members or slaves, or it is linked to another group.
-    can_propagate: bool,
-    slave_groups: Vec<u32>,
+pub(super) struct Groups {
+    /// Each group's members and slaves, those that have been taken away included.
+    mounts: HashMap<u32, Vec<Index>>,
+    slave_groups: HashMap<u32, BTreeSet<u32>>,
+    /// Masters with no member in any table, by device. They may be slaves of any group there.
+    unseen_masters: HashMap<(u32, u32), BTreeSet<u32>>,
+    /// Mounts by the group that their parent receives from, and the directory that they are on.
+    attached: HashMap<(u32, BytePath), BTreeSet<Index>>,
 }
 
-impl Peers {
+impl Groups {
     fn new(tree: &Tree) -> Self {
-        let mut groups = HashMap::<u32, Group>::default();
-        for mount in tree.indices() {
-            if let (Some(master), Some(slave)) = (tree[mount].master, tree[mount].shared) {
-                groups.entry(slave).or_default().can_propagate = true;
-                let master = groups.entry(master).or_default();
-                master.can_propagate = true;
-                master.slave_groups.push(slave);
+        let mut groups = Self::default();
+        let all = || tree.namespaces().flat_map(|it| tree.indices_in(it));
+        for mount in all() {
+            let Mount { shared, master, propagate_from, .. } = tree[mount];
+            for group in shared.into_iter().chain(master) {
+                groups.mounts.entry(group).or_default().push(mount);
             }
-            if let Some(parent) = tree.parent(mount)
-                && let Some(group) = received_group(&tree[parent])
+            for (upper, lower) in
+                [master.zip(shared), propagate_from.zip(master)].into_iter().flatten()
             {
-                let group = groups.entry(group).or_default();
-                group.can_propagate |= *group.first_parent.get_or_insert(parent) != parent;
+                groups.slave_groups.entry(upper).or_default().insert(lower);
             }
         }
-        groups.retain(|_, group| group.can_propagate);
-        let mut peers = Self { groups, attached: Vec::new(), moved: HashMap::default() };
-        if peers.groups.is_empty() {
-            return peers;
+        for (&group, mounts) in &groups.mounts {
+            // For a slave in the guard's own table, the kernel names any group there above it.
+            if mounts.iter().all(|&it| tree[it].shared != Some(group) && !tree.is_own(it)) {
+                groups.unseen_masters.entry(tree[mounts[0]].device).or_default().insert(group);
+            }
         }
-        let mut spot = Vec::new();
-        let entry = |mount| Some((peers.key(tree, mount, &mut spot)?, mount));
-        let mut attached: Vec<_> = tree.indices().filter_map(entry).collect();
-        attached.sort_unstable();
-        peers.attached = attached;
-        peers
+        all().for_each(|mount| groups.attach(tree, mount));
+        groups
     }
 
-    /// Leaves the mount's directory in `spot`. A mount that nothing can propagate to has no key.
-    fn key(&self, tree: &Tree, mount: Index, spot: &mut Vec<u8>) -> Option<Key> {
-        let group =
-            received_group(&tree[tree.parent(mount)?]).filter(|it| self.groups.contains_key(it))?;
-        spot.clear();
-        tree.spot(mount).iter().for_each(|piece| spot.extend_from_slice(piece));
-        Some((group, FixedState::default().hash_one(&*spot) as u32))
+    /// A mount whose parent receives from no other has none.
+    fn key(&self, tree: &Tree, mount: Index) -> Option<(u32, BytePath)> {
+        let parent = &tree[tree.parent(mount)?];
+        // A slave that is shared as well receives through its own group, a slave of its master's.
+        let group = parent.shared.or(parent.master)?;
+        (parent.master.is_some() || self.mounts[&group].len() > 1)
+            .then(|| (group, parent.locate(&tree[mount].point)))
     }
 
-    pub(super) fn note_move(&mut self, tree: &Tree, mount: Index) {
-        if let Some(key) = self.key(tree, mount, &mut Vec::new()) {
-            self.moved.entry(key).or_default().push(mount);
+    pub(super) fn attach(&mut self, tree: &Tree, mount: Index) {
+        if let Some(key) = self.key(tree, mount) {
+            self.attached.entry(key).or_default().insert(mount);
         }
     }
 
-    fn receivers(&self, group: u32) -> Vec<u32> {
-        let (mut reached, mut seen) = (vec![group], foldhash::HashSet::default());
+    pub(super) fn detach(&mut self, tree: &Tree, mount: Index) {
+        if let Some(mounts) = self.key(tree, mount).and_then(|key| self.attached.get_mut(&key)) {
+            mounts.remove(&mount);
+        }
+    }
+
+    /// `groups`, and every group that receives from one of them.
+    fn with_slaves(&self, groups: impl IntoIterator<Item = u32>) -> Vec<u32> {
+        let mut seen = HashSet::default();
+        let mut reached: Vec<_> = groups.into_iter().filter(|&it| seen.insert(it)).collect();
         let mut next = 0;
-        while let Some(current) = reached.get(next) {
-            let slaves = self.groups.get(current).into_iter().flat_map(|it| &it.slave_groups);
-            reached.extend(slaves.filter(|&&slave| slave != group && seen.insert(slave)));
+        while let Some(group) = reached.get(next) {
+            let slaves = self.slave_groups.get(group).into_iter().flatten();
+            reached.extend(slaves.filter(|&&slave| seen.insert(slave)));
             next += 1;
         }
         reached
     }
-
-    /// Every mount that has had `key`.
-    fn candidates(&self, key: Key) -> impl Iterator<Item = Index> {
-        let from_first = &self.attached[self.attached.partition_point(|entry| entry.0 < key)..];
-        let attached =
-            from_first.iter().take_while(move |entry| entry.0 == key).map(|entry| entry.1);
-        attached.chain(self.moved.get(&key).into_iter().flatten().copied())
-    }
-}
-
-/// A slave that is shared as well receives through its own group, a slave of its master's.
-fn received_group(parent: &Mount) -> Option<u32> {
-    parent.shared.or(parent.master)
 }
 
 impl Tree<'_> {
-    /// The directory, in its parent's filesystem, that `mount` is on, in two pieces. The top
-    /// directory is empty.
-    fn spot(&self, mount: Index) -> [&[u8]; 2] {
-        self.parent(mount).map(|parent| &self[parent]).map_or([b"", b""], |parent| {
-            [
-                parent.root.strip_suffix(b"/").unwrap_or(&parent.root),
-                self[mount].point.below(&parent.point).unwrap_or_default(),
-            ]
-        })
+    fn groups(&self) -> &Groups {
+        self.groups.get_or_init(|| Groups::new(self))
     }
 
-    fn is_on(&self, mount: Index, spot: &[u8]) -> bool {
-        let [head, tail] = self.spot(mount);
-        // glibc's memcmp is very slow on the dangling pointer of an empty vector.
-        spot.len() == head.len() + tail.len()
-            && (spot.is_empty() || spot.starts_with(head) && spot.ends_with(tail))
+    /// The members and slaves of a peer group.
+    pub fn mounts_of_group(&self, group: u32) -> impl Iterator<Item = Index> {
+        self.groups()
+            .mounts
+            .get(&group)
+            .into_iter()
+            .flatten()
+            .copied()
+            .filter(|&it| self.contains(it))
     }
 
-    /// The peer group `group`, and every group that receives from it.
-    pub fn receivers(&self, group: u32) -> Vec<u32> {
-        self.peers.get_or_init(|| Peers::new(self)).receivers(group)
+    /// The peer groups that receive mounts from the guard's own namespace.
+    pub fn groups_fed_by_own(&self) -> HashSet<u32> {
+        self.groups()
+            .with_slaves(self.indices().filter_map(|it| self[it].shared))
+            .into_iter()
+            .collect()
+    }
+
+    /// Whether the unmount of `target` can reach other mounts.
+    pub fn propagates(&self, target: Index) -> bool {
+        self.parent(target).is_some_and(|it| self[it].shared.is_some())
+    }
+
+    /// Where the unmount of `target` propagates, if it does: the peer groups, and the directory in
+    /// their filesystem.
+    fn reach(&self, target: Index) -> Option<(Vec<u32>, BytePath)> {
+        let parent = &self[self.parent(target)?];
+        let (group, groups) = (parent.shared?, self.groups());
+        let unseen = groups.unseen_masters.get(&parent.device).into_iter().flatten().copied();
+        Some((
+            groups.with_slaves([group].into_iter().chain(unseen)),
+            parent.locate(&self[target].point),
+        ))
     }
 
     /// The other mounts that the unmount of `target` propagates to, whether or not they can go.
-    fn echoes(&self, target: Index) -> Vec<Index> {
-        let mut echoes = Vec::new();
-        if self.parent(target).is_none_or(|parent| self[parent].shared.is_none()) {
-            return echoes;
-        }
-        let peers = self.peers.get_or_init(|| Peers::new(self));
-        let mut spot = Vec::new();
-        let Some((source, hash)) = peers.key(self, target, &mut spot) else { return echoes };
-        let mut seen = MountSet::default();
-        for group in peers.receivers(source) {
-            echoes.extend(peers.candidates((group, hash)).filter(|&mount| {
-                let parent = self.parent(mount).filter(|&it| Some(it) != self.parent(target));
-                self.contains(mount)
-                    && parent.is_some_and(|parent| received_group(&self[parent]) == Some(group))
-                    && self.is_on(mount, &spot)
-                    && (peers.moved.is_empty() || seen.insert(mount))
-            }));
-        }
-        echoes
+    fn candidates(&self, target: Index) -> Vec<Index> {
+        let Some((groups, directory)) = self.reach(target) else { return Vec::new() };
+        let under = |group| self.groups().attached.get(&(group, directory.clone()));
+        let mounts = groups.into_iter().filter_map(under).flatten().copied();
+        mounts.filter(|&it| self.parent(it) != self.parent(target)).collect()
     }
 
-    /// Every mount that goes when `target` is made private, with all inside it, and detached:
-    /// its subtree, and then what goes by propagation.
-    pub fn casualties(&self, target: Index) -> Vec<Index> {
-        let mut going = self.subtree(target);
-        let mut echoes = self.echoes(target);
-        if echoes.is_empty() {
-            return going;
+    /// What goes when `target` is detached, once propagation from the mounts inside it is cut.
+    pub fn removal(&self, target: Index) -> Removal {
+        let mut mounts = self.subtree(target);
+        let subtree_length = mounts.len();
+        let mut candidates = self.candidates(target);
+        if candidates.is_empty() {
+            return Removal { mounts, subtree_length };
         }
-        let mut is_going: MountSet = going.iter().copied().collect();
-        echoes.retain(|&echo| !is_going.contains(echo));
-        // One echo can be all that is mounted inside another, so repeat until none is freed.
+        let mut going: MountSet = mounts.iter().copied().collect();
+        candidates.retain(|&it| !going.contains(it));
+        // One candidate can be all that is mounted inside another, so repeat until none is freed.
         loop {
-            let before = echoes.len();
-            echoes.retain(|&echo| {
-                let mut inside = self.tops_inside(echo).flat_map(|top| self.downwards(top));
-                let is_held = inside.any(|mount| !is_going.contains(mount));
-                if !is_held {
-                    is_going.insert(echo);
-                    going.push(echo);
+            let before = candidates.len();
+            candidates.retain(|&candidate| {
+                let mut inside = self.tops_inside(candidate).flat_map(|top| self.downwards(top));
+                let stays = inside.any(|mount| !going.contains(mount));
+                if !stays {
+                    going.insert(candidate);
+                    mounts.push(candidate);
                 }
-                is_held
+                stays
             });
-            if echoes.len() == before {
-                return going;
+            if candidates.len() == before {
+                return Removal { mounts, subtree_length };
             }
         }
     }
-}
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::model::mounts::saved;
-
-    /// In a large table some spots share a hash, and only this tells them apart.
-    #[test]
-    fn a_mount_is_on_its_own_spot_alone() {
-        let table = "1 0 8:1 /ab /m rw - ext4 d rw\n2 1 0:5 / /m/cd rw - tmpfs t rw\n";
-        let mounts = saved::read(table.as_bytes()).unwrap().mounts;
-        let is_on = |spot: &str| Tree::new(&mounts).is_on(Index::at(1), spot.as_bytes());
-        assert!(is_on("/ab/cd"));
-        for other in ["", "/ab", "/cd", "/xx/cd", "/ab/xx", "/ab/x/cd"] {
-            assert!(!is_on(other), "{other}");
+    /// Every path at which the unmount of `target` would remove a mount, if there were one.
+    pub fn paths_in_reach(&self, target: Index) -> BTreeSet<(NamespaceIndex, BytePath)> {
+        let mut paths = BTreeSet::from([(self.namespace(target), self[target].point.clone())]);
+        let Some((groups, directory)) = self.reach(target) else { return paths };
+        for receiver in groups.into_iter().flat_map(|group| self.mounts_of_group(group)) {
+            if let Some(rest) = directory.below(&self[receiver].root) {
+                paths.insert((self.namespace(receiver), self[receiver].point.join(rest)));
+            }
         }
+        paths
     }
 }

@@ -1,10 +1,10 @@
 //! A mount table that somebody saved or pasted.
 
-use std::io::Read;
+use std::io::{BufRead, BufReader, Read};
 
 use anyhow::{Result, bail};
 
-use super::{Lines, MountTable, TableBuilder};
+use super::{MountTable, TableBuilder};
 
 /// Ten times the default of fs.mount-max.
 const MAX_LINES: usize = 1_000_000;
@@ -16,11 +16,15 @@ const ASK_FOR_MOUNTINFO: &str = "save /proc/self/mountinfo (or /proc/1/mountinfo
 /// Reads a table, passing over the prompt, title or code fence around it.
 pub fn read(input: impl Read) -> Result<MountTable> {
     let mut table = TableBuilder::default();
-    let mut lines = Lines::new(input);
+    let (mut input, mut buffer) = (BufReader::with_capacity(64 << 10, input), Vec::new());
     let mut total = 0;
     let mut stray_text = None;
     for number in 1.. {
-        let Some(buffer) = lines.next(MAX_LINE_BYTES)? else { break };
+        buffer.clear();
+        if input.by_ref().take(MAX_LINE_BYTES as u64 + 1).read_until(b'\n', &mut buffer)? == 0 {
+            break;
+        }
+        let buffer = buffer.strip_suffix(b"\n").unwrap_or(&buffer);
         total += buffer.len();
         if buffer.len() > MAX_LINE_BYTES {
             bail!("line {number}: longer than the limit of {} KiB", MAX_LINE_BYTES >> 10);

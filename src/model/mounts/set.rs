@@ -1,34 +1,26 @@
-//! A set of mounts, as bits.
+//! A set of a tree's mounts.
+
+use fixedbitset::FixedBitSet;
 
 use super::Index;
 
 #[derive(Default)]
-pub struct MountSet(Vec<u64>);
+pub struct MountSet(FixedBitSet);
 
 impl MountSet {
     /// Returns whether it is new.
     pub fn insert(&mut self, mount: Index) -> bool {
-        let (is_new, position) = (!self.contains(mount), mount.position());
-        if self.0.len() <= position / 64 {
-            self.0.resize(position / 64 + 1, 0);
-        }
-        self.0[position / 64] |= 1 << (position % 64);
-        is_new
+        self.0.grow(mount.position() + 1);
+        !self.0.put(mount.position())
     }
 
     pub fn contains(&self, mount: Index) -> bool {
-        self.0
-            .get(mount.position() / 64)
-            .is_some_and(|bits| bits >> (mount.position() % 64) & 1 == 1)
+        self.0.contains(mount.position())
     }
 }
 
 impl FromIterator<Index> for MountSet {
     fn from_iter<I: IntoIterator<Item = Index>>(mounts: I) -> Self {
-        let mut set = Self::default();
-        for mount in mounts {
-            set.insert(mount);
-        }
-        set
+        Self(mounts.into_iter().map(Index::position).collect())
     }
 }

@@ -8,32 +8,30 @@ use crate::model::path::BytePath;
 /// What a layer shows: a device and a directory on it.
 pub type Source<'a> = ((u32, u32), &'a BytePath);
 
-/// A pile in which one source has too many layers.
+/// The layers of one pile that have one source.
 pub struct Stack {
-    pub top: Index,
-    /// One of the repeated layers.
-    pub layer: Index,
-    pub repeats: usize,
+    /// From the top down. There are two or more.
+    pub layers: Vec<Index>,
+    /// Of the whole pile.
     pub depth: usize,
 }
 
-impl<'a> Tree<'a> {
-    pub fn source(&self, layer: Index) -> Source<'a> {
-        (self[layer].device, &self.get(layer).root)
+impl Stack {
+    pub fn highest(&self) -> Index {
+        self.layers[0]
     }
+}
 
-    /// One for each source that has `threshold` layers or more, from `top` down.
-    pub fn stacks(&self, top: Index, threshold: usize) -> Vec<Stack> {
-        let depth = self.downwards(top).count();
-        if depth < threshold {
+impl Tree<'_> {
+    /// The stacks in the pile under `top`.
+    pub fn stacks(&self, top: Index) -> Vec<Stack> {
+        if self.below(top).is_none() {
             return Vec::new();
         }
-        let mut by_source = BTreeMap::new();
-        let layers: Vec<_> = self.downwards(top).collect();
-        for run in layers.chunk_by(|&one, &other| self[one].shows_same(&self[other])) {
-            let stack = Stack { top, layer: run[0], repeats: 0, depth };
-            by_source.entry(self.source(run[0])).or_insert(stack).repeats += run.len();
-        }
-        by_source.into_values().filter(|stack| stack.repeats >= threshold).collect()
+        let mut by_source = BTreeMap::<_, Vec<_>>::new();
+        self.downwards(top).for_each(|it| by_source.entry(self[it].source()).or_default().push(it));
+        let depth = by_source.values().map(Vec::len).sum();
+        let repeated = by_source.into_values().filter(|layers| layers.len() > 1);
+        repeated.map(|layers| Stack { layers, depth }).collect()
     }
 }

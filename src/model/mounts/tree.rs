@@ -1,28 +1,22 @@
-//! The table as a tree, from which planned unmounts can be taken away.
-//!
-//! Mounts on one spot form a *pile*, of which only the top is seen. A pile sits in a directory
-//! of its *host* mount.
+//! The tables of one or more mount namespaces as a tree, from which planned unmounts can be taken.
 
 use std::cell::OnceCell;
-use std::hash::BuildHasher;
 use std::iter::successors;
 use std::num::NonZeroU32;
 use std::ops;
 
-use foldhash::fast::FixedState;
-use hashbrown::HashTable;
+use foldhash::HashMap;
 
 use super::Mount;
-use super::lengths::Lengths;
-use super::parents::{Layers, parents};
-use super::propagation::Peers;
+use super::propagation::Groups;
+use crate::model::path::prefixes;
 
-/// A position in the table. Unlike a mount id, it is unique.
+/// A mount's position in the tables. Unlike a mount id, it is unique.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Index(NonZeroU32);
 
 impl Index {
-    pub(super) fn at(position: usize) -> Self {
+    fn at(position: usize) -> Self {
         Self(NonZeroU32::MIN.saturating_add(position as u32))
     }
 
@@ -31,169 +25,224 @@ impl Index {
     }
 }
 
-#[derive(Default)]
-struct Links {
-    /// The kernel's parent: the layer below, or for the lowest layer the host.
+/// One of a tree's namespaces.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct NamespaceIndex(u32);
+
+impl NamespaceIndex {
+    /// The guard's, which methods mean unless they take another.
+    pub const OWN: Self = Self(0);
+
+    /// Its position among all of them.
+    pub fn position(self) -> usize {
+        self.0 as usize
+    }
+
+    /// Its position in the `others` that the tree was made with.
+    pub fn among_others(self) -> Option<usize> {
+        (self.0 as usize).checked_sub(1)
+    }
+}
+
+struct Entry<'a> {
+    mount: &'a Mount,
+    namespace: NamespaceIndex,
+    /// The kernel's parent: the layer below, or for the lowest layer the mount that the pile is in.
     parent: Option<Index>,
     below: Option<Index>,
     above: Option<Index>,
-    /// Also marks the mount as present.
-    pile: Option<Index>,
-    /// Its entry in `Tree::insides`. Few mounts have one.
-    inside: Option<u32>,
+    /// Its position in `Tree::piles`.
+    pile: u32,
+    /// It is on its pile, and has not been taken away.
+    is_present: bool,
+    /// The first of the piles inside it. `Pile::next` leads to the others.
+    first_inside: Option<u32>,
 }
 
-/// The piles in one host.
-#[derive(Clone, Copy, Default)]
-struct Inside {
-    /// `Pile::next` chains the others.
-    first: Option<Index>,
-    lengths: Lengths,
-}
-
-/// Named by the mount that started it.
-#[derive(Clone, Default)]
 struct Pile {
-    /// A mount whose parent the table lacks has none.
-    host: Option<Index>,
+    /// The mount in one of whose directories it is, if the table has that.
+    outer: Option<Index>,
+    bottom: Index,
     top: Option<Index>,
-    next: Option<Index>,
+    next: Option<u32>,
     /// Two of its mounts have one parent, as kernels before 4.11 allow.
     is_forked: bool,
 }
 
+struct Table {
+    mounts: ops::Range<usize>,
+    piles: ops::Range<usize>,
+    /// Piles other than that on `/` lack their outer mount, as in a table that went through grep.
+    has_gaps: bool,
+}
+
 pub struct Tree<'a> {
-    mounts: &'a [Mount],
-    links: Vec<Links>,
+    entries: Vec<Entry<'a>>,
     piles: Vec<Pile>,
-    insides: Vec<Inside>,
-    /// The piles, by host and mount point.
-    places: HashTable<Index>,
-    /// The pile on `/`.
-    root_pile: Option<Index>,
-    /// Of the other piles that have no host.
-    hostless_lengths: Lengths,
-    /// Built at the first question about propagation, which a healthy node never raises.
-    pub(super) peers: OnceCell<Peers>,
+    tables: Vec<Table>,
+    /// The piles, by outer mount and mount point.
+    places: HashMap<(NamespaceIndex, Option<Index>, &'a [u8]), u32>,
+    /// Built at the first question about propagation.
+    pub(super) groups: OnceCell<Groups>,
 }
 
 impl<'a> Tree<'a> {
-    pub fn new(mounts: &'a [Mount]) -> Self {
+    pub fn new(own: &'a [Mount]) -> Self {
+        Self::with_others(own, [])
+    }
+
+    /// Peer group ids are the same in every namespace, so propagation is followed across them all.
+    pub fn with_others(own: &'a [Mount], others: impl IntoIterator<Item = &'a [Mount]>) -> Self {
+        let tables: Vec<_> = [own].into_iter().chain(others).collect();
+        let count = tables.iter().map(|it| it.len()).sum();
         let mut tree = Self {
-            mounts,
-            links: Vec::with_capacity(mounts.len()),
-            piles: vec![Pile::default(); mounts.len()],
-            insides: Vec::new(),
-            places: HashTable::with_capacity(mounts.len()),
-            root_pile: None,
-            hostless_lengths: Lengths::default(),
-            peers: OnceCell::new(),
+            entries: Vec::with_capacity(count),
+            piles: Vec::with_capacity(count),
+            tables: Vec::new(),
+            places: HashMap::with_capacity_and_hasher(count, <_>::default()),
+            groups: OnceCell::new(),
         };
-        let all = (0..mounts.len()).map(Index::at);
-        let mut layers = Layers::for_table_of(mounts.len());
-        // A large table's paths outgrow the processor's cache, so one pass does all that reads them.
-        let mut bottoms = Vec::new();
-        for (mount, parent) in all.clone().zip(parents(mounts)) {
-            tree.links.push(Links { parent, ..Links::default() });
-            match parent.filter(|&parent| tree[parent].point == tree[mount].point) {
-                Some(parent) => layers.add(mount, parent),
-                None => bottoms.push((mount, hash(parent, &tree[mount].point))),
-            }
-        }
-        for (bottom, hash) in bottoms {
-            tree.pile_up(bottom, hash, &layers);
-        }
-        // What is left has itself for an ancestor, as only a damaged table can show.
-        for mount in all {
-            if !tree.contains(mount) {
-                tree.links[mount.position()].parent = None;
-                tree.pile_up(mount, hash(None, &tree[mount].point), &layers);
-            }
-        }
+        tables.into_iter().for_each(|mounts| tree.add_table(mounts));
         tree
     }
 
-    /// Puts `bottom` and all that is mounted over it on their pile. `hash` is of its place.
-    fn pile_up(&mut self, bottom: Index, hash: u64, layers: &Layers) {
-        let pile = self.pile_for(bottom, hash);
-        let mut waiting = Vec::new();
-        let mut next = Some(bottom);
-        while let Some(mount) = next {
-            let below = self.piles[pile.position()].top.replace(mount);
+    fn add_table(&mut self, mounts: &'a [Mount]) {
+        let namespace = NamespaceIndex(self.tables.len() as u32);
+        let (first, first_pile) = (self.entries.len(), self.piles.len());
+        self.entries.extend(mounts.iter().zip(parents(mounts)).map(|(mount, parent)| Entry {
+            mount,
+            namespace,
+            parent: parent.map(|it| Index::at(first + it)),
+            below: None,
+            above: None,
+            pile: 0,
+            is_present: false,
+            first_inside: None,
+        }));
+        let all = (first..self.entries.len()).map(Index::at);
+
+        // A parent can come later in the table than the mount on it, so piles are built from below.
+        let (mut bottoms, mut overmounts) = (Vec::new(), HashMap::<_, Vec<_>>::default());
+        for mount in all.clone() {
+            match self.parent(mount).filter(|&parent| self[parent].point == self[mount].point) {
+                Some(parent) => overmounts.entry(parent).or_default().push(mount),
+                None => bottoms.push(mount),
+            }
+        }
+        bottoms.into_iter().for_each(|bottom| self.pile_up(bottom, &overmounts));
+        // What is left has itself for an ancestor, as only a damaged table can show.
+        for mount in all {
+            if !self.contains(mount) {
+                self.entry_mut(mount).parent = None;
+                self.pile_up(mount, &overmounts);
+            }
+        }
+
+        let is_gap = |pile: &Pile| pile.outer.is_none() && *self[pile.bottom].point != *b"/";
+        self.tables.push(Table {
+            mounts: first..self.entries.len(),
+            piles: first_pile..self.piles.len(),
+            has_gaps: self.piles[first_pile..].iter().any(is_gap),
+        });
+    }
+
+    /// Puts `bottom`, and all that is mounted over it, on their pile.
+    fn pile_up(&mut self, bottom: Index, overmounts: &HashMap<Index, Vec<Index>>) {
+        let pile = self.pile_for(bottom);
+        let mut waiting = vec![bottom];
+        while let Some(mount) = waiting.pop() {
+            let below = self.piles[pile as usize].top.replace(mount);
             if let Some(below) = below {
-                self.links[below.position()].above = Some(mount);
-                self.piles[pile.position()].is_forked |=
+                self.entry_mut(below).above = Some(mount);
+                self.piles[pile as usize].is_forked |=
                     self.parent(mount).is_some_and(|it| it != below);
             }
-            let links = &mut self.links[mount.position()];
-            (links.below, links.pile) = (below, Some(pile));
-            waiting.extend(layers.on(mount).filter(|&layer| !self.contains(layer)));
-            next = waiting.pop();
+            let entry = self.entry_mut(mount);
+            (entry.below, entry.pile, entry.is_present) = (below, pile, true);
+            let layers = overmounts.get(&mount).into_iter().flatten().rev();
+            waiting.extend(layers.filter(|&&layer| !self.contains(layer)));
         }
     }
 
-    /// The pile that `bottom` starts. Old kernels can put two mounts on one spot of one parent.
-    fn pile_for(&mut self, bottom: Index, hash: u64) -> Index {
-        let (host, point) = (self.parent(bottom), &self.get(bottom).point);
-        if let Some(pile) = self.find_pile(hash, host, point) {
-            return pile;
-        }
-        let mut next = None;
-        match host.map(|host| &mut self.links[host.position()]) {
-            Some(host) => {
-                let at = *host.inside.get_or_insert_with(|| {
-                    self.insides.push(Inside::default());
-                    self.insides.len() as u32 - 1
-                });
-                let inside = &mut self.insides[at as usize];
-                next = inside.first.replace(bottom);
-                inside.lengths.insert(point.len());
-            }
-            None if **point == *b"/" => self.root_pile = Some(bottom),
-            None => self.hostless_lengths.insert(point.len()),
-        }
-        self.piles[bottom.position()] = Pile { host, next, ..Pile::default() };
-        let (piles, mounts) = (&self.piles, self.mounts);
-        let rehash =
-            |it: &Index| self::hash(piles[it.position()].host, &mounts[it.position()].point);
-        self.places.insert_unique(hash, bottom, rehash);
-        bottom
+    /// The pile that `bottom` starts, or on an old kernel shares with another.
+    fn pile_for(&mut self, bottom: Index) -> u32 {
+        let &Entry { mount, namespace, parent: outer, .. } = self.entry(bottom);
+        *self.places.entry((namespace, outer, &mount.point)).or_insert_with(|| {
+            let pile = self.piles.len() as u32;
+            let next = outer.and_then(|it| self.entries[it.position()].first_inside.replace(pile));
+            self.piles.push(Pile { outer, bottom, top: None, next, is_forked: false });
+            pile
+        })
     }
 
-    fn find_pile(&self, hash: u64, host: Option<Index>, point: &[u8]) -> Option<Index> {
-        self.places
-            .find(hash, |&it| self.piles[it.position()].host == host && *self[it].point == *point)
-            .copied()
+    fn entry(&self, mount: Index) -> &Entry<'a> {
+        &self.entries[mount.position()]
+    }
+
+    fn entry_mut(&mut self, mount: Index) -> &mut Entry<'a> {
+        &mut self.entries[mount.position()]
+    }
+
+    fn pile(&self, mount: Index) -> &Pile {
+        &self.piles[self.entry(mount).pile as usize]
     }
 
     pub fn get(&self, mount: Index) -> &'a Mount {
-        &self.mounts[mount.position()]
+        self.entry(mount).mount
+    }
+
+    /// The guard's own comes first.
+    pub fn namespaces(&self) -> impl Iterator<Item = NamespaceIndex> + use<> {
+        (0..self.tables.len() as u32).map(NamespaceIndex)
+    }
+
+    pub fn namespace(&self, mount: Index) -> NamespaceIndex {
+        self.entry(mount).namespace
+    }
+
+    pub fn is_own(&self, mount: Index) -> bool {
+        self.namespace(mount) == NamespaceIndex::OWN
     }
 
     /// The mounts that are present, in the table's order.
     pub fn indices(&self) -> impl Iterator<Item = Index> {
-        (0..self.mounts.len()).map(Index::at).filter(|&mount| self.contains(mount))
+        self.indices_in(NamespaceIndex::OWN)
+    }
+
+    pub fn indices_in(&self, namespace: NamespaceIndex) -> impl Iterator<Item = Index> {
+        let all = self.tables[namespace.0 as usize].mounts.clone().map(Index::at);
+        all.filter(|&mount| self.contains(mount))
     }
 
     pub fn contains(&self, mount: Index) -> bool {
-        self.links[mount.position()].pile.is_some()
+        self.entry(mount).is_present
     }
 
     pub fn parent(&self, mount: Index) -> Option<Index> {
-        self.links[mount.position()].parent
+        self.entry(mount).parent
     }
 
     pub fn below(&self, mount: Index) -> Option<Index> {
-        self.links[mount.position()].below
+        self.entry(mount).below
     }
 
     pub fn above(&self, mount: Index) -> Option<Index> {
-        self.links[mount.position()].above
+        self.entry(mount).above
+    }
+
+    /// The mount in one of whose directories the pile of `mount` is.
+    pub fn outer(&self, mount: Index) -> Option<Index> {
+        self.pile(mount).outer
+    }
+
+    /// The top of the pile that `mount` is on, or was on.
+    pub fn top(&self, mount: Index) -> Option<Index> {
+        self.pile(mount).top
     }
 
     /// Whether the order of the layers in its pile is certain.
     pub fn is_in_order(&self, mount: Index) -> bool {
-        self.links[mount.position()].pile.is_none_or(|it| !self.piles[it.position()].is_forked)
+        !self.pile(mount).is_forked
     }
 
     /// `mount` and the layers under it.
@@ -203,30 +252,29 @@ impl<'a> Tree<'a> {
 
     /// The top of every pile.
     pub fn tops(&self) -> impl Iterator<Item = Index> {
-        self.piles.iter().filter_map(|pile| pile.top)
+        self.tops_in(NamespaceIndex::OWN)
     }
 
-    /// The top of each pile inside `host`.
-    pub fn tops_inside(&self, host: Index) -> impl Iterator<Item = Index> {
-        successors(self.inside(host).first, |&pile| self.piles[pile.position()].next)
-            .filter_map(|pile| self.piles[pile.position()].top)
+    pub fn tops_in(&self, namespace: NamespaceIndex) -> impl Iterator<Item = Index> {
+        self.piles[self.tables[namespace.0 as usize].piles.clone()].iter().filter_map(|it| it.top)
     }
 
-    /// The top of the pile on `point` inside `host`.
-    fn top_at(&self, host: Option<Index>, point: &[u8]) -> Option<Index> {
-        self.piles[self.find_pile(hash(host, point), host, point)?.position()].top
+    /// The top of each pile inside `outer`.
+    pub fn tops_inside(&self, outer: Index) -> impl Iterator<Item = Index> {
+        successors(self.entry(outer).first_inside, |&pile| self.piles[pile as usize].next)
+            .filter_map(|pile| self.piles[pile as usize].top)
     }
 
-    fn inside(&self, host: Index) -> Inside {
-        self.links[host.position()].inside.map(|at| self.insides[at as usize]).unwrap_or_default()
+    pub fn has_mounts_inside(&self, outer: Index) -> bool {
+        self.tops_inside(outer).next().is_some()
     }
 
     /// `mount` and everything mounted inside it, at any depth, outermost first.
     pub fn subtree(&self, mount: Index) -> Vec<Index> {
         let mut found = vec![mount];
         let mut next = 0;
-        while let Some(&host) = found.get(next) {
-            found.extend(self.tops_inside(host).flat_map(|top| self.downwards(top)));
+        while let Some(&outer) = found.get(next) {
+            found.extend(self.tops_inside(outer).flat_map(|top| self.downwards(top)));
             next += 1;
         }
         found
@@ -234,74 +282,85 @@ impl<'a> Tree<'a> {
 
     /// The mount in which a lookup of `path` ends.
     pub fn resolve(&self, path: &[u8]) -> Option<Index> {
-        let mut current = self.root().filter(|_| path.starts_with(b"/"));
-        let mut end = 1;
-        loop {
-            let inner = current.map(|host| self.inside(host).lengths).unwrap_or_default();
-            let Some(next) = inner.union(self.hostless_lengths).next_step(path, end) else {
-                return current;
-            };
-            end = next;
-            let top_in = |host, lengths: Lengths| {
-                lengths.may_have(end).then(|| self.top_at(host, &path[..end])).flatten()
-            };
-            current =
-                top_in(current, inner).or_else(|| top_in(None, self.hostless_lengths)).or(current);
-        }
+        self.resolve_in(NamespaceIndex::OWN, path)
+    }
+
+    pub fn resolve_in(&self, namespace: NamespaceIndex, path: &[u8]) -> Option<Index> {
+        let has_gaps = self.tables[namespace.0 as usize].has_gaps;
+        let top_at =
+            |outer, point| self.piles[*self.places.get(&(namespace, outer, point))? as usize].top;
+        let root = self.root(namespace).filter(|_| path.starts_with(b"/"));
+        prefixes(path).skip(1).fold(root, |current, point| {
+            top_at(current, point).or_else(|| has_gaps.then(|| top_at(None, point))?).or(current)
+        })
     }
 
     /// A lookup starts at the process's root, whatever has been mounted over that since.
-    fn root(&self) -> Option<Index> {
-        let pile = self.root_pile?;
-        let mut upwards = successors(Some(pile), |&layer| self.above(layer));
-        upwards
-            .find(|it| self.links[it.position()].inside.is_some())
-            .or(self.piles[pile.position()].top)
+    fn root(&self, namespace: NamespaceIndex) -> Option<Index> {
+        let pile = &self.piles[*self.places.get(&(namespace, None, &b"/"[..]))? as usize];
+        let mut upwards = successors(Some(pile.bottom), |&layer| self.above(layer));
+        upwards.find(|&it| self.entry(it).first_inside.is_some()).or(pile.top)
     }
 
     /// Whether its mount point leads to `mount`. No other mount can be named to the kernel.
     pub fn is_visible(&self, mount: Index) -> bool {
-        let Links { pile: Some(pile), above: None, .. } = self.links[mount.position()] else {
-            return false;
-        };
-        match self.piles[pile.position()].host {
-            None => self.resolve(&self[mount].point) == Some(mount),
-            host => self.resolve(self[mount].point.directory()) == host,
-        }
+        self.contains(mount)
+            && self.above(mount).is_none()
+            && self.resolve_in(self.namespace(mount), &self[mount].point) == Some(mount)
     }
 
     /// Takes `mounts` away. As in the kernel, what lay on one of them slides down.
     pub fn remove(&mut self, mounts: &[Index]) {
+        let mut groups = self.groups.take();
+        for &mount in mounts {
+            groups.iter_mut().for_each(|it| it.detach(self, mount));
+        }
         let mut slid = Vec::new();
         for &mount in mounts {
-            let Links { parent, below, above, .. } = self.links[mount.position()];
-            let Some(pile) = self.links[mount.position()].pile.take() else { continue };
+            let &Entry { parent, below, above, pile, .. } = self.entry(mount);
+            self.entry_mut(mount).is_present = false;
             if let Some(below) = below {
-                self.links[below.position()].above = above;
+                self.entry_mut(below).above = above;
             }
             let Some(above) = above else {
-                self.piles[pile.position()].top = below;
+                self.piles[pile as usize].top = below;
                 continue;
             };
-            let links = &mut self.links[above.position()];
-            links.below = below;
-            if links.parent == Some(mount) {
-                links.parent = parent;
+            self.entry_mut(above).below = below;
+            if self.parent(above) == Some(mount) {
+                groups.iter_mut().for_each(|it| it.detach(self, above));
+                self.entry_mut(above).parent = parent;
                 slid.push(above);
             }
         }
-        slid.retain(|&mount| self.contains(mount));
-        if !slid.is_empty()
-            && let Some(mut peers) = self.peers.take()
-        {
-            slid.into_iter().for_each(|mount| peers.note_move(self, mount));
-            self.peers = peers.into();
+        if let Some(mut groups) = groups {
+            slid.into_iter().filter(|&it| self.contains(it)).for_each(|it| groups.attach(self, it));
+            self.groups = groups.into();
         }
+    }
+
+    /// The table that the kernel has once the removals have been carried out.
+    pub fn remaining(&self, namespace: NamespaceIndex) -> Vec<Mount> {
+        let line = |mount| Mount {
+            parent_id: self.parent(mount).map_or(self[mount].parent_id, |it| self[it].id),
+            ..self[mount].clone()
+        };
+        self.indices_in(namespace).map(line).collect()
     }
 }
 
-fn hash(host: Option<Index>, point: &[u8]) -> u64 {
-    FixedState::default().hash_one((host, point))
+/// The position of each mount's parent, if the table has it. Of mounts that share an id, it is the
+/// one above the child's mount point.
+fn parents(mounts: &[Mount]) -> impl Iterator<Item = Option<usize>> {
+    const MOST_SHARING_AN_ID: usize = 8;
+    let mut by_id: Vec<_> = mounts.iter().map(|mount| mount.id).zip(0..).collect();
+    by_id.sort_unstable();
+    mounts.iter().enumerate().map(move |(position, mount)| {
+        let first = by_id.partition_point(|&(id, _)| id < mount.parent_id);
+        let namesakes = by_id[first..].iter().take_while(|(id, _)| *id == mount.parent_id);
+        let mut positions = namesakes.take(MOST_SHARING_AN_ID).map(|&(_, at): &(u32, usize)| at);
+        positions.find(|&at| at != position && mount.point.is_within(&mounts[at].point))
+    })
 }
 
 impl ops::Index<Index> for Tree<'_> {

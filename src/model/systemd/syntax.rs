@@ -98,10 +98,7 @@ pub fn variables(assignments: Vec<Word>) -> Environment {
         let equals = memchr::memchr(b'=', word)?;
         Some((word[..equals].into(), word[equals + 1..].into()))
     };
-    // `collect` would bring 5 KiB of sorting code into the binary.
-    let mut environment = Environment::new();
-    environment.extend(assignments.iter().filter_map(variable));
-    environment
+    assignments.iter().filter_map(variable).collect()
 }
 
 /// A word that is just `$NAME` becomes any number of words; `${NAME}` never splits.

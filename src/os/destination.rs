@@ -1,10 +1,9 @@
-//! Lines for people: to a terminal, a pipe or the journal.
+//! Where a line for people goes: a terminal, a pipe or the journal.
 
 use std::env;
 use std::fmt::Display;
-use std::io::{self, IsTerminal, Write};
+use std::io::IsTerminal;
 use std::os::fd::AsFd;
-use std::sync::LazyLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use rustix::fs::{FileType, fstat};
@@ -18,6 +17,7 @@ pub enum Priority {
     Warning = 4,
     Notice = 5,
     Info = 6,
+    Debug = 7,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -66,28 +66,10 @@ impl Destination {
                     Priority::Warning => "1;33",
                     Priority::Notice => "1;36",
                     Priority::Info => "1;32",
+                    Priority::Debug => "2",
                 };
                 format!("\x1b[{colour}m{label}\x1b[0m{text}\n")
             }
         }
     }
-}
-
-pub fn error(text: impl Display) {
-    to_stderr(Priority::Error, text);
-}
-
-pub fn warning(text: impl Display) {
-    to_stderr(Priority::Warning, text);
-}
-
-pub fn notice(text: impl Display) {
-    to_stderr(Priority::Notice, text);
-}
-
-fn to_stderr(priority: Priority, text: impl Display) {
-    static STDERR: LazyLock<Destination> = LazyLock::new(|| Destination::of(&io::stderr()));
-    let line = STDERR.line(priority, "kubelet-guard: ", text);
-    // A log that cannot be written is no reason to stop.
-    let _ = io::stderr().write_all(line.as_bytes());
 }

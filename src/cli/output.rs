@@ -1,0 +1,67 @@
+//! Delivering a report, and the exit status that it means.
+
+use std::io;
+use std::path::Path;
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use super::{USAGE_OR_INPUT, print};
+use crate::engine::invocation::{Invocation, Mode};
+use crate::engine::supervise::supervised;
+use crate::facts::Role;
+use crate::model::path::BytePath;
+use crate::os::deadline::Deadline;
+use crate::os::destination::Destination;
+use crate::os::{progress, state};
+use crate::report::{Format, Report, prometheus};
+
+pub fn conclude(invocation: &Arc<Invocation>, report: Report) -> ExitCode {
+    let fails = report.fails(invocation.fail_on);
+    // node-problem-detector reads any status above 1 as "unknown".
+    let is_unknown_to_npd = invocation.output.format == Format::Npd && report.is_inconclusive();
+    // A full pipe or a hung metrics directory must not keep a kubelet waiting.
+    let deadline = match invocation.role {
+        Role::Manual => Deadline::NEVER,
+        Role::PreStart | Role::Periodic => Deadline::after(invocation.step_timeout),
+    };
+    let (shared, report) = (invocation.clone(), Report { has_failed: fails, ..report });
+    let is_delivered = supervised(deadline, move || deliver(&shared, &report)).unwrap_or(false);
+    if fails {
+        ExitCode::FAILURE
+    } else if invocation.wants_repairs || is_delivered && !is_unknown_to_npd {
+        // `fix` and `exec` may have a kubelet waiting on them, so only a finding makes them fail.
+        ExitCode::SUCCESS
+    } else {
+        ExitCode::from(USAGE_OR_INPUT)
+    }
+}
+
+fn deliver(Invocation { role, mode, output, .. }: &Invocation, report: &Report) -> bool {
+    progress::set("writing the report", 0);
+    let is_silent = match role {
+        Role::Manual => false,
+        Role::PreStart => *mode == Mode::Off,
+        Role::Periodic => !report.has_news(),
+    };
+    let is_printed = match output.format {
+        Format::Text if is_silent => true,
+        Format::Text if output.text_to_stderr => {
+            report.write(Format::Text, &mut io::stderr(), Destination::of(&io::stderr())).is_ok()
+        }
+        format => {
+            print(|out| report.write(format, out, Destination::of(&io::stdout())))
+                == ExitCode::SUCCESS
+        }
+    };
+    let file = output.metrics_file.as_deref().filter(|_| *mode != Mode::Off);
+    file.is_none_or(|file| write_metrics(report, file, output.insists_on_metrics)) && is_printed
+}
+
+fn write_metrics(report: &Report, file: &Path, insists: bool) -> bool {
+    let mut text = Vec::new();
+    let written =
+        prometheus::write(report, &mut text).and_then(|()| state::write_atomically(file, &text));
+    let Err(error) = written else { return true };
+    log::warn!("cannot write {}: {error}", BytePath::from_path(file));
+    error.kind() == io::ErrorKind::PermissionDenied && !insists
+}

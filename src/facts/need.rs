@@ -1,0 +1,50 @@
+//! The facts that take time to read, and so are read only for a check that declares them.
+
+use std::fmt;
+
+use crate::model::cgroups::names::PodTree;
+use crate::model::path::BytePath;
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Need {
+    /// Whether pods run in the systemd driver's slices alone, under this `cgroupRoot`.
+    PodsInSlices(String),
+    /// A cgroup and its ancestors, in each of the kubelet's hierarchies.
+    Cgroup(BytePath),
+    /// The cgroups that mounts other than the canonical ones show.
+    MountedCgroups,
+    /// The cgroups that a kubelet with the systemd driver would take for its pod root.
+    Strays(PodTree),
+    /// Pod roots other than this one that have processes.
+    OtherPodRoots(BytePath),
+    /// Whether systemd holds the pod root's slice, which has this name, active.
+    PodSlice(String),
+    RealtimeProcesses,
+    /// systemd's release, and the kubelet's mount scopes.
+    Scopes,
+    /// Which remote filesystems under this directory do not answer.
+    DeadMounts(BytePath),
+    PodNames,
+    /// The table of every other mount namespace.
+    Namespaces,
+    RunningKubelet,
+}
+
+impl fmt::Display for Need {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::PodsInSlices(_) => write!(out, "which driver's cgroups the running pods have"),
+            Self::Cgroup(cgroup) => write!(out, "the cgroup {cgroup}"),
+            Self::MountedCgroups => write!(out, "the cgroups that further mounts show"),
+            Self::Strays(pods) => write!(out, "the children of {}", pods.pod_root),
+            Self::OtherPodRoots(own) => write!(out, "whether pods run outside {own}"),
+            Self::PodSlice(unit) => write!(out, "the state of {unit}"),
+            Self::RealtimeProcesses => write!(out, "which processes are real-time"),
+            Self::Scopes => write!(out, "systemd's scopes"),
+            Self::DeadMounts(directory) => write!(out, "whether the volumes in {directory} answer"),
+            Self::PodNames => write!(out, "the pods' names"),
+            Self::Namespaces => write!(out, "the other mount namespaces"),
+            Self::RunningKubelet => write!(out, "whether a kubelet runs"),
+        }
+    }
+}

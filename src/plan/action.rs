@@ -1,0 +1,127 @@
+//! A step, and what has become of it.
+
+use std::fmt;
+use std::sync::Arc;
+
+use super::Step;
+use crate::model::words::count;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Action {
+    pub step: Step,
+    pub status: Status,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Status {
+    Planned,
+    Done,
+    Failed(Reason),
+    Refused(Reason),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Reason {
+    /// The step takes two system calls, and a volume that is mounted between them would be lost.
+    KubeletRuns,
+    /// A new plan may succeed.
+    TableChanged,
+    Other(Arc<str>),
+}
+
+impl Action {
+    pub fn planned(step: Step) -> Self {
+        Self { step, status: Status::Planned }
+    }
+
+    pub fn refused(self, reason: impl Into<Reason>) -> Self {
+        Self { status: Status::Refused(reason.into()), ..self }
+    }
+
+    pub fn is_planned(&self) -> bool {
+        self.status == Status::Planned
+    }
+
+    pub fn is_done(&self) -> bool {
+        self.status == Status::Done
+    }
+
+    /// Whether people are told of both in one line: the many layers of a stack are one matter.
+    pub fn belongs_with(&self, next: &Self) -> bool {
+        let (Some(one), Some(other)) = (self.step.duplicate(), next.step.duplicate()) else {
+            return false;
+        };
+        self.status == next.status
+            && one.target().shows_same(other.target())
+            && match (one.namespace, other.namespace) {
+                (None, None) => one.target().point == other.target().point,
+                (ours, theirs) => ours.is_some() && theirs.is_some(),
+            }
+    }
+
+    /// What `actions`, which belong together, unmount.
+    pub fn describe_layers(actions: &[impl std::borrow::Borrow<Self>]) -> Option<String> {
+        let unmounts: Vec<_> =
+            actions.iter().map(|it| it.borrow().step.duplicate()).collect::<Option<_>>()?;
+        let first = unmounts.first()?;
+        let path = &first.target().point;
+        let layers = match actions[0].borrow().status {
+            Status::Refused(_) => "the duplicate layers".into(),
+            _ => count(unmounts.iter().map(|it| it.layers()).sum(), "duplicate layer"),
+        };
+        Some(
+            match (first.namespace, unmounts.chunk_by(|a, b| a.namespace == b.namespace).count()) {
+                (None, _) => format!("{layers} on {path}"),
+                (Some(namespace), 1) => format!("{layers} on {path} in {namespace}"),
+                (Some(_), namespaces) => format!("{layers} in {namespaces} other mount namespaces"),
+            },
+        )
+    }
+}
+
+impl Status {
+    pub const NAMES: [&str; 4] = ["planned", "done", "failed", "refused"];
+
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Planned => "planned",
+            Self::Done => "done",
+            Self::Failed(_) => "failed",
+            Self::Refused(_) => "refused",
+        }
+    }
+
+    pub fn reason(&self) -> Option<&Reason> {
+        match self {
+            Self::Failed(reason) | Self::Refused(reason) => Some(reason),
+            Self::Planned | Self::Done => None,
+        }
+    }
+}
+
+impl From<&str> for Reason {
+    fn from(text: &str) -> Self {
+        Self::Other(text.into())
+    }
+}
+
+impl From<String> for Reason {
+    fn from(text: String) -> Self {
+        Self::Other(text.into())
+    }
+}
+
+impl fmt::Display for Reason {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str(match self {
+            Self::KubeletRuns => {
+                "a kubelet may be running, and a volume that it mounts meanwhile could be lost; \
+                 restarting the kubelet clears it and keeps the pods"
+            }
+            Self::TableChanged => "the mount table changed after it was judged",
+            Self::Other(text) => text,
+        })
+    }
+}
+
+impl std::error::Error for Reason {}

@@ -1,0 +1,136 @@
+//! What a check has to say.
+
+use super::Action;
+
+/// In the order in which findings are shown.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Severity {
+    Error,
+    Warning,
+    Unknown,
+    Info,
+}
+
+impl Severity {
+    pub const ALL: [Self; 4] = [Self::Error, Self::Warning, Self::Unknown, Self::Info];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Error => "error",
+            Self::Warning => "warning",
+            Self::Unknown => "unknown",
+            Self::Info => "info",
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Finding {
+    /// Filled in by the runner of the checks.
+    pub check: &'static str,
+    /// Tells the findings of one check apart from one look to the next.
+    pub subject: String,
+    pub severity: Severity,
+    /// Starting the kubelet would harm running pods.
+    pub harm: bool,
+    pub summary: String,
+    pub details: Vec<String>,
+    /// What to do about it now.
+    pub remedy: String,
+    /// How to keep it from coming back, which still holds after a repair.
+    pub prevention: String,
+    pub actions: Vec<Action>,
+    pub fixed: bool,
+    pub lacks: Option<Lack>,
+}
+
+/// What would turn an `unknown` into a verdict.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Lack {
+    KubeletVersion,
+    LiveNode,
+}
+
+impl Finding {
+    pub fn new(severity: Severity, summary: impl Into<String>) -> Self {
+        let summary = summary.into();
+        Self {
+            check: "",
+            subject: summary.clone(),
+            severity,
+            harm: false,
+            summary,
+            details: Vec::new(),
+            remedy: String::new(),
+            prevention: String::new(),
+            actions: Vec::new(),
+            fixed: false,
+            lacks: None,
+        }
+    }
+
+    pub fn error(summary: impl Into<String>) -> Self {
+        Self::new(Severity::Error, summary)
+    }
+
+    pub fn harm(summary: impl Into<String>) -> Self {
+        Self { harm: true, ..Self::error(summary) }
+    }
+
+    pub fn warning(summary: impl Into<String>) -> Self {
+        Self::new(Severity::Warning, summary)
+    }
+
+    pub fn unknown(summary: impl Into<String>) -> Self {
+        Self::new(Severity::Unknown, summary)
+    }
+
+    pub fn about(self, subject: impl Into<String>) -> Self {
+        Self { subject: subject.into(), ..self }
+    }
+
+    pub fn detail(self, line: impl Into<String>) -> Self {
+        self.details([line.into()])
+    }
+
+    /// Adds the first few of `lines`, and says how many are left out.
+    pub fn details<I>(mut self, lines: I) -> Self
+    where
+        I: IntoIterator<Item = String, IntoIter: ExactSizeIterator>,
+    {
+        const SHOWN: usize = 8;
+        let lines = lines.into_iter();
+        let more = lines.len().saturating_sub(SHOWN);
+        self.details.extend(lines.take(SHOWN));
+        self.details.extend((more > 0).then(|| format!("and {more} more")));
+        self
+    }
+
+    pub fn remedy(self, remedy: impl Into<String>) -> Self {
+        Self { remedy: remedy.into(), ..self }
+    }
+
+    pub fn prevention(self, prevention: impl Into<String>) -> Self {
+        Self { prevention: prevention.into(), ..self }
+    }
+
+    /// What is left for the operator to do.
+    pub fn advice(&self) -> impl Iterator<Item = &str> {
+        let remedy = Some(&*self.remedy).filter(|_| !self.fixed);
+        remedy.into_iter().chain([&*self.prevention]).filter(|it| !it.is_empty())
+    }
+
+    /// Whether two looks have found the same fault.
+    pub fn is_same(&self, other: &Self) -> bool {
+        (self.check, &self.subject) == (other.check, &other.subject)
+    }
+
+    /// Whether it has a repair, and all of that is done.
+    pub fn is_carried_out(&self) -> bool {
+        !self.actions.is_empty() && self.actions.iter().all(Action::is_done)
+    }
+
+    pub fn actions(self, actions: Vec<Action>) -> Self {
+        Self { actions, ..self }
+    }
+}

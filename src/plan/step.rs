@@ -1,0 +1,160 @@
+//! Every change that the guard can make to a node.
+
+use std::fmt;
+
+use crate::facts::{NamespaceName, Scope};
+use crate::model::mounts::Mount;
+use crate::model::mounts::safety::Purpose;
+use crate::model::path::BytePath;
+use crate::model::words::{count, list};
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Step {
+    Unmount(Unmount),
+    /// Puts `layer`, whose propagation was cut, back into the peer group of `peer`.
+    Rejoin {
+        layer: Box<Mount>,
+        peer: Box<Mount>,
+    },
+    /// `cgroup` is named from the mount on `hierarchy`.
+    CreateCgroup {
+        hierarchy: BytePath,
+        cgroup: BytePath,
+    },
+    RemoveCgroup {
+        path: BytePath,
+    },
+    EnableControllers {
+        path: BytePath,
+        controllers: Vec<String>,
+    },
+    StartSlice {
+        unit: String,
+    },
+    ClearScopes {
+        scopes: Vec<Scope>,
+    },
+    RemountWritable {
+        mount: Box<Mount>,
+    },
+    BindAlias {
+        hierarchy: BytePath,
+        alias: BytePath,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Unmount {
+    /// Absent for the guard's own.
+    pub namespace: Option<NamespaceName>,
+    /// All that go in that namespace, the target first.
+    pub mounts: Box<[Mount]>,
+    pub purpose: Purpose,
+}
+
+impl Unmount {
+    pub fn target(&self) -> &Mount {
+        &self.mounts[0]
+    }
+
+    pub fn has_mounts_inside(&self) -> bool {
+        self.mounts.iter().any(|it| it.parent_id == self.target().id)
+    }
+
+    /// How many of the mounts are on the target's own path.
+    pub fn layers(&self) -> usize {
+        self.mounts.iter().filter(|it| it.point == self.target().point).count()
+    }
+}
+
+impl fmt::Display for Unmount {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.mounts[..] {
+            [only] => write!(out, "{}", only.point),
+            all => write!(out, "{} ({} mounts)", self.target().point, all.len()),
+        }
+    }
+}
+
+impl Step {
+    /// Those that a check can plan.
+    pub const OPS: [&str; 8] = [
+        "unmount",
+        "unmount-in-namespace",
+        "rejoin-peers",
+        "mkdir",
+        "rmdir",
+        "enable-controllers",
+        "start-slice",
+        "clear-scopes",
+    ];
+
+    pub fn op(&self) -> &'static str {
+        match self {
+            Self::Unmount(Unmount { namespace: None, .. }) => "unmount",
+            Self::Unmount(_) => "unmount-in-namespace",
+            Self::Rejoin { .. } => "rejoin-peers",
+            Self::CreateCgroup { .. } => "mkdir",
+            Self::RemoveCgroup { .. } => "rmdir",
+            Self::EnableControllers { .. } => "enable-controllers",
+            Self::StartSlice { .. } => "start-slice",
+            Self::ClearScopes { .. } => "clear-scopes",
+            Self::RemountWritable { .. } => "remount",
+            Self::BindAlias { .. } => "bind",
+        }
+    }
+
+    pub fn path(&self) -> Option<BytePath> {
+        match self {
+            Self::Unmount(unmount) => Some(unmount.target().point.clone()),
+            Self::Rejoin { layer: mount, .. } | Self::RemountWritable { mount } => {
+                Some(mount.point.clone())
+            }
+            Self::CreateCgroup { hierarchy, cgroup } => Some(hierarchy.join(&**cgroup)),
+            Self::RemoveCgroup { path }
+            | Self::EnableControllers { path, .. }
+            | Self::BindAlias { alias: path, .. } => Some(path.clone()),
+            Self::StartSlice { .. } | Self::ClearScopes { .. } => None,
+        }
+    }
+
+    /// The mount namespace that it is taken in, unless that is the guard's own.
+    pub fn namespace(&self) -> Option<NamespaceName> {
+        if let Self::Unmount(unmount) = self { unmount.namespace } else { None }
+    }
+
+    /// Whether it can affect other mount namespaces.
+    pub fn changes_propagated_mounts(&self) -> bool {
+        matches!(self, Self::Unmount(_) | Self::Rejoin { .. })
+    }
+
+    /// The step, if it unmounts a layer of a stack.
+    pub fn duplicate(&self) -> Option<&Unmount> {
+        match self {
+            Self::Unmount(unmount) if unmount.purpose != Purpose::Leak => Some(unmount),
+            _ => None,
+        }
+    }
+}
+
+impl fmt::Display for Step {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Unmount(unmount) => write!(out, "unmount {unmount}"),
+            Self::Rejoin { layer, .. } => {
+                write!(out, "make {} shared with its peers again", layer.point)
+            }
+            Self::CreateCgroup { hierarchy, cgroup } => {
+                write!(out, "create {}", hierarchy.join(&**cgroup))
+            }
+            Self::RemoveCgroup { path } => write!(out, "remove {path}"),
+            Self::EnableControllers { path, controllers } => {
+                write!(out, "enable {} for the children of {path}", list(controllers))
+            }
+            Self::StartSlice { unit } => write!(out, "start {unit}"),
+            Self::ClearScopes { scopes } => write!(out, "clear {}", count(scopes.len(), "scope")),
+            Self::RemountWritable { mount } => write!(out, "remount {} read-write", mount.point),
+            Self::BindAlias { hierarchy, alias } => write!(out, "bind {hierarchy} on {alias}"),
+        }
+    }
+}

@@ -1,0 +1,152 @@
+//! Confirming, just before a step, that it will do what was planned.
+
+use std::collections::BTreeSet;
+use std::os::fd::OwnedFd;
+
+use anyhow::{Context, Result, ensure};
+use rustix::fs::{fstat, major, minor};
+
+use super::Pass;
+use crate::facts::NamespaceName;
+use crate::model::mounts::safety::{self, Purpose};
+use crate::model::mounts::{Identity, Index, Mount, NamespaceIndex, Removal, Tree};
+use crate::model::path::BytePath;
+use crate::plan::{Reason, Unmount};
+use crate::repair::walk;
+
+/// A mount, as the system calls name it.
+pub struct Target {
+    pub mount: Index,
+    /// The directory that its mount point is in. A handle on the mount itself would keep it busy.
+    pub directory: OwnedFd,
+}
+
+impl Pass<'_, '_> {
+    /// The planned mount, if its mount point still leads to it in the tables.
+    pub(super) fn find(
+        &self,
+        namespace: Option<NamespaceName>,
+        planned: &Mount,
+    ) -> Result<Index, Reason> {
+        let names = &self.tables.names;
+        let namespace = self.tree.namespaces().find(|it| names[it.position()] == namespace);
+        let found = namespace.and_then(|it| self.tree.resolve_in(it, &planned.point));
+        let is_planned = |&it: &Index| {
+            self.tree[it].identity() == planned.identity() && self.tree.is_visible(it)
+        };
+        found.filter(is_planned).ok_or(Reason::TableChanged)
+    }
+
+    /// What `planned` removes now, if that is the same and is still harmless.
+    pub(super) fn confirm_removal(&mut self, planned: &Unmount) -> Result<Removal, Reason> {
+        let tree = &self.tree;
+        let target = self.find(planned.namespace, planned.target())?;
+        let is_local = planned.purpose == Purpose::Leak && !tree.propagates(target);
+        let mut relevant = self.tables.all.iter().take(if is_local { 1 } else { usize::MAX });
+        if let Some(why) = relevant.find_map(|it| it.incomplete.as_ref()) {
+            log::debug!("{} stays for now: {why}", planned.target().point);
+            return Err(Reason::TableChanged);
+        }
+        let removal = tree.removal(target);
+        let here = removal
+            .all()
+            .iter()
+            .filter(|&&it| tree.is_own(it) || tree.namespace(it) == tree.namespace(target));
+        let is_as_planned = here.map(|&it| tree[it].identity()).collect::<BTreeSet<_>>()
+            == planned.mounts.iter().map(Mount::identity).collect()
+            && removal.all().iter().all(|&it| tree.is_in_order(it))
+            && safety::confirm(tree, &removal, planned.purpose).is_ok();
+        if !is_as_planned {
+            return Err(Reason::TableChanged);
+        }
+        self.confirm_paths_in_reach(target).map(|()| removal)
+    }
+
+    /// A mount that the tables lack would be on top of one of these paths.
+    pub(super) fn confirm_paths_in_reach(&mut self, target: Index) -> Result<(), Reason> {
+        let device = self.tree.parent(target).map(|it| self.tree[it].device);
+        for (namespace, path) in self.tree.paths_in_reach(target) {
+            let Some(expected) = self.tree.resolve_in(namespace, &path).map(|it| self.tree.get(it))
+            else {
+                continue;
+            };
+            // Another filesystem covers the path. The unmount cannot reach into that, and it might hang.
+            if expected.point != path && Some(expected.device) != device {
+                continue;
+            }
+            if !self.leads_to(namespace, &path, expected)? {
+                self.monitor.distrust(namespace);
+                return Err(Reason::TableChanged);
+            }
+        }
+        Ok(())
+    }
+
+    fn leads_to(
+        &mut self,
+        namespace: NamespaceIndex,
+        path: &BytePath,
+        expected: &Mount,
+    ) -> Result<bool, Reason> {
+        let open = self.monitor.namespace(namespace)?;
+        let found = open.root.as_ref().map(|root| walk::path_under(root, path));
+        Ok(match found.map(|it| it.map(|handle| walk::mount_id(&handle))) {
+            Some(Ok(Some(id))) => id == expected.id,
+            Some(Err(_)) if expected.point == *path => false,
+            // With no id to compare, as before Linux 3.15, the table alone must vouch.
+            _ => !open.watch.poll() || expected.point != *path && open.root.is_some(),
+        })
+    }
+
+    pub(super) fn open_target(&mut self, mount: Index) -> Result<Target> {
+        let root = self.monitor.namespace(self.tree.namespace(mount))?.root.as_ref();
+        let root = root.context("its mount namespace may not be entered")?;
+        let directory = walk::directory_under(root, self.tree[mount].point.directory());
+        let target = Target { mount, directory: directory.context("cannot open its directory")? };
+        self.open_mount(&target).map(|_| target)
+    }
+
+    /// A handle on the mount, if it is the one in the table.
+    pub(super) fn open_mount(&mut self, target: &Target) -> Result<OwnedFd> {
+        let (judged, namespace) = (self.tree.get(target.mount), self.tree.namespace(target.mount));
+        let handle =
+            walk::entry(&target.directory, judged.point.name()).context("cannot open it")?;
+        let has_its_id = match walk::mount_id(&handle) {
+            Some(id) => id == judged.id,
+            None => !self.monitor.namespace(namespace)?.watch.poll(),
+        };
+        // The kernel reuses ids. Other filesystems may hang, or report a device that is not the table's.
+        let has_its_device = || {
+            !(judged.is_cgroup() || judged.is("tmpfs"))
+                || fstat(&handle)
+                    .is_ok_and(|it| (major(it.st_dev), minor(it.st_dev)) == judged.device)
+        };
+        if has_its_id && has_its_device() {
+            return Ok(handle);
+        }
+        self.monitor.distrust(namespace);
+        Err(Reason::TableChanged.into())
+    }
+
+    /// A detach takes along whatever is inside, which no lookup can list. So any change to the
+    /// table means reading it.
+    pub(super) fn confirm_subtree(&mut self, target: Index) -> Result<()> {
+        let deadline = self.monitor.deadline;
+        let watch = &mut self.monitor.namespace(self.tree.namespace(target))?.watch;
+        if !watch.poll() {
+            return Ok(());
+        }
+        let table = watch.read(deadline);
+        watch.mark_changed();
+        let now = Tree::new(&table.mounts);
+        let is_same = now
+            .resolve(&self.tree[target].point)
+            .is_some_and(|it| subtree(&now, it) == subtree(&self.tree, target));
+        ensure!(is_same && table.incomplete.is_none(), Reason::TableChanged);
+        Ok(())
+    }
+}
+
+fn subtree<'a>(tree: &Tree<'a>, mount: Index) -> BTreeSet<Identity<'a>> {
+    tree.subtree(mount).into_iter().map(|it| tree.get(it).identity()).collect()
+}

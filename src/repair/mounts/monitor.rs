@@ -1,0 +1,137 @@
+//! Noticing what others change during a repair: mounts, namespaces, and whether a kubelet runs.
+
+use std::io;
+use std::time::{Duration, Instant};
+
+use super::Tables;
+use crate::model::mounts::NamespaceIndex;
+use crate::observe::namespaces::{OpenNamespace, OpenNamespaces};
+use crate::os::deadline::Deadline;
+use crate::plan::Reason;
+
+/// A table that reads faster is read again after every change, and a search of /proc is never older.
+const BRIEF: Duration = Duration::from_millis(50);
+
+pub struct Monitor<'a> {
+    open: OpenNamespaces,
+    /// The plan rests on the other namespaces.
+    has_others: bool,
+    kubelet_may_run: &'a dyn Fn() -> bool,
+    pub deadline: Deadline,
+    /// The last search for new namespaces, and the last that found no kubelet.
+    namespaces_searched: Search,
+    kubelet_searched: Search,
+    /// The tables are known to be wrong where it matters.
+    is_contradicted: bool,
+}
+
+/// A search of /proc is repeated once it is older than it took, which bounds the time spent on it.
+struct Search {
+    good_until: Instant,
+}
+
+impl Search {
+    fn never_made() -> Self {
+        Self { good_until: Instant::now() }
+    }
+
+    fn timed<T>(&mut self, search: impl FnOnce() -> T) -> T {
+        let started = Instant::now();
+        let found = search();
+        self.good_until = Instant::now() + started.elapsed().min(BRIEF);
+        found
+    }
+
+    fn is_due(&self) -> bool {
+        Instant::now() >= self.good_until
+    }
+}
+
+impl<'a> Monitor<'a> {
+    pub fn new(
+        open: OpenNamespaces,
+        has_others: bool,
+        kubelet_may_run: &'a dyn Fn() -> bool,
+        deadline: Deadline,
+    ) -> Self {
+        Self {
+            open,
+            has_others,
+            kubelet_may_run,
+            deadline,
+            namespaces_searched: Search::never_made(),
+            kubelet_searched: Search::never_made(),
+            is_contradicted: false,
+        }
+    }
+
+    /// Reads every table that has changed, however long that takes, and every new namespace.
+    pub fn refresh(&mut self, tables: &mut Tables) -> io::Result<()> {
+        self.is_contradicted = false;
+        for (open, table) in self.open.all.iter_mut().zip(&mut tables.all) {
+            if let Some(open) = open
+                && open.watch.poll()
+            {
+                *table = open.watch.read(self.deadline);
+            }
+        }
+        if self.has_others {
+            let known: Vec<_> = tables.all.iter().collect();
+            for new in
+                self.namespaces_searched.timed(|| self.open.read_new(&known, self.deadline))?
+            {
+                tables.names.push(Some(new.name));
+                tables.all.push(new.table);
+            }
+        }
+        Ok(())
+    }
+
+    pub fn needs_refresh(&mut self) -> bool {
+        let is_due = |open: &mut OpenNamespace| {
+            if open.watch.read_time() < BRIEF { open.watch.poll() } else { open.watch.is_stale() }
+        };
+        self.is_contradicted
+            || self.deadline.has_passed()
+            || self.has_others
+                && self.namespaces_searched.is_due()
+                && self.namespaces_searched.timed(|| self.open.has_new())
+            || self.open.all.iter_mut().flatten().any(is_due)
+    }
+
+    pub fn kubelet_may_run(&mut self) -> bool {
+        let may_run =
+            self.kubelet_searched.is_due() && self.kubelet_searched.timed(self.kubelet_may_run);
+        if may_run {
+            self.kubelet_searched = Search::never_made();
+        }
+        may_run
+    }
+
+    pub fn namespace(&mut self, namespace: NamespaceIndex) -> Result<&mut OpenNamespace, Reason> {
+        let open = self.open.all.get_mut(namespace.position()).and_then(Option::as_mut);
+        open.ok_or_else(|| "a mount namespace that it can reach cannot be opened".into())
+    }
+
+    /// Has the table of `namespace` read again before the next step.
+    pub fn distrust(&mut self, namespace: NamespaceIndex) {
+        self.is_contradicted = true;
+        if let Ok(open) = self.namespace(namespace) {
+            open.watch.mark_changed();
+        }
+    }
+
+    /// Runs `unmount`, whose own effect on `namespaces` is no reason to read them again.
+    pub fn with_own_change<T, E>(
+        &mut self,
+        namespaces: &[NamespaceIndex],
+        unmount: impl FnOnce(&mut Self) -> Result<T, E>,
+    ) -> Result<T, E> {
+        self.for_each(namespaces, |open| _ = open.watch.poll());
+        unmount(self).inspect(|_| self.for_each(namespaces, |open| open.watch.skip_own_change()))
+    }
+
+    fn for_each(&mut self, namespaces: &[NamespaceIndex], visit: impl Fn(&mut OpenNamespace)) {
+        namespaces.iter().for_each(|&it| _ = self.namespace(it).map(&visit));
+    }
+}
