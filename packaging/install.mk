@@ -43,4 +43,4 @@ uninstall:
 	rm -f $(addprefix $(DESTDIR),$(MANPAGE) $(BASH_COMPLETION) $(ZSH_COMPLETION) $(FISH_COMPLETION))
 	rm -rf $(DESTDIR)$(PREFIX)/lib/kubelet-guard $(DESTDIR)$(SHAREDIR)
 	! cmp -s packaging/settings $(DESTDIR)$(SETTINGS) || rm $(DESTDIR)$(SETTINGS)
-	@[ -n "$(DESTDIR)" ] || echo 'Run systemctl daemon-reload now, or the kubelet will not start again.'
+	@[ -n "$(DESTDIR)" ] || echo 'Run systemctl daemon-reload now, or each start of the kubelet logs that the guard is missing.'

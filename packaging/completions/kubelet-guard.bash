@@ -58,7 +58,7 @@ _kubelet__guard() {
             return 0
             ;;
         kubelet__guard__subcmd__check)
-            opts="-h --mountinfo --snapshot --output --only --skip --keep --mode --fail-on --unmount-copies --create-reserved --stack-depth --metrics-file --unit --kubelet-version --timeout --help"
+            opts="-h --mountinfo --snapshot --output --only --skip --keep --mode --fail-on --unmount-copies --create-reserved --stack-depth --metrics-file --unit --kubelet-version --timeout --log --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -124,6 +124,10 @@ _kubelet__guard() {
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;
+                --log)
+                    COMPREPLY=($(compgen -W "error warn info debug" -- "${cur}"))
+                    return 0
+                    ;;
                 *)
                     COMPREPLY=()
                     ;;
@@ -146,7 +150,7 @@ _kubelet__guard() {
             return 0
             ;;
         kubelet__guard__subcmd__exec)
-            opts="-h --output --only --skip --keep --mode --fail-on --unmount-copies --create-reserved --stack-depth --metrics-file --unit --kubelet-version --timeout --help"
+            opts="-h --output --only --skip --keep --mode --fail-on --unmount-copies --create-reserved --stack-depth --metrics-file --unit --kubelet-version --timeout --log --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -202,6 +206,10 @@ _kubelet__guard() {
                     ;;
                 --timeout)
                     COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --log)
+                    COMPREPLY=($(compgen -W "error warn info debug" -- "${cur}"))
                     return 0
                     ;;
                 *)
@@ -226,12 +234,16 @@ _kubelet__guard() {
             return 0
             ;;
         kubelet__guard__subcmd__fix)
-            opts="-h --dry-run --pre-start --periodic --output --only --skip --keep --mode --fail-on --unmount-copies --create-reserved --stack-depth --metrics-file --unit --kubelet-version --timeout --help"
+            opts="-h --dry-run --pre-start --periodic --verdict-file --output --only --skip --keep --mode --fail-on --unmount-copies --create-reserved --stack-depth --metrics-file --unit --kubelet-version --timeout --log --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
             fi
             case "${prev}" in
+                --verdict-file)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
                 --output)
                     COMPREPLY=($(compgen -W "text json npd prometheus" -- "${cur}"))
                     return 0
@@ -282,6 +294,10 @@ _kubelet__guard() {
                     ;;
                 --timeout)
                     COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --log)
+                    COMPREPLY=($(compgen -W "error warn info debug" -- "${cur}"))
                     return 0
                     ;;
                 *)
@@ -310,7 +326,7 @@ _kubelet__guard() {
             return 0
             ;;
         kubelet__guard__subcmd__snapshot)
-            opts="-h --unit --kubelet-version --timeout --help"
+            opts="-h --unit --kubelet-version --timeout --log --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -326,6 +342,10 @@ _kubelet__guard() {
                     ;;
                 --timeout)
                     COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --log)
+                    COMPREPLY=($(compgen -W "error warn info debug" -- "${cur}"))
                     return 0
                     ;;
                 *)

@@ -86,7 +86,12 @@ complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand check" -l me
 complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand check" -l unit -d 'The kubelet\'s systemd unit [default: the one that runs the guard, else kubelet.service]' -r
 complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand check" -l kubelet-version -d 'The kubelet\'s version [default: ask its binary, if it matters]' -r
 complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand check" -l timeout -d 'Give up after this long; 0 is never [default: 60, or two thirds of a shorter start timeout; for the timer, 3600]' -r
+complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand check" -l log -d 'What to log on standard error; debug says what was read and why each mount went or stayed [default: info]' -r -f -a "error\t''
+warn\t''
+info\t''
+debug\t''"
 complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand check" -s h -l help -d 'Print help (see more with \'--help\')'
+complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand fix" -l verdict-file -d 'With --pre-start: also write `hold` or `start`, followed by $INVOCATION_ID, to this file' -r -F
 complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand fix" -l output -d 'The format of the report [default: text]' -r -f -a "text\t''
 json\t''
 npd\t'node-problem-detector\'s custom plugin protocol'
@@ -138,6 +143,10 @@ complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand fix" -l metr
 complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand fix" -l unit -d 'The kubelet\'s systemd unit [default: the one that runs the guard, else kubelet.service]' -r
 complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand fix" -l kubelet-version -d 'The kubelet\'s version [default: ask its binary, if it matters]' -r
 complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand fix" -l timeout -d 'Give up after this long; 0 is never [default: 60, or two thirds of a shorter start timeout; for the timer, 3600]' -r
+complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand fix" -l log -d 'What to log on standard error; debug says what was read and why each mount went or stayed [default: info]' -r -f -a "error\t''
+warn\t''
+info\t''
+debug\t''"
 complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand fix" -l dry-run -d 'Do what `check` does'
 complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand fix" -l pre-start -d 'Run as the kubelet\'s ExecStartPre=: default to --fail-on harm, and hand it the systemd-run link'
 complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand fix" -l periodic -d 'Run from a timer: assume a running kubelet, and say nothing on a healthy node'
@@ -193,6 +202,10 @@ complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand exec" -l met
 complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand exec" -l unit -d 'The kubelet\'s systemd unit [default: the one that runs the guard, else kubelet.service]' -r
 complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand exec" -l kubelet-version -d 'The kubelet\'s version [default: ask its binary, if it matters]' -r
 complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand exec" -l timeout -d 'Give up after this long; 0 is never [default: 60, or two thirds of a shorter start timeout; for the timer, 3600]' -r
+complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand exec" -l log -d 'What to log on standard error; debug says what was read and why each mount went or stayed [default: info]' -r -f -a "error\t''
+warn\t''
+info\t''
+debug\t''"
 complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand exec" -s h -l help -d 'Print help (see more with \'--help\')'
 complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand create" -l dry-run -d 'Print what would be done'
 complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand create" -l remount-rw -d 'Remount a read-only /sys/fs/cgroup read-write'
@@ -203,5 +216,9 @@ complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand scope" -s h 
 complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand snapshot" -l unit -d 'The kubelet\'s systemd unit [default: the one that runs the guard, else kubelet.service]' -r
 complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand snapshot" -l kubelet-version -d 'The kubelet\'s version [default: ask its binary, if it matters]' -r
 complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand snapshot" -l timeout -d 'Give up after this long; 0 is never [default: 60, or two thirds of a shorter start timeout; for the timer, 3600]' -r
+complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand snapshot" -l log -d 'What to log on standard error; debug says what was read and why each mount went or stayed [default: info]' -r -f -a "error\t''
+warn\t''
+info\t''
+debug\t''"
 complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand snapshot" -s h -l help -d 'Print help'
 complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand explain" -s h -l help -d 'Print help'

@@ -38,6 +38,8 @@ pub struct OpenNamespaces {
     unnamed: HashSet<u32>,
 }
 
+type ThreadsByInode = BTreeMap<u64, Vec<u32>>;
+
 impl OpenNamespaces {
     pub fn new(own: Watch, keeps_open: bool) -> io::Result<Self> {
         let own =
@@ -95,7 +97,7 @@ impl OpenNamespaces {
     }
 
     /// The threads of each new namespace, and the new processes whose namespace has no name.
-    fn find_new(&self) -> io::Result<(BTreeMap<u64, Vec<u32>>, Vec<u32>)> {
+    fn find_new(&self) -> io::Result<(ThreadsByInode, Vec<u32>)> {
         let (mut by_inode, mut unnamed) = (BTreeMap::<_, Vec<_>>::new(), Vec::new());
         for pid in processes::all()?.into_iter().filter(|pid| !self.unnamed.contains(pid)) {
             // Each thread can have a namespace of its own, and the first one may have ended.

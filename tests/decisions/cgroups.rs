@@ -473,3 +473,12 @@ fn a_reserved_cgroup_hands_no_controller_on_since_it_is_for_processes() {
         ["planned mkdir /sys/fs/cgroup/r"]
     );
 }
+
+#[test]
+fn cgroups_that_were_not_read_may_hold_a_stray() {
+    let mut node = Node::v2();
+    node.settings["cgroup_driver"] = "systemd".into();
+    assert!(node.live("1.34", "").severities("nested-kubepods").is_empty());
+    node.live["cgroups"]["seen"] = json!({});
+    assert_eq!(node.live("1.34", "").severities("nested-kubepods"), ["unknown"]);
+}

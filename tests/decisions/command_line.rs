@@ -37,7 +37,7 @@ fn text_gives_the_fault_then_the_cause_then_the_plan() {
             && lines[0].ends_with("[cgroup-leak]")
     );
     assert_eq!(lines[1], "  mount 12 on /m shows the cgroup of container 0123456789ab of pod a-b");
-    assert_eq!(lines[3], "  planned: unmount /m (mount 12)");
+    assert_eq!(lines[3], "  planned: unmount /m");
 }
 
 #[test]

@@ -405,3 +405,13 @@ fn any_cgroup_bound_inside_the_tree_goes_if_it_stops_the_kubelet() {
     assert_eq!(node.live("1.17", "").unmounted(), ids([nested]));
     assert_eq!(node.live("1.34", "").unmounted(), ids([]));
 }
+
+#[test]
+fn one_leak_in_a_directory_called_cgroup_takes_no_whole_copy_along() {
+    let mut node = Node::hybrid();
+    for name in ["memory", "pids"] {
+        node.bind(Node::real(name), "/", ROOT, &format!("/srv/monitoring/cgroup/{name}"));
+    }
+    let leak = node.bind(Node::real("cpuset"), CONTAINER, ROOT, "/srv/monitoring/cgroup/cpuset");
+    assert_eq!(node.saved("--kubelet-version 1.34").unmounted(), ids([leak]));
+}

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::support::{Node, ROOT, RUN, ids};
+use crate::support::{Node, ROOT, RUN, Report, ids};
 
 const VOLUME: &str = "/var/lib/kubelet/pods/a-b/volumes/kubernetes.io~secret/token";
 const ACCOUNT: &str = "/run/secrets/kubernetes.io/serviceaccount";
@@ -105,14 +105,36 @@ fn a_read_only_layer_may_go_from_under_a_top_that_stays() {
 }
 
 #[test]
-fn a_bind_may_lose_the_echoes_on_its_source_but_never_its_last_layer() {
+fn a_bind_keeps_its_last_layer_unless_the_very_same_directory_is_beneath() {
     let mut node = Node::v2();
     let mut spare = pile(&mut node, ROOT, "/source", ROOT, "/source", 16);
-    assert_eq!(node.saved("").says("the first bind too").unmounted(), ids([]));
+    assert_eq!(node.saved("").unmounted(), ids(spare.clone()));
     spare.extend(&pile(&mut node, ROOT, "/source", ROOT, "/target", 17)[1..]);
     assert_eq!(node.saved("").unmounted(), ids(spare));
     node.filesystem(ROOT, "/source/hidden", "tmpfs");
     assert_eq!(node.saved("").unmounted(), ids([]));
+}
+
+#[test]
+fn every_flag_of_the_top_layer_is_part_of_what_a_path_shows() {
+    let table = |top: &str| {
+        let layer = |id: u32| format!("{id} {} 0:9 / /mnt rw - tmpfs t rw\n", id - 1);
+        let lower: String = (2..20).map(layer).collect();
+        format!("1 0 8:1 / / rw - ext4 d rw\n{lower}20 19 0:9 / /mnt {top} - tmpfs t rw\n")
+    };
+    let unmounted = |top| Report::of("--mountinfo", table(top).as_bytes(), "").unmounted().len();
+    assert_eq!(unmounted("rw"), 18);
+    for top in [
+        "rw,nosymfollow",
+        "rw,idmapped",
+        "rw,noatime",
+        "rw,tomorrows",
+        "rw shared:5",
+        "rw master:5",
+        "rw unbindable",
+    ] {
+        assert_eq!(unmounted(top), 0, "{top}");
+    }
 }
 
 #[test]

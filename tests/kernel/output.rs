@@ -6,12 +6,12 @@ use std::os::unix::fs::MetadataExt;
 use crate::harness::*;
 
 #[test]
-fn each_mount_is_logged_with_its_id_root_and_path() {
+fn at_debug_level_each_mount_is_logged_with_its_id_root_and_path() {
     sandbox(|node| {
         node.leak_tree(&node.container(1), "/run/rootfs");
         node.double_token(5);
         let before = Table::read();
-        let fix = Guard::new().repair();
+        let fix = Guard::new().with("--log debug").repair();
         for mount in before.iter().filter(|it| fix.mount_ids("done").contains(&it.id)) {
             let ending = format!(" root={} path={}", mount.root, mount.point);
             let lists = fix.stderr.lines().filter_map(|line| line.strip_suffix(&ending));
@@ -69,6 +69,7 @@ fn mount_sources_and_kubelet_arguments_are_never_shown() {
         (0..5).for_each(|_| bind(TOKEN, ACCOUNT));
         node.leak_tree(&node.container(1), "/run/rootfs");
         let guard = Guard::bare().kubelet("kubelet --provider-id=hunter2 --node-labels a=hunter2");
+        let guard = guard.with("--log debug");
         for verb in ["snapshot", "check", "check --output json", "check --output npd", "fix"] {
             let outcome = guard.run(verb);
             assert!(!outcome.stdout.is_empty() && !outcome.says("hunter2"));

@@ -259,7 +259,7 @@ fn a_mount_is_confirmed_even_where_the_table_is_not_read_again() {
                 meddle();
                 let table = Table::read();
                 let fix = guard.resume();
-                assert!(fix.says("unmounting id=") && fix.actions("done").is_empty());
+                assert!(fix.says("unmounting /run/x/leak") && fix.actions("done").is_empty());
                 assert_eq!(Table::read(), table);
             }
         }

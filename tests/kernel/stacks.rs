@@ -110,13 +110,19 @@ fn binds_of_a_file_collapse() {
 }
 
 #[test]
-fn a_directory_bound_onto_itself_keeps_its_last_bind() {
-    sandbox(|_| {
-        mkdir("/var/lib/kubelet");
-        (0..5).for_each(|_| bind("/var/lib/kubelet", "/var/lib/kubelet"));
-        assert_eq!(depths(["/var/lib/kubelet"]), [31]);
-        collapse(&[]);
-        assert_ne!(depths(["/var/lib/kubelet"]), [0]);
+fn a_directory_bound_onto_itself_needs_no_bind_unless_that_made_it_shared() {
+    sandbox(|node| {
+        for (var, depth) in [(SHARED, 0), (PRIVATE, 1)] {
+            node.reboot();
+            make(var, "/var");
+            mkdir("/var/lib/kubelet");
+            for _ in 0..6 {
+                bind("/var/lib/kubelet", "/var/lib/kubelet");
+                make(SHARED, "/var/lib/kubelet");
+            }
+            assert_eq!(collapse(&[]).verdicts(), FIXED);
+            assert_eq!(depths(["/var/lib/kubelet"]), [depth]);
+        }
     });
 }
 
@@ -227,7 +233,6 @@ fn slave_and_peer_namespaces_shrink_too_and_keep_their_files() {
 #[test]
 fn a_container_keeps_its_own_volume_on_top_of_the_stack() {
     sandbox(|node| {
-        // The tables of other namespaces are read only while that is cheap.
         for starts in [6, 11] {
             node.reboot();
             node.double_token(starts);
@@ -267,25 +272,27 @@ fn so_does_one_whose_volume_holds_only_a_leak_that_goes_first() {
     });
 }
 
-/// A known limit. runc remounts the top layer of the very container that doubles the stack, so a
-/// guard that kept those flags could not repair the usual case.
 #[test]
-fn a_containers_read_only_top_layer_keeps_its_files_and_gets_the_hosts_flags() {
+fn only_the_offending_container_loses_its_read_only_remount() {
     sandbox(|node| {
-        node.double_token(6);
-        let container = Namespace::slave();
-        container.enter(|| make_read_only(ACCOUNT));
-        assert_eq!(Guard::new().repair().verdicts(), FIXED);
-        container.enter(|| {
-            assert_eq!(fs::read_to_string(format!("{ACCOUNT}/token")).unwrap(), "the token");
-            assert!(!Table::read().top(ACCOUNT).read_only);
-        });
+        for (start, verdicts, stays) in
+            [(Namespace::peer as fn() -> _, FIXED, false), (Namespace::slave, LEFT, true)]
+        {
+            node.reboot();
+            node.double_token(6);
+            let container = start();
+            container.enter(|| make_read_only(ACCOUNT));
+            assert_eq!(Guard::new().repair().verdicts(), verdicts);
+            container.enter(|| {
+                assert_eq!(fs::read_to_string(format!("{ACCOUNT}/token")).unwrap(), "the token");
+                assert_eq!(Table::read().top(ACCOUNT).read_only, stays);
+            });
+        }
     });
 }
 
-/// A known limit: the container gets back the view that it had before the stack grew.
 #[test]
-fn a_containers_mount_that_the_stack_had_hidden_shows_again() {
+fn a_containers_mount_that_the_stack_has_hidden_stays_hidden() {
     sandbox(|_| {
         let container = Namespace::slave();
         let has_its_file = || container.enter(|| exists("/var/source/own/file"));
@@ -295,8 +302,8 @@ fn a_containers_mount_that_the_stack_had_hidden_shows_again() {
         });
         (0..6).for_each(|_| bind("/var/source", ACCOUNT));
         assert!(!has_its_file());
-        assert_eq!(Guard::new().repair().verdicts(), FIXED);
-        assert!(has_its_file());
+        assert_eq!(Guard::new().repair().verdicts(), LEFT);
+        assert!(!has_its_file());
     });
 }
 

@@ -136,7 +136,7 @@ fn the_hook_asks_for_the_version_only_once_the_kubelet_has_failed() {
         write_program(KUBELET, fs::read("/usr/bin/sleep").unwrap());
         let guard = Guard::new().only("cgroup-version").version("").with("--unit kubelet");
         for (control_pid, restarts, verb, verdict) in [
-            (json!(ASKER), json!(["u", 0]), "fix --pre-start", "info"),
+            (json!(ASKER), json!(["u", 0]), "fix --pre-start", ""),
             (json!(ASKER), json!(["u", 1]), "fix --pre-start", "unknown"),
             (json!(ASKER), json!(null), "fix --pre-start", "unknown"),
             (json!(ASKER), json!(["u", 0]), "fix --pre-start --fail-on error", "unknown"),
@@ -147,7 +147,7 @@ fn the_hook_asks_for_the_version_only_once_the_kubelet_has_failed() {
                 json!({"ExecStart": exec_start(&[KUBELET]), "ControlPID": ["u", control_pid], "NRestarts": restarts}),
             );
             let outcome = guard.run(verb);
-            assert_eq!(outcome.verdicts(), [format!("cgroup-version {verdict}")]);
+            assert_eq!(outcome.verdicts().concat().trim_start_matches("cgroup-version "), verdict);
             assert_eq!(outcome.says("printed no Kubernetes version"), verdict == "unknown");
         }
     });

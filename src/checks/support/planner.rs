@@ -113,6 +113,7 @@ impl<'a> Planner<'a> {
     fn confirm_may_change(&self, mount: Index) -> Result<(), Reason> {
         match &self.barrier {
             Some(barrier) => Err(barrier.clone()),
+            None if *self.tree[mount].point == *b"/" => Err("it is the root directory".into()),
             None if self.tree.is_visible(mount) => Ok(()),
             None => Err("another mount covers it, and only the top one can be unmounted".into()),
         }

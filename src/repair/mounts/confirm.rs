@@ -108,9 +108,12 @@ impl Pass<'_, '_> {
 
     /// A handle on the mount, if it is the one in the table.
     pub(super) fn open_mount(&mut self, target: &Target) -> Result<OwnedFd> {
-        let (judged, namespace) = (self.tree.get(target.mount), self.tree.namespace(target.mount));
-        let handle =
-            walk::entry(&target.directory, judged.point.name()).context("cannot open it")?;
+        let handle = walk::entry(&target.directory, self.tree[target.mount].point.name());
+        self.confirm_handle(target.mount, handle.context("cannot open it")?)
+    }
+
+    pub(super) fn confirm_handle(&mut self, mount: Index, handle: OwnedFd) -> Result<OwnedFd> {
+        let (judged, namespace) = (self.tree.get(mount), self.tree.namespace(mount));
         let has_its_id = match walk::mount_id(&handle) {
             Some(id) => id == judged.id,
             None => !self.monitor.namespace(namespace)?.watch.poll(),

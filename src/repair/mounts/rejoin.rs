@@ -23,7 +23,9 @@ impl Pass<'_, '_> {
         let mut open = |planned: &Mount| {
             let mount = self.find(None, planned)?;
             ensure!(self.tree[mount].shared == planned.shared, Reason::TableChanged);
-            self.open_target(mount).and_then(|it| self.open_mount(&it))
+            let root = self.monitor.namespace(NamespaceIndex::OWN)?.root.as_ref();
+            let handle = root.and_then(|it| walk::path_under(it, &planned.point).ok());
+            self.confirm_handle(mount, handle.context("cannot open it")?)
         };
         let (layer_handle, peer_handle) = (open(layer)?, open(peer)?);
         self.notes.before_cutting(layer);

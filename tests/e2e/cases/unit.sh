@@ -82,7 +82,7 @@ systemctl stop kubelet
 override kubelet.service '[Service]'
 install_kubelet 1.31.4 cgroupfs --fail-cgroupv1
 expect_kubelet_fails 'not run on a host using cgroup v1'
-expect_hook_said 'only if it fails'
+expect_hook_said '^ok: '
 override kubelet.service '[Service]' Restart=always RestartSec=2
 systemctl restart kubelet
 named() { matches "$(journalctl -q -o cat -t kubelet-guard)" 'it refuses cgroup v1'; }

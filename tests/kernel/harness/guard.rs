@@ -162,13 +162,17 @@ pub struct Outcome {
 impl Outcome {
     pub fn of(guard: Child) -> Self {
         let output = guard.wait_with_output().unwrap();
+        Self::new(output.status.code(), &output.stdout, &output.stderr)
+    }
+
+    pub fn new(status: Option<i32>, stdout: &[u8], stderr: &[u8]) -> Self {
         let outcome = Self {
-            status: output.status.code(),
-            report: serde_json::from_slice(&output.stdout).unwrap_or_default(),
-            stdout: String::from_utf8_lossy(&output.stdout).into(),
-            stderr: String::from_utf8_lossy(&output.stderr).into(),
+            status,
+            report: serde_json::from_slice(stdout).unwrap_or_default(),
+            stdout: String::from_utf8_lossy(stdout).into(),
+            stderr: String::from_utf8_lossy(stderr).into(),
         };
-        note(&format!("{:.4000}{:.8000}{}", outcome.stderr, outcome.stdout, output.status));
+        note(&format!("{:.4000}{:.8000}status {status:?}", outcome.stderr, outcome.stdout));
         outcome
     }
 

@@ -1,5 +1,6 @@
 //! A throw-away node, and the means to break it, run the guard on it and see what changed.
 
+mod container;
 mod guard;
 mod hierarchies;
 mod mounts;
@@ -10,12 +11,15 @@ mod sandbox;
 mod strace;
 mod systemd;
 mod table;
+mod tracer;
 
+pub use self::container::{BIDIRECTIONAL, Container, HOST_TO_CONTAINER, NONE, Volume};
 pub use self::guard::{GUARD, Guard, Outcome};
 pub use self::mounts::*;
-pub use self::node::{ACCOUNT, Node, POD, TOKEN};
+pub use self::node::{ACCOUNT, KUBELET_DIRECTORY, Node, POD, PODS, TOKEN};
 pub use self::notes::{note, take_notes};
 pub use self::sandbox::{Need, announce, sandbox, sandbox_with};
 pub use self::strace::Strace;
 pub use self::systemd::{ASKER, exec_start, run_busy_systemd, run_systemd};
 pub use self::table::{Mount, Sights, Table};
+pub use self::tracer::{Call, Next, trace};

@@ -8,6 +8,7 @@ use std::{panic, thread};
 
 use nix::mount::{MntFlags, MsFlags, mount, umount2};
 use nix::sched::{CloneFlags, setns, unshare};
+use nix::sys::statfs::{TMPFS_MAGIC, statfs};
 
 use super::node::Process;
 use super::sandbox::require_isolation;
@@ -25,6 +26,14 @@ pub fn exists(path: &str) -> bool {
 pub fn mkdir(path: &str) {
     require_isolation();
     fs::create_dir_all(path).unwrap();
+}
+
+/// Makes no directory in a cgroup, where it would outlast the mounts.
+pub fn try_mkdir(path: &str) -> Option<()> {
+    require_isolation();
+    let nearest = Path::new(path).ancestors().find(|it| it.exists())?;
+    let is_possible = nearest == path || statfs(nearest).ok()?.filesystem_type() == TMPFS_MAGIC;
+    is_possible.then(|| fs::create_dir_all(path).ok())?
 }
 
 #[track_caller]
@@ -49,6 +58,19 @@ pub fn mount_new(kind: &str, path: &str, options: &str) {
 #[track_caller]
 pub fn tmpfs(path: &str) {
     mount_new("tmpfs", path, "mode=755");
+}
+
+/// Mounts a volume whose file `data` holds the volume's own path.
+#[track_caller]
+pub fn mount_volume(path: &str) -> String {
+    tmpfs(path);
+    write(&format!("{path}/data"), path);
+    path.into()
+}
+
+/// Where the volume that `path` shows was first mounted.
+pub fn volume_at(path: &str) -> Option<String> {
+    fs::read_to_string(format!("{path}/data")).ok()
 }
 
 /// Mounts FUSE on an existing directory. It hangs while the result is held, and is disconnected
@@ -117,13 +139,13 @@ pub fn detach(path: &str) -> bool {
 /// A mount namespace with a process in it, as a container has.
 pub struct Namespace {
     handle: File,
-    _resident: Process,
+    pub resident: Process,
 }
 
 impl Namespace {
     pub fn current() -> Self {
         let handle = File::open("/proc/thread-self/ns/mnt").unwrap();
-        Self { handle, _resident: Process::sleeping("/usr/bin/sleep") }
+        Self { handle, resident: Process::sleeping("/usr/bin/sleep") }
     }
 
     /// A copy of this namespace whose mounts are peers of the originals.
@@ -150,6 +172,6 @@ impl Namespace {
     }
 }
 
-fn on_another_thread<T: Send>(work: impl FnOnce() -> T + Send) -> T {
+pub(super) fn on_another_thread<T: Send>(work: impl FnOnce() -> T + Send) -> T {
     thread::scope(|scope| scope.spawn(work).join().unwrap_or_else(|it| panic::resume_unwind(it)))
 }

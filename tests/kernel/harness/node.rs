@@ -8,6 +8,8 @@ use super::*;
 
 pub const POD: &str = "6f1c2d3e-0000-4000-8000-00000000c0de";
 pub const TOKEN: &str = "/var/lib/kubelet/pods/6f1c2d3e-0000-4000-8000-00000000c0de/volumes/token";
+pub const KUBELET_DIRECTORY: &str = "/var/lib/kubelet";
+pub const PODS: &str = "/var/lib/kubelet/pods";
 pub const ACCOUNT: &str = "/run/secrets/kubernetes.io/serviceaccount";
 
 const FILESYSTEMS: [&str; 4] = ["/etc", "/run", "/var", "/sys/fs/cgroup"];
@@ -129,6 +131,10 @@ pub struct Process(Child);
 impl Process {
     pub(super) fn sleeping(program: &str) -> Self {
         Self(Command::new(program).arg("3600").spawn().unwrap())
+    }
+
+    pub fn id(&self) -> u32 {
+        self.0.id()
     }
 
     pub fn is_alive(&mut self) -> bool {

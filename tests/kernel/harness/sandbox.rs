@@ -119,7 +119,7 @@ fn run_inside(name: &str, files: &[(PathBuf, String)], test: impl FnOnce(&Node))
     let outer = env::var_os(OUTER_NAMESPACE).expect("refusing to run: no outer namespace");
     assert_eq!(process::id(), 1, "refusing to run: the PID namespace is not new");
     assert_ne!(mount_namespace(), outer, "refusing to run: the mount namespace is not new");
-    let propagates = Table::read().iter().any(|it| it.shared.is_some() || it.is_slave);
+    let propagates = Table::read().iter().any(|it| it.shared.is_some() || it.master.is_some());
     assert!(!propagates, "refusing to run: the mount namespace is not private");
 
     root::enter(name, Path::new(&env::var_os(DIRECTORY).unwrap()), files);

@@ -15,7 +15,7 @@ pub struct Mount {
     pub point: String,
     pub read_only: bool,
     pub shared: Option<u64>,
-    pub is_slave: bool,
+    pub master: Option<u64>,
     pub kind: String,
     pub source: String,
     pub options: String,
@@ -35,7 +35,7 @@ impl Mount {
             point: left[4].replace("\\040", " ").replace("\\012", "\n"),
             read_only: left[5].starts_with("ro"),
             shared: tag("shared:"),
-            is_slave: tag("master:").is_some(),
+            master: tag("master:"),
             kind: right[0].into(),
             source: right[1].into(),
             options: right[2].into(),
@@ -116,13 +116,12 @@ pub type Sights = BTreeMap<String, Option<Sight>>;
 pub struct Sight {
     /// Its device and inode.
     pub file: (u64, u64),
-    read_only: bool,
+    flags: StatVfsMountFlags,
 }
 
 impl Sight {
     fn of(path: &str) -> Option<Self> {
         let file = fs::metadata(path).ok()?;
-        let read_only = statvfs(path).ok()?.f_flag.contains(StatVfsMountFlags::RDONLY);
-        Some(Self { file: (file.dev(), file.ino()), read_only })
+        Some(Self { file: (file.dev(), file.ino()), flags: statvfs(path).ok()?.f_flag })
     }
 }

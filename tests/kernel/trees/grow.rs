@@ -1,11 +1,9 @@
 //! Growing a random mount tree, with leaks and stacks in it.
 
 use std::fs::{self, File};
-use std::path::Path;
 
 use fastrand::Rng;
 use nix::mount::MsFlags;
-use nix::sys::statfs::{TMPFS_MAGIC, statfs};
 
 use crate::harness::*;
 
@@ -18,47 +16,123 @@ const CONTAINERS: u32 = 4;
 const ROOM_FOR_A_BIND: usize = 120;
 const ROOM_FOR_AN_RBIND: usize = 50;
 
-pub struct Garden {
-    pub container: Option<Namespace>,
+const MAX_NAMESPACES: usize = 4;
+/// One tree in so many ends with a stack of over a thousand layers.
+const DEEP_ONE_IN: u32 = 100;
+
+const PROPAGATIONS: [MsFlags; 3] = [NONE, HOST_TO_CONTAINER, BIDIRECTIONAL];
+
+pub struct Forest<'a> {
+    /// The host's comes first.
+    pub namespaces: Vec<Namespace>,
     /// Keeps mounts busy.
     open: Vec<File>,
+    grower: Grower<'a>,
 }
 
-impl Garden {
-    pub fn grow(node: &Node, seed: u64) -> Self {
+impl<'a> Forest<'a> {
+    pub fn grow(node: &'a Node, seed: u64) -> Self {
+        node.reboot();
         let cgroups = (1..=CONTAINERS).map(|number| node.container(number)).collect();
-        let mut gardener = Gardener { node, cgroups, rng: Rng::with_seed(seed) };
-        let mut garden = Self { container: None, open: Vec::new() };
-        for _ in 0..gardener.rng.u32(4..16) {
-            match (gardener.rng.u32(..12), &garden.container) {
-                (0, None) => garden.container = Some(gardener.start_container()),
-                (0..3, Some(container)) => {
-                    note("in the container:");
-                    container.enter(|| gardener.step());
-                }
-                (3, _) => garden.open.extend(gardener.open()),
-                _ => gardener.step(),
+        let grower = Grower { node, cgroups, rng: Rng::with_seed(seed) };
+        let mut forest = Self { namespaces: vec![Namespace::current()], open: Vec::new(), grower };
+        for _ in 0..forest.grower.rng.u32(4..18) {
+            match forest.grower.rng.u32(..14) {
+                0 | 1 => forest.add(Grower::start_container),
+                2 => forest.add(Grower::crash_loop),
+                3 | 4 => forest.in_any_namespace(Grower::step),
+                5 => forest.open.extend(forest.grower.open()),
+                _ => forest.grower.step(),
             }
         }
+        if forest.grower.rng.u32(..DEEP_ONE_IN) == 0 {
+            forest.namespaces.truncate(1);
+            forest.add(Grower::deep_stack_and_bystander);
+        }
         // This fails where the directory is a mount point, or is hidden.
-        for directory in node.directories(&gardener.cgroups[DELETED as usize - 1]) {
+        for directory in node.directories(&forest.grower.cgroups[DELETED as usize - 1]) {
             let _ = fs::remove_dir(directory);
         }
-        garden
+        forest
+    }
+
+    /// What a node does between a plan and its repair: a container starts, or something is mounted.
+    pub fn meddle(&mut self) {
+        match self.grower.rng.u32(..4) {
+            0 => self.add(Grower::start_container),
+            _ => {
+                self.in_any_namespace(|it| _ = it.mount_point().and_then(|point| try_tmpfs(&point)))
+            }
+        }
+    }
+
+    /// Mounts a volume in one of the host's mounts, as the kubelet does.
+    pub fn mount_volume(&mut self, name: &str) -> Option<String> {
+        let path = format!("{}/{name}", self.grower.mount_point()?);
+        try_tmpfs(&path).map(|()| path)
+    }
+
+    fn add(&mut self, start: fn(&mut Grower<'a>) -> Option<Namespace>) {
+        if self.namespaces.len() < MAX_NAMESPACES {
+            self.namespaces.extend(start(&mut self.grower));
+        }
+    }
+
+    fn in_any_namespace(&mut self, step: fn(&mut Grower<'a>)) {
+        let position = self.grower.rng.usize(..self.namespaces.len());
+        note(&format!("in namespace {position}:"));
+        self.namespaces[position].enter(|| step(&mut self.grower));
     }
 }
 
-struct Gardener<'a> {
+struct Grower<'a> {
     node: &'a Node,
     cgroups: Vec<String>,
     rng: Rng,
 }
 
-impl Gardener<'_> {
-    fn start_container(&mut self) -> Namespace {
-        let is_peer = self.rng.bool();
-        note(if is_peer { "a peer namespace starts" } else { "a slave namespace starts" });
-        if is_peer { Namespace::peer() } else { Namespace::slave() }
+impl Grower<'_> {
+    fn start_container(&mut self) -> Option<Namespace> {
+        let (source, target) = (
+            self.pick(&["/run", "/var", "/run/a", "/var/c"]),
+            self.pick(&["/run", "/var", "/run/b"]),
+        );
+        let (own, inside) = (
+            format!("/etc/{}", self.rng.u32(..)),
+            format!("{target}{}", self.pick(&["/a", "/b", "/c", "/x", "/a/x"])),
+        );
+        let own_flags = self.pick(&[NONE, NONE | MsFlags::MS_RDONLY]);
+        let volumes = [(source, target, self.pick(&PROPAGATIONS)), (&*own, &*inside, own_flags)];
+        match self.rng.usize(..5) {
+            kind @ (0 | 1) => {
+                note(["a peer namespace starts", "a slave namespace starts"][kind]);
+                Some([Namespace::peer, Namespace::slave][kind]())
+            }
+            2 => try_start(&volumes[..1]),
+            _ => try_tmpfs(&own).and_then(|()| try_start(&volumes)),
+        }
+    }
+
+    /// A volume inside a Bidirectional one.
+    fn crash_loop(&mut self) -> Option<Namespace> {
+        let inner = self.path();
+        let (outer, source) =
+            (&inner[..4], if self.rng.bool() { inner.clone() } else { self.path() });
+        let flags = self.pick(&[NONE, NONE | MsFlags::MS_RDONLY, HOST_TO_CONTAINER, BIDIRECTIONAL]);
+        let starts = (0..self.rng.u32(2..4))
+            .map(|_| try_start(&[(outer, outer, BIDIRECTIONAL), (&source, &inner, flags)]));
+        starts.last()?
+    }
+
+    fn deep_stack_and_bystander(&mut self) -> Option<Namespace> {
+        note("a stack of 2 x 1,024, and a container with its own token on it");
+        let inside = &ACCOUNT.replace("/run", self.pick(&["/run", "/var/run"]));
+        self.node.double_token(11);
+        tmpfs("/etc/token");
+        Container::try_start(&[
+            ("/run", inside.split("/secrets").next()?, HOST_TO_CONTAINER),
+            ("/etc/token", inside, NONE),
+        ])
     }
 
     fn open(&mut self) -> Option<File> {
@@ -110,15 +184,18 @@ impl Gardener<'_> {
 
     fn change_a_mount(&mut self) -> Option<()> {
         let point = self.mount_point()?;
-        let read_only = MsFlags::MS_REMOUNT | MsFlags::MS_BIND | MsFlags::MS_RDONLY;
-        let changes: [&[MsFlags]; 7] = [
+        let remount = MsFlags::MS_REMOUNT | MsFlags::MS_BIND;
+        let no_symbolic_links = MsFlags::from_bits_retain(libc::MS_NOSYMFOLLOW);
+        let changes: [&[MsFlags]; 9] = [
             &[PRIVATE],
             &[SLAVE],
             &[SLAVE, SHARED],
             &[PRIVATE, SHARED],
             &[SLAVE | RECURSIVE],
             &[PRIVATE | RECURSIVE],
-            &[read_only],
+            &[SHARED],
+            &[remount | MsFlags::MS_RDONLY],
+            &[remount | no_symbolic_links],
         ];
         self.pick(&changes).iter().try_for_each(|&flags| try_change(flags, &point))
     }
@@ -156,24 +233,25 @@ impl Gardener<'_> {
             try_tmpfs(source)?;
         }
         let flags = self.pick(&[MsFlags::empty(), RECURSIVE]);
-        let cut = self.pick(&[None, None, Some(PRIVATE), Some(SLAVE)]);
+        let changes: &[MsFlags] =
+            self.pick(&[&[][..], &[], &[PRIVATE], &[SLAVE], &[PRIVATE, SHARED]]);
         (0..self.rng.u32(3..5)).try_for_each(|_| {
             try_mount(source, target, flags)?;
-            cut.map_or(Some(()), |cut| try_change(cut, target))
+            changes.iter().try_for_each(|&change| try_change(change, target))
         })
     }
+}
+
+fn try_start(volumes: &[Volume]) -> Option<Namespace> {
+    has_room(ROOM_FOR_AN_RBIND)?;
+    volumes.iter().try_for_each(|it| try_mkdir(it.0))?;
+    note(&format!("a container starts with {volumes:?}"));
+    Container::try_start(volumes)
 }
 
 fn has_room(room: usize) -> Option<()> {
     let table = fs::read_to_string("/proc/thread-self/mountinfo").unwrap();
     (table.lines().count() < room).then_some(())
-}
-
-/// A directory made in a cgroup would outlast this tree.
-fn try_mkdir(path: &str) -> Option<()> {
-    let nearest = Path::new(path).ancestors().find(|it| it.exists())?;
-    let is_possible = nearest == path || statfs(nearest).ok()?.filesystem_type() == TMPFS_MAGIC;
-    is_possible.then(|| fs::create_dir_all(path).ok())?
 }
 
 fn try_tmpfs(path: &str) -> Option<()> {

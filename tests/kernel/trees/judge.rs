@@ -1,81 +1,173 @@
-//! What a repair may do to a namespace, worked out without a model of propagation.
+//! What a repair may do to the namespaces, worked out without a model of propagation.
 
 use std::collections::BTreeSet;
-use std::fs::{self, File};
-use std::os::fd::AsRawFd;
+use std::fs;
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use crate::harness::*;
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Side {
-    Host,
-    /// A collapse has two known limits here: the top layer gets the host's flags, and a mount
-    /// that only this namespace had hidden under the stack shows again.
-    Container,
-}
+const MAX_PROBES: usize = 6;
 
-/// One namespace before the repair.
+/// A namespace's position, and a path in it.
+pub type Place = (usize, String);
+
+/// All namespaces before the repair.
 pub struct Witness {
-    side: Side,
     unmount_copies: bool,
-    table: Table,
-    sights: Sights,
-    /// Mount points that lead to none of their mounts.
-    hidden: BTreeSet<String>,
+    tables: Vec<Table>,
+    sights: Vec<Sights>,
+    /// Where a new mount was made, and all the places where it showed.
+    probes: Vec<(Place, BTreeSet<Place>)>,
 }
 
 impl Witness {
-    pub fn new(side: Side, unmount_copies: bool) -> Self {
-        let table = Table::read();
-        note(&format!("the {side:?} before the repair: {table:?}"));
-        let sights = table.sights();
-        let is_hidden = |point: &&String| {
-            side == Side::Container
-                && mount_id(point).is_none_or(|id| table.at(point).all(|it| it.id != id))
-        };
-        let hidden = sights.keys().filter(is_hidden).cloned().collect();
-        Self { side, unmount_copies, table, sights, hidden }
+    pub fn new(namespaces: &[Namespace], unmount_copies: bool) -> Self {
+        let tables: Vec<_> = namespaces.iter().map(|it| it.enter(Table::read)).collect();
+        tables.iter().enumerate().for_each(|(position, it)| {
+            note(&format!("namespace {position} before the repair: {it:?}"))
+        });
+        let sights =
+            namespaces.iter().zip(&tables).map(|(it, table)| it.enter(|| table.sights())).collect();
+        let piles = tables.iter().enumerate().flat_map(|(position, table)| {
+            let points: BTreeSet<_> = table.iter().map(|it| &it.point).collect();
+            points
+                .into_iter()
+                .filter(|it| table.depth(it) > 1)
+                .map(move |it| (position, format!("{it}/probe")))
+        });
+        let mut piles: Vec<_> = piles.collect();
+        fastrand::Rng::with_seed(0).shuffle(&mut piles);
+        let probes =
+            piles.into_iter().filter_map(|place| Some((place.clone(), probe(namespaces, &place)?)));
+        Self { unmount_copies, probes: probes.take(MAX_PROBES).collect(), tables, sights }
     }
 
-    /// Only leaks and duplicates went, and only paths in a leak show something else.
-    /// Returns whether a hidden mount shows again.
-    pub fn confirm_no_harm(&self) -> bool {
-        let Self { side, table, .. } = self;
-        let left = Table::read().ids();
-        let (stayed, went): (Vec<_>, Vec<_>) = table.iter().partition(|it| left.contains(&it.id));
-        let (leaks, others): (Vec<&Mount>, Vec<_>) = went.iter().partition(|it| self.may_go(it));
-        for mount in others {
-            let is_duplicate = (stayed.iter())
+    /// Only leaks and duplicates went. Outside the leaks every path shows what it did, and a new
+    /// mount reaches the same places.
+    pub fn confirm_no_harm(&self, namespaces: &[Namespace]) {
+        let mut exempt = Vec::new();
+        for (position, namespace) in namespaces.iter().enumerate() {
+            exempt.extend(
+                namespace
+                    .enter(|| self.confirm_paths(position))
+                    .into_iter()
+                    .map(|it| (position, it)),
+            );
+        }
+        let counts =
+            |place: &&Place| !exempt.iter().any(|it| it.0 == place.0 && is_within(&place.1, &it.1));
+        for (place, before) in self.probes.iter().filter(|it| counts(&&it.0)) {
+            let after = probe(namespaces, place).unwrap();
+            let differences: Vec<_> = before.symmetric_difference(&after).filter(counts).collect();
+            assert!(
+                differences.is_empty(),
+                "propagation has changed: from {place:?} to {differences:?}"
+            );
+        }
+    }
+
+    /// Returns the paths whose propagation may differ.
+    fn confirm_paths(&self, position: usize) -> Vec<String> {
+        let (table, now) = (&self.tables[position], Table::read());
+        let is_left = |mount: &&Mount| {
+            now.iter()
+                .any(|it| (it.id, &it.point, &it.device) == (mount.id, &mount.point, &mount.device))
+        };
+        let (stayed, went): (Vec<_>, Vec<_>) = table.iter().partition(is_left);
+        let (leaks, duplicates): (Vec<&Mount>, Vec<_>) =
+            went.iter().partition(|it| self.may_go(table, it));
+        for mount in &duplicates {
+            let is_duplicate = stayed
+                .iter()
                 .any(|it| it.device == mount.device && is_within(&mount.point, &it.point));
-            assert!(is_duplicate, "the {side:?} lost mount {} on {}", mount.id, mount.point);
+            assert!(is_duplicate, "a mount is lost: {} in namespace {position}", mount.point);
         }
-        let mut has_uncovered = false;
-        for (path, sight) in table.sights() {
-            let was_in_a_leak = leaks.iter().any(|leak| is_within(&path, &leak.point));
-            let before = self.sights[&path];
-            let is_same = match side {
-                Side::Host => sight == before,
-                Side::Container => sight.map(|it| it.file) == before.map(|it| it.file),
-            };
-            if !was_in_a_leak && !is_same {
-                assert!(self.hidden.contains(&path), "in the {side:?}, {path} has changed");
-                has_uncovered = true;
-            }
+        let offenders: Vec<_> =
+            duplicates.into_iter().filter(|it| self.is_offenders_own(position, it)).collect();
+        let is_in =
+            |mounts: &[&Mount], path: &str| mounts.iter().any(|it| is_within(path, &it.point));
+        for (path, sight) in table.sights().into_iter().filter(|it| !is_in(&leaks, &it.0)) {
+            let before = self.sights[position][&path];
+            assert_eq!(
+                sight.map(|it| it.file),
+                before.map(|it| it.file),
+                "a path shows other files: {path} in namespace {position}"
+            );
+            assert!(
+                sight == before || is_in(&offenders, &path),
+                "a path has other flags: {path} in namespace {position}"
+            );
         }
-        has_uncovered
+        leaks.iter().chain(&offenders).map(|it| it.point.clone()).collect()
+    }
+
+    /// A container's duplicate that it made private or read-only, on a peer of the host's mounts.
+    fn is_offenders_own(&self, position: usize, mount: &Mount) -> bool {
+        let parent = self.tables[position].iter().find(|it| it.id == mount.parent);
+        let group = parent.and_then(|it| it.shared).filter(|_| position > 0);
+        (mount.read_only || mount.shared.is_none())
+            && group.is_some()
+            && self.tables[0].iter().any(|it| it.shared == group)
     }
 
     /// A leak, part of a copy of /sys/fs/cgroup that has one among its own mounts, or a copy that
     /// the guard was told to unmount.
-    fn may_go(&self, mount: &Mount) -> bool {
+    fn may_go(&self, table: &Table, mount: &Mount) -> bool {
         let directory = |it: &Mount| it.point.rsplit_once('/').unwrap().0.to_owned();
         let tree = if mount.is_cgroup() { directory(mount) } else { mount.point.clone() };
         let is_tree = tree.ends_with("/sys/fs/cgroup");
-        let has_leak = || self.table.iter().any(|it| is_leak(it) && directory(it) == tree);
+        let has_leak = || {
+            table.iter().any(|it| is_leak(it) && directory(it) == tree)
+                // A container's copy of the host's leaked tree need not have the mounts inside.
+                || self.tables[0].iter().any(|it| is_leak(it) && directory(it).ends_with("/sys/fs/cgroup")) && *table != self.tables[0]
+        };
         let is_unwanted = self.unmount_copies && (is_tree || mount.is_cgroup());
         is_leak(mount) || tree != "/sys/fs/cgroup" && (is_unwanted || is_tree && has_leak())
     }
+}
+
+/// Mounts a volume at `place`, and takes it away again. Returns where it showed.
+fn probe(namespaces: &[Namespace], (position, path): &Place) -> Option<BTreeSet<Place>> {
+    let namespace = &namespaces[*position];
+    namespace.enter(|| try_mkdir(path).map(|()| tmpfs(path)))?;
+    let places = places_of(namespaces, &(*position, path.clone()));
+    namespace.enter(|| unmount(path));
+    Some(places)
+}
+
+/// Every mount point that shows the filesystem at `place`.
+pub fn places_of(namespaces: &[Namespace], (position, path): &Place) -> BTreeSet<Place> {
+    let device = |path: &str| fs::metadata(path).ok().map(|it| it.dev());
+    let wanted = namespaces[*position].enter(|| device(path));
+    let name = Path::new(path).file_name().unwrap();
+    let points = || -> BTreeSet<_> {
+        let table = Table::read();
+        let points: BTreeSet<_> =
+            table.iter().map(|it| &it.point).filter(|it| Path::new(it).ends_with(name)).collect();
+        points.into_iter().filter(|it| device(it) == wanted).cloned().collect()
+    };
+    let all = namespaces.iter().enumerate().map(|(position, it)| (position, it.enter(points)));
+    all.flat_map(|(position, points)| points.into_iter().map(move |it| (position, it))).collect()
+}
+
+/// Whether a container has `depth` identical layers that receive the host's mounts.
+pub fn has_stack_out_of_sight(namespaces: &[Namespace], depth: usize) -> bool {
+    let groups: BTreeSet<_> = Table::read().iter().filter_map(|it| it.shared).collect();
+    namespaces[1..].iter().map(|it| it.enter(Table::read)).any(|table| {
+        let receives =
+            |it: &&Mount| it.shared.iter().chain(&it.master).any(|it| groups.contains(it));
+        let below = |upper: &&Mount| {
+            table.iter().find(|it| {
+                (it.id, &it.point, &it.device, &it.root)
+                    == (upper.parent, &upper.point, &upper.device, &upper.root)
+            })
+        };
+        table
+            .iter()
+            .filter(receives)
+            .any(|top| std::iter::successors(Some(top), below).nth(depth - 1).is_some())
+    })
 }
 
 pub fn is_leak(mount: &Mount) -> bool {
@@ -84,11 +176,4 @@ pub fn is_leak(mount: &Mount) -> bool {
 
 fn is_within(path: &str, directory: &str) -> bool {
     Path::new(path).starts_with(directory)
-}
-
-/// The mount in which a lookup of `path` ends.
-fn mount_id(path: &str) -> Option<u64> {
-    let file = File::open(path).ok()?;
-    let info = fs::read_to_string(format!("/proc/self/fdinfo/{}", file.as_raw_fd())).unwrap();
-    Some(info.lines().find_map(|line| line.strip_prefix("mnt_id:\t")?.parse().ok()).unwrap())
 }

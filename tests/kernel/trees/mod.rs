@@ -1,4 +1,4 @@
-//! The guard's model of propagation against the kernel's, on random mount trees.
+//! The safety rules against the real kernel, on random mount trees.
 //!
 //! `TREES=N` sets how many, and `SEED=S` the first seed: tree number `n` has the seed `S + n`,
 //! so `SEED=S TREES=1` repeats one.
@@ -6,40 +6,20 @@
 mod grow;
 mod judge;
 
-use std::env;
+use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::time::Duration;
+use std::{env, mem, thread};
 
-use self::grow::Garden;
-use self::judge::{Side, Witness};
+use self::grow::Forest;
+use self::judge::Witness;
 use crate::harness::*;
 
 const FAILURES_SHOWN: usize = 3;
+const STACK_DEPTH: usize = 3;
 
-/// How many trees gave the guard each kind of work.
-#[derive(Debug, Default)]
-struct Tally {
-    with_unmounts: u64,
-    with_leaks_unmounted: u64,
-    with_stacks_collapsed: u64,
-    with_refusals: u64,
-    with_a_further_round: u64,
-    with_a_second_namespace: u64,
-    with_a_mount_uncovered_there: u64,
-    mounts_removed: usize,
-}
-
-impl Tally {
-    fn add(&mut self, fix: &Outcome, garden: &Garden) {
-        let done = fix.actions("done");
-        let by = |check: &str| u64::from(done.iter().any(|it| it["check"] == check));
-        self.with_unmounts += u64::from(!done.is_empty());
-        self.with_leaks_unmounted += by("cgroup-leak");
-        self.with_stacks_collapsed += by("mount-stack");
-        self.with_refusals += u64::from(!fix.actions("refused").is_empty());
-        self.with_a_second_namespace += u64::from(garden.container.is_some());
-        self.mounts_removed += fix.mount_ids("done").len();
-    }
-}
+/// How often each kind of work came up.
+type Tally = BTreeMap<&'static str, usize>;
 
 fn setting(name: &str, default: u64) -> u64 {
     env::var(name).map_or(default, |value| value.parse().expect("expected a number"))
@@ -50,12 +30,12 @@ fn fix_removes_what_it_planned_and_nothing_else() {
     sandbox(|node| {
         let (first, trees) = (setting("SEED", 0), setting("TREES", 60));
         let _live = node.run_in(&node.container(grow::LIVE));
-        let (mut tally, mut failed) = (Tally::default(), Vec::new());
+        let (mut tally, mut failed) = (Tally::new(), Vec::new());
         for seed in first..first + trees {
-            let passed =
-                catch_unwind(AssertUnwindSafe(|| try_tree(node, seed, &mut tally))).is_ok();
+            let outcome =
+                catch_unwind(AssertUnwindSafe(|| Trial::new(node, seed, &mut tally).run()));
             let notes = take_notes();
-            if !passed {
+            if outcome.is_err() {
                 failed.push(seed);
                 println!("SEED={seed} failed");
                 if failed.len() <= FAILURES_SHOWN {
@@ -65,44 +45,127 @@ fn fix_removes_what_it_planned_and_nothing_else() {
         }
         announce(&format!("{trees} trees from seed {first}, {} failed: {tally:?}", failed.len()));
         assert!(failed.is_empty(), "these seeds failed: {failed:?}");
-        assert!(trees < 50 || tally.with_unmounts > trees / 2, "the trees ask too little");
+        assert!(
+            trees < 50 || tally["with unmounts"] as u64 > trees / 3,
+            "the trees ask too little"
+        );
     });
 }
 
-/// Each of these puts a container's own mount where an unmount can reach it by a roundabout way.
-#[test]
-fn rare_trees_lose_no_mount_of_a_container() {
-    sandbox(|node| {
-        let _live = node.run_in(&node.container(grow::LIVE));
-        for seed in [3258, 3706, 4442, 8777] {
-            try_tree(node, seed, &mut Tally::default());
-        }
-    });
+struct Trial<'a> {
+    node: &'a Node,
+    seed: u64,
+    unmount_copies: bool,
+    guard: Guard,
+    tally: &'a mut Tally,
 }
 
-fn try_tree(node: &Node, seed: u64, tally: &mut Tally) {
-    node.reboot();
-    let garden = Garden::grow(node, seed);
-    let unmount_copies = seed.is_multiple_of(4);
-    let host = Witness::new(Side::Host, unmount_copies);
-    let container = garden
-        .container
-        .as_ref()
-        .map(|it| (it, it.enter(|| Witness::new(Side::Container, unmount_copies))));
-
-    // With the old kubelets' rule, the plan would depend on the machine's other hierarchies.
-    let guard = Guard::new().with(&format!("--stack-depth 3 --unmount-copies={unmount_copies}"));
-    let (fix, further) = guard.repair_in_rounds();
-    tally.add(&fix, &garden);
-    tally.with_a_further_round += u64::from(!further.is_empty());
-    assert_eq!((fix.status, fix.reasons("failed")), (Some(0), String::new()));
-    host.confirm_no_harm();
-    if let Some((namespace, witness)) = container {
-        let has_uncovered = namespace.enter(|| witness.confirm_no_harm());
-        tally.with_a_mount_uncovered_there += u64::from(has_uncovered);
+impl<'a> Trial<'a> {
+    fn new(node: &'a Node, seed: u64, tally: &'a mut Tally) -> Self {
+        let unmount_copies = seed.is_multiple_of(5);
+        // With the old kubelets' rule, the plan would depend on the machine's other hierarchies.
+        let guard = Guard::new()
+            .with(&format!("--stack-depth {STACK_DEPTH} --unmount-copies={unmount_copies}"));
+        Self { node, seed, unmount_copies, guard, tally }
     }
-    let is_reported = fix.verdicts().contains(&"cgroup-leak warning".into());
-    let is_left = Table::read().iter().any(judge::is_leak);
-    assert!(is_reported || !is_left, "a leak is left and not reported");
-    assert!(is_left || !is_reported || unmount_copies, "a leak is reported and none is left");
+
+    fn run(mut self) {
+        let fix = match self.seed % 8 {
+            0..4 => self.undisturbed(),
+            4..7 => self.beside_a_kubelet(),
+            _ => self.killed_before_each_change(),
+        };
+        let done = fix.actions("done");
+        self.count("with unmounts", !done.is_empty());
+        self.count("with leaks unmounted", done.iter().any(|it| it["check"] == "cgroup-leak"));
+        self.count("with stacks collapsed", done.iter().any(|it| it["check"] == "mount-stack"));
+        self.count(
+            "with unmounts in a container",
+            done.iter().any(|it| it["namespace"].is_object()),
+        );
+        self.count("with refusals", !fix.actions("refused").is_empty());
+    }
+
+    fn count(&mut self, what: &'static str, did_happen: bool) {
+        *self.tally.entry(what).or_default() += usize::from(did_happen);
+    }
+
+    fn undisturbed(&mut self) -> Outcome {
+        let forest = Forest::grow(self.node, self.seed);
+        let witness = Witness::new(&forest.namespaces, self.unmount_copies);
+        let (fix, _) = self.guard.repair_in_rounds();
+        assert_eq!((fix.status, fix.reasons("failed")), (Some(0), String::new()));
+        witness.confirm_no_harm(&forest.namespaces);
+
+        let reports = |check: &str| fix.verdicts().contains(&format!("{check} warning"));
+        let is_left = Table::read().iter().any(judge::is_leak);
+        assert!(reports("cgroup-leak") || !is_left, "a leak is left and not reported");
+        assert!(
+            is_left || !reports("cgroup-leak") || self.unmount_copies,
+            "a leak is reported and none is left"
+        );
+        let is_hidden = judge::has_stack_out_of_sight(&forest.namespaces, STACK_DEPTH);
+        assert!(reports("mount-stack") || !is_hidden, "a container's stack is not reported");
+        fix
+    }
+
+    /// The node changes after the plan is made, and a volume is mounted just before each step.
+    fn beside_a_kubelet(&mut self) -> Outcome {
+        let mut forest = Forest::grow(self.node, self.seed);
+        let _kubelet = self.node.start_kubelet();
+        let (mut witness, mut volumes) = (None, Vec::new());
+        let mut is_slow = self.seed % 32 == 4;
+        let fix = trace(&self.guard, "fix", |call| {
+            match call {
+                Call::ReadTable if mem::take(&mut is_slow) => {
+                    thread::sleep(Duration::from_millis(210))
+                }
+                Call::Log if witness.is_none() => {
+                    forest.meddle();
+                    witness = Some(Witness::new(&forest.namespaces, self.unmount_copies));
+                }
+                Call::ChangeMounts => {
+                    let volume =
+                        forest.mount_volume(&format!("volume{}", volumes.len())).map(|it| (0, it));
+                    volumes
+                        .extend(volume.map(|it| (judge::places_of(&forest.namespaces, &it), it)));
+                }
+                _ => {}
+            }
+            Next::Continue
+        });
+        assert_eq!(fix.status, Some(0));
+        for (places, volume) in &volumes {
+            assert!(
+                judge::places_of(&forest.namespaces, volume).is_superset(places),
+                "a new volume vanished: {volume:?}"
+            );
+            self.count("volumes mounted meanwhile", true);
+        }
+        witness.inspect(|it| it.confirm_no_harm(&forest.namespaces));
+        fix
+    }
+
+    /// Grows the tree again for each system call that changes a mount, until a run comes to its end.
+    fn killed_before_each_change(&mut self) -> Outcome {
+        let mut survives = 1;
+        loop {
+            take_notes();
+            note(&format!("killed after {survives} changes"));
+            let forest = Forest::grow(self.node, self.seed);
+            let witness = Witness::new(&forest.namespaces, self.unmount_copies);
+            let mut changes = 0;
+            let first = trace(&self.guard, "fix", |call| {
+                changes += usize::from(call == Call::ChangeMounts);
+                if changes > survives { Next::Kill } else { Next::Continue }
+            });
+            assert_eq!(self.guard.run("fix").status, Some(0));
+            witness.confirm_no_harm(&forest.namespaces);
+            if first.status.is_some() {
+                return first;
+            }
+            self.count("kills", true);
+            survives += 1;
+        }
+    }
 }
