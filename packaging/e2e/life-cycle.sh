@@ -68,7 +68,7 @@ install_kubelet 1.18.8 cgroupfs
 add_pod first
 expect_kubelet_starts
 expect_hook_said .
-must 'a pod runs' wait_for "$PATIENCE" pods_running 1
+must 'a pod runs' wait_for "$MAX_WAIT" pods_running 1
 pods=$(pod_pids)
 
 step 'purged while the kubelet restarts'
@@ -128,7 +128,7 @@ step 'reloads suppressed: purged while the kubelet restarts'
 restart_kubelet_during_removal
 expect_reloads 0 purge
 expect_start_waited
-expect 'it comes up' wait_for "$PATIENCE" kubelet_said 'Starting Kubelet Plugin Manager'
+expect 'it comes up' wait_for "$MAX_WAIT" kubelet_said 'Starting Kubelet Plugin Manager'
 expect_eq 'the pods have run throughout' "$pods" "$(pod_pids)"
 
 step 'what the next boot does'

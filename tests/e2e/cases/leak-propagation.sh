@@ -54,7 +54,7 @@ spec:
       mount --rbind /sys/fs/cgroup /plugin/rootfs/sys/fs/cgroup
       exec sleep 86401
 YAML
-must 'the container has made its mounts' wait_for "$PATIENCE" pgrep -xf 'sleep 86401'
+must 'the container has made its mounts' wait_for "$MAX_WAIT" pgrep -xf 'sleep 86401'
 plugin=$(pgrep -xf 'sleep 86401')
 own_mounts() { awk '$5 !~ /^\/plugin\/rootfs/ {print $1, $4, $5}' "/proc/$plugin/mountinfo"; }
 before=$(own_mounts)

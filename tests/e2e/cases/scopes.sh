@@ -28,7 +28,7 @@ spec:
     volumeMounts:
     - {name: $1, mountPath: /data, subPath: part}
 YAML
-  must 'a pod with a subPath starts' wait_for "$PATIENCE" pods_running $((running / 2 + 1))
+  must 'a pod with a subPath starts' wait_for "$MAX_WAIT" pods_running $((running / 2 + 1))
   expect_eq 'it reads its subPath' content "$(cat "/proc/$(pgrep -nxf 'sleep 86400')/root/data/file")"
 }
 
@@ -79,7 +79,7 @@ for ((pid = first_pid; pid < first_pid + count; pid++)); do
   holders+=($!)
 done
 all_holding() { (($(pgrep -cxf '(/usr/bin/)?sleep 7200') == count)); }
-must 'the scopes start' wait_for "$PATIENCE" all_holding
+must 'the scopes start' wait_for "$MAX_WAIT" all_holding
 { kill "${holders[@]}" && wait; } 2>/dev/null
 echo "$agent" >/sys/fs/cgroup/systemd/release_agent
 expect_eq 'and outlive their processes' $count "$(mount_scopes | wc -l)"
@@ -101,7 +101,7 @@ systemd-run -q "--description=$description /run/fuse" --unit live --scope -- sle
 daemon=$!
 systemd-run -q "--description=$description /run/failed" --unit failed -p RuntimeMaxSec=1 --scope -- sleep 7202 >/dev/null 2>&1 &
 systemd-run -q --description=Unrelated --unit unrelated -p RuntimeMaxSec=1 --scope -- sleep 7202 >/dev/null 2>&1 &
-must 'two more have failed' wait_for "$PATIENCE" both_failed
+must 'two more have failed' wait_for "$MAX_WAIT" both_failed
 # The guard spares a scope that is a few seconds old: its mount may be about to start.
 sleep 10
 expect_eq 'the leaked ones are still there' $((count + 2)) "$(mount_scopes | wc -l)"

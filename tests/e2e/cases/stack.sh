@@ -49,7 +49,7 @@ started() { (($(wc -l </run/depths) >= $1)); }
 # run_until N: lets the container crash until it has started N times in all.
 run_until() {
   echo "$1" >/run/starts.new && mv /run/starts.new /run/starts
-  must "the container has started $1 times" wait_for $((2 * PATIENCE)) started "$1"
+  must "the container has started $1 times" wait_for $((2 * MAX_WAIT)) started "$1"
 }
 
 depth() { grep -c ' /run/secrets/kubernetes.io/serviceaccount ' /proc/1/mountinfo; }

@@ -16,7 +16,7 @@ printf '%s\n' '[Service]' 'ExecStartPre=systemctl start containerd' \
 systemctl daemon-reload
 add_pod first
 must 'the kubelet starts' restart_kubelet
-must 'a pod runs' wait_for "$PATIENCE" pods_running 1
+must 'a pod runs' wait_for "$MAX_WAIT" pods_running 1
 must 'it runs in a slice' grep -q kubepods.slice "/proc/$(pgrep -oxf 'sleep 86400')/cgroup"
 
 step 'without the guard'

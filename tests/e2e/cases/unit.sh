@@ -86,5 +86,5 @@ expect_hook_said '^ok: '
 override kubelet.service '[Service]' Restart=always RestartSec=2
 systemctl restart kubelet
 named() { matches "$(journalctl -q -o cat -t kubelet-guard)" 'it refuses cgroup v1'; }
-expect 'the guard names the cause when systemd restarts it' wait_for "$PATIENCE" named
+expect 'the guard names the cause when systemd restarts it' wait_for "$MAX_WAIT" named
 systemctl stop kubelet

@@ -2,7 +2,7 @@
 # Brings a node up, and asserts on its kubelet, pods and mounts.
 
 # Upper bound of every wait. Emulated guests on a busy machine are many times slower than usual.
-PATIENCE=240
+MAX_WAIT=240
 
 # prepare_node VERSION DRIVER: a runtime, and a kubelet that has not started yet and will log each
 # round of housekeeping.
@@ -18,7 +18,7 @@ start_node() {
   prepare_node "$1" "$2"
   add_pod first
   must 'the kubelet starts' restart_kubelet
-  must 'a pod runs' wait_for $PATIENCE pods_running 1
+  must 'a pod runs' wait_for $MAX_WAIT pods_running 1
 }
 
 kubelet_active() { systemctl -q is-active kubelet; }
@@ -27,7 +27,7 @@ housekept() { (($(kubelet_log | grep -acE 'SyncLoop \(housekeeping\)"?$') >= 2))
 
 # Housekeeping is when the kubelet kills what it takes for orphans. The second round starts only
 # after the first has ended.
-await_housekeeping() { wait_for $PATIENCE housekept; }
+await_housekeeping() { wait_for $MAX_WAIT housekept; }
 
 # expect_kubelet_fails PATTERN: a restarted kubelet runs, and exits with this error.
 expect_kubelet_fails() {
@@ -59,8 +59,8 @@ expect_pods_die_at_restart() {
   read -ra before <<<"$(pod_pids)"
   must 'pods run before the restart' test ${#before[@]} -gt 0
   expect 'the kubelet comes up' restart_kubelet
-  expect 'every pod is killed' wait_for $PATIENCE all_gone "${before[@]}"
-  must 'the pods start again' wait_for $PATIENCE pods_running $((${#before[@]} / 2))
+  expect 'every pod is killed' wait_for $MAX_WAIT all_gone "${before[@]}"
+  must 'the pods start again' wait_for $MAX_WAIT pods_running $((${#before[@]} / 2))
 }
 
 # expect_new_pod NAME
@@ -68,7 +68,7 @@ expect_new_pod() {
   local running
   running=$(pod_pids | wc -w)
   add_pod "$1"
-  expect 'a new pod starts' wait_for $PATIENCE pods_running $((running / 2 + 1))
+  expect 'a new pod starts' wait_for $MAX_WAIT pods_running $((running / 2 + 1))
 }
 
 # expect_held_back: the hook fails the unit's start, and no kubelet runs.

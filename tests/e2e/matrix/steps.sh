@@ -33,13 +33,13 @@ reserve() {
 old_pod() {
   place_pod "$OLD_POD"
   launch_kubelet
-  wait_for "$PATIENCE" pod_settled "$OLD_POD" && pid_of_pod "$OLD_POD" >/dev/null && systemctl stop kubelet
+  wait_for "$MAX_WAIT" pod_settled "$OLD_POD" && pid_of_pod "$OLD_POD" >/dev/null && systemctl stop kubelet
 }
 
 # A pod root with no pods.
 old_kubelet() {
   launch_kubelet
-  wait_for "$PATIENCE" reached_round 1 && ! kubelet_gone && systemctl stop kubelet
+  wait_for "$MAX_WAIT" reached_round 1 && ! kubelet_gone && systemctl stop kubelet
 }
 
 ## Cgroups

@@ -56,10 +56,10 @@ try_kubelet() {
   place_pod $NEW_POD
   launch_kubelet
   OUTCOME=hangs
-  wait_for "$PATIENCE" pod_settled $NEW_POD || return 0
+  wait_for "$MAX_WAIT" pod_settled $NEW_POD || return 0
   if [[ -n $old_pid ]] || ! pid_of_pod $NEW_POD >/dev/null; then
     # One whole round lies between the next two starts of one.
-    wait_for "$PATIENCE" reached_round $(($(housekeeping_rounds) + 2)) || return 0
+    wait_for "$MAX_WAIT" reached_round $(($(housekeeping_rounds) + 2)) || return 0
   fi
 
   if [[ -n $old_pid && $(pid_of_pod $OLD_POD) != "$old_pid" ]]; then

@@ -16,7 +16,7 @@ mod tracer;
 pub use self::container::{BIDIRECTIONAL, Container, HOST_TO_CONTAINER, NONE, Volume};
 pub use self::guard::{GUARD, Guard, Outcome};
 pub use self::mounts::*;
-pub use self::node::{ACCOUNT, KUBELET_DIRECTORY, Node, POD, PODS, TOKEN};
+pub use self::node::{ACCOUNT, KUBELET_DIRECTORY, Node, POD, PODS, Process, TOKEN};
 pub use self::notes::{note, take_notes};
 pub use self::sandbox::{Need, announce, sandbox, sandbox_with};
 pub use self::strace::Strace;

@@ -164,12 +164,21 @@ impl Namespace {
     }
 
     pub fn enter<T: Send>(&self, work: impl FnOnce() -> T + Send) -> T {
-        on_another_thread(|| {
-            unshare(CloneFlags::CLONE_FS).unwrap();
-            setns(&self.handle, CloneFlags::CLONE_NEWNS).unwrap();
-            work()
-        })
+        enter(&self.handle, work)
     }
+
+    /// Ends its process. The handle keeps it alive.
+    pub fn into_handle(self) -> File {
+        self.handle
+    }
+}
+
+pub fn enter<T: Send>(namespace: &File, work: impl FnOnce() -> T + Send) -> T {
+    on_another_thread(|| {
+        unshare(CloneFlags::CLONE_FS).unwrap();
+        setns(namespace, CloneFlags::CLONE_NEWNS).unwrap();
+        work()
+    })
 }
 
 pub(super) fn on_another_thread<T: Send>(work: impl FnOnce() -> T + Send) -> T {

@@ -129,7 +129,7 @@ impl Node {
 pub struct Process(Child);
 
 impl Process {
-    pub(super) fn sleeping(program: &str) -> Self {
+    pub fn sleeping(program: &str) -> Self {
         Self(Command::new(program).arg("3600").spawn().unwrap())
     }
 

@@ -8,7 +8,7 @@ use std::{mem, process, thread};
 use super::announce;
 
 /// Longer than the guard's own deadline.
-const PATIENCE: Duration = Duration::from_secs(70);
+const HANG_TIMEOUT: Duration = Duration::from_secs(70);
 
 static NOTES: Mutex<String> = Mutex::new(String::new());
 static HAS_NEWS: AtomicBool = AtomicBool::new(true);
@@ -26,7 +26,7 @@ pub fn take_notes() -> String {
 pub(super) fn watch_for_a_hang() {
     thread::spawn(|| {
         while HAS_NEWS.swap(false, Ordering::Relaxed) {
-            thread::sleep(PATIENCE);
+            thread::sleep(HANG_TIMEOUT);
         }
         announce(&format!("a test hangs after:\n{}", take_notes()));
         process::exit(1);
