@@ -58,7 +58,7 @@ fn the_verdict_file_holds_from_the_moment_that_harm_is_found() {
 #[test]
 fn cgroups_that_cannot_be_listed_may_hide_a_stray() {
     sandbox_with(&[Strace::NEED], |node| {
-        node.create_cgroup("/kubepods.slice/kubepods-burstable.slice/kubepods");
+        node.create_cgroup("/kubepods.slice/other.slice/kubepods");
         let [one, other] = node.directories("/kubepods.slice");
         let options = format!("-P {one} -P {other} -e inject=getdents64:error=EIO");
         let check = Strace::around(&guard(), &options).run("check");
@@ -111,7 +111,7 @@ fn the_debug_log_says_what_was_read_and_why_a_mount_stays() {
         node.mount_hierarchies("/var/copies");
         write(SETTINGS, "KUBELET_GUARD_LOG=debug\n");
         let check = Guard::new().kubelet("kubelet --token=hunter2").run("check");
-        for words in ["mounts from /proc/self/mountinfo", "command line", "because it is no leak"] {
+        for words in ["mounts from /proc/self/mountinfo", "the guard's arguments", "because it is no leak"] {
             assert!(check.stderr.contains(words), "{words}");
         }
         assert!(!check.says("hunter2"));
