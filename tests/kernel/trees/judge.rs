@@ -23,24 +23,16 @@ pub struct Witness {
 
 impl Witness {
     pub fn new(namespaces: &[Namespace], unmount_copies: bool) -> Self {
+        // First, since a probe makes directories.
+        let probe = |place: Place| Some((place.clone(), probe(namespaces, &place)?));
+        let probes = inside_piles(namespaces).into_iter().filter_map(probe).take(MAX_PROBES).collect();
         let tables: Vec<_> = namespaces.iter().map(|it| it.enter(Table::read)).collect();
-        tables.iter().enumerate().for_each(|(position, it)| {
-            note(&format!("namespace {position} before the repair: {it:?}"))
-        });
+        for (position, table) in tables.iter().enumerate() {
+            note(&format!("namespace {position} before the repair: {table:?}"));
+        }
         let sights =
             namespaces.iter().zip(&tables).map(|(it, table)| it.enter(|| table.sights())).collect();
-        let piles = tables.iter().enumerate().flat_map(|(position, table)| {
-            let points: BTreeSet<_> = table.iter().map(|it| &it.point).collect();
-            points
-                .into_iter()
-                .filter(|it| table.depth(it) > 1)
-                .map(move |it| (position, format!("{it}/probe")))
-        });
-        let mut piles: Vec<_> = piles.collect();
-        fastrand::Rng::with_seed(0).shuffle(&mut piles);
-        let probes =
-            piles.into_iter().filter_map(|place| Some((place.clone(), probe(namespaces, &place)?)));
-        Self { unmount_copies, probes: probes.take(MAX_PROBES).collect(), tables, sights }
+        Self { unmount_copies, tables, sights, probes }
     }
 
     /// Only leaks and duplicates went. Outside the leaks every path shows what it did, and a new
@@ -125,6 +117,19 @@ impl Witness {
         let is_unwanted = self.unmount_copies && (is_tree || mount.is_cgroup());
         is_leak(mount) || tree != "/sys/fs/cgroup" && (is_unwanted || is_tree && has_leak())
     }
+}
+
+/// A path inside each pile of two or more layers, in a fixed but mixed order.
+fn inside_piles(namespaces: &[Namespace]) -> Vec<Place> {
+    let mut places = Vec::new();
+    for (position, namespace) in namespaces.iter().enumerate() {
+        let table = namespace.enter(Table::read);
+        let points: BTreeSet<_> = table.iter().map(|it| &it.point).collect();
+        let piled = points.into_iter().filter(|it| table.depth(it) > 1);
+        places.extend(piled.map(|it| (position, format!("{it}/probe"))));
+    }
+    fastrand::Rng::with_seed(0).shuffle(&mut places);
+    places
 }
 
 /// Mounts a volume at `place`, and takes it away again. Returns where it showed.
