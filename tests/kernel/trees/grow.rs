@@ -68,7 +68,7 @@ impl<'a> Forest<'a> {
 
     /// Mounts a volume in one of the host's mounts, as the kubelet does.
     pub fn mount_volume(&mut self, name: &str) -> Option<String> {
-        let path = format!("{}/{name}", self.grower.mount_point()?);
+        let path = format!("{}/{name}", self.grower.mount_point().filter(|it| exists(it))?);
         try_tmpfs(&path).map(|()| path)
     }
 

@@ -91,7 +91,9 @@ impl Witness {
                 "a path has other flags: {path} in namespace {position}"
             );
         }
-        leaks.iter().chain(&offenders).map(|it| it.point.clone()).collect()
+        // A leak that was made private stays if a volume is mounted in it just then.
+        let leaks = table.iter().filter(|it| self.may_go(table, it));
+        leaks.chain(offenders).map(|it| it.point.clone()).collect()
     }
 
     /// A container's duplicate that it made private or read-only, on a peer of the host's mounts.
