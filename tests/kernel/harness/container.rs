@@ -51,7 +51,7 @@ impl Container {
                 let target = &format!("{root}{target}");
                 try_mkdir(target)?;
                 try_bind(source, target, RECURSIVE).ok()?;
-                make(RECURSIVE | flags.difference(MsFlags::MS_RDONLY), target);
+                try_make(RECURSIVE | flags.difference(MsFlags::MS_RDONLY), target).ok()?;
                 if flags.contains(MsFlags::MS_RDONLY) {
                     make_read_only(target);
                 }

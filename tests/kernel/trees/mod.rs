@@ -17,6 +17,8 @@ use crate::harness::*;
 
 const FAILURES_SHOWN: usize = 3;
 const STACK_DEPTH: usize = 3;
+/// The changes after that many repeat the earlier ones, layer by layer, and are sampled.
+const EVERY_KILL_UP_TO: usize = 16;
 
 /// How often each kind of work came up.
 type Tally = BTreeMap<&'static str, usize>;
@@ -165,7 +167,7 @@ impl<'a> Trial<'a> {
                 return first;
             }
             self.count("kills", true);
-            survives += 1;
+            survives += if survives < EVERY_KILL_UP_TO { 1 } else { survives };
         }
     }
 }

@@ -1,0 +1,90 @@
+# shellcheck shell=bash
+# However the hook is broken, the kubelet starts. Only a verdict of harm holds it back.
+#
+# cgroup: v2
+# kubelets: 1.34.3
+
+guard=/usr/bin/kubelet-guard
+settings=/etc/default/kubelet-guard
+stray=/sys/fs/cgroup/kubepods.slice/kubepods
+
+expect_start() { expect 'the kubelet comes up' restart_kubelet || kubelet_log | tail -n 8 | cut -c1-300; }
+
+expect_unchecked_start() {
+  expect_start
+  expect 'the journal says that it is unchecked' wait_for 20 kubelet_said 'starts unchecked'
+}
+
+replace_guard() { rm -f $guard && cat >$guard && chmod +x $guard; }
+
+start_node 1.34.3 systemd
+install_guard
+pods=$(pod_pids)
+
+step 'the binary is missing'
+rm $guard
+expect_unchecked_start
+
+step 'it is truncated'
+head -c 4096 "$STAGE$guard" | replace_guard
+expect_unchecked_start
+
+step 'it is killed'
+printf '#!/bin/sh\nkill -KILL $$\n' | replace_guard
+expect_unchecked_start
+
+step "an earlier start's verdict is left, and cannot be removed"
+mkdir -p /run/kubelet-guard
+echo hold0123 >/run/kubelet-guard/kubelet.service.verdict
+mount --bind -o ro /run/kubelet-guard /run/kubelet-guard
+expect_unchecked_start
+
+step 'the verdict cannot be written'
+replace_guard <"$STAGE$guard"
+expect_start
+expect_hook_said 'cannot write'
+umount /run/kubelet-guard
+
+step 'SystemCallFilter= kills it'
+# The guard asks for the mount id, and the kubelet has no use for that call.
+override kubelet.service '[Service]' 'SystemCallFilter=~statx'
+expect_start
+expect 'the filter did kill something' kubelet_said 'starts unchecked|status=31/SYS'
+
+step 'RootDirectory= has neither the guard nor a shell'
+mkdir -p /var/jail
+cp /bin/busybox /var/jail/sleep
+override kubelet.service '[Service]' RootDirectory=/var/jail ExecStart= 'ExecStart=/sleep 3600'
+expect 'the unit starts' systemctl restart kubelet
+expect 'its program runs' wait_for 20 pgrep -xf '/sleep 3600'
+expect 'the journal names the guard' wait_for 20 kubelet_said kubelet-guard
+override kubelet.service '[Service]'
+
+step 'the settings file blocks'
+mkfifo $settings
+expect_start
+expect_hook_said 'named pipe'
+
+step 'it never ends'
+ln -sf /dev/zero $settings
+expect_start
+expect_hook_said 'limit of 1 MiB'
+rm $settings
+
+step 'a stray that cannot go'
+systemctl stop kubelet
+mkdir -p $stray/child
+expect_held_back
+expect_hook_said $stray
+
+step 'the same, when the verdict cannot be written'
+mount --bind -o ro /run/kubelet-guard /run/kubelet-guard
+systemctl reset-failed kubelet
+systemctl start kubelet
+expect_eq 'the kubelet was never run' 0 "$(systemctl show -P ExecMainStartTimestampMonotonic kubelet)"
+umount /run/kubelet-guard
+rmdir $stray/child
+
+step 'mended'
+expect_pods_survive_restart
+expect_eq 'no pod has restarted in all this' "$pods" "$(pod_pids)"
