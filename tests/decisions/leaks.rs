@@ -8,9 +8,9 @@ const LEAK: &str = "cgroup-leak";
 
 fn leaked_tree() -> (Node, Vec<u32>) {
     let mut node = Node::hybrid();
-    let holder = node.filesystem(RUN, ROOTFS, "tmpfs");
-    let mut mounts = node.tree(CONTAINER, holder, ROOTFS);
-    mounts.push(holder);
+    let tmpfs = node.filesystem(RUN, ROOTFS, "tmpfs");
+    let mut mounts = node.tree(CONTAINER, tmpfs, ROOTFS);
+    mounts.push(tmpfs);
     (node, mounts)
 }
 
@@ -204,9 +204,9 @@ fn one_leak_takes_neither_its_neighbours_nor_their_tmpfs() {
 #[test]
 fn whole_copies_go_only_when_asked() {
     let mut node = Node::hybrid();
-    let holder = node.bind(TOP, "/", ROOT, "/tmp/cg");
-    let mut mounts = node.tree("/", holder, "/tmp/cg");
-    mounts.push(holder);
+    let tmpfs = node.bind(TOP, "/", ROOT, "/tmp/cg");
+    let mut mounts = node.tree("/", tmpfs, "/tmp/cg");
+    mounts.push(tmpfs);
     assert_eq!(node.saved("--kubelet-version 1.34").severities(LEAK), ["info"]);
     assert_eq!(node.saved("--unmount-copies").unmounted(), ids(mounts));
 }
@@ -281,9 +281,9 @@ fn a_view_of_one_cgroup_is_no_copy_to_unmount() {
 fn a_copy_that_stays_is_not_taken_along_by_a_leak_beside_it() {
     let mut node = Node::hybrid();
     let directory = "/mnt/a-long-path/sys/fs/cgroup";
-    let holder = node.filesystem(ROOT, directory, "tmpfs");
-    let leak = node.bind(Node::real("pids"), CONTAINER, holder, &format!("{directory}/pids"));
-    node.bind(Node::real("memory"), "/", holder, &format!("{directory}/mine"));
+    let tmpfs = node.filesystem(ROOT, directory, "tmpfs");
+    let leak = node.bind(Node::real("pids"), CONTAINER, tmpfs, &format!("{directory}/pids"));
+    node.bind(Node::real("memory"), "/", tmpfs, &format!("{directory}/mine"));
     assert_eq!(node.saved("--kubelet-version 1.34").unmounted(), ids([leak]));
 }
 

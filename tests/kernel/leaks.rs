@@ -125,11 +125,11 @@ fn a_busy_leak_is_detached() {
     sandbox(|node| {
         let healthy = Table::read();
         bind(&node.directory(&node.container(1)), SHORT);
-        let holder = File::open(SHORT).unwrap();
+        let open_leak = File::open(SHORT).unwrap();
         assert_eq!(nix::mount::umount(SHORT), Err(nix::Error::EBUSY));
         assert_eq!(Guard::new().repair().verdicts(), FIXED);
         assert_eq!(Table::read(), healthy);
-        assert!(holder.metadata().is_ok());
+        assert!(open_leak.metadata().is_ok());
     });
 }
 

@@ -1,6 +1,6 @@
 # shellcheck shell=bash
 # The drop-in in units as operators have them: not yet joined, with a PATH of their own, edited
-# without a reload, impatient, sandboxed, and restarting a kubelet that fails.
+# without a reload, with a short timeout, sandboxed, and restarting a kubelet that fails.
 #
 # cgroup: hybrid
 # kubelets: 1.18.8 1.31.4

@@ -50,9 +50,14 @@ pub fn write_program(path: &str, contents: impl AsRef<[u8]>) {
 
 #[track_caller]
 pub fn mount_new(kind: &str, path: &str, options: &str) {
-    assert!(!kind.starts_with("cgroup"), "only the node's own hierarchies may be mounted");
     mkdir(path);
-    mount(Some(kind), path, Some(kind), MsFlags::empty(), Some(options)).unwrap();
+    try_mount_new(kind, path, options).unwrap();
+}
+
+pub fn try_mount_new(kind: &str, path: &str, options: &str) -> nix::Result<()> {
+    require_isolation();
+    assert!(!kind.starts_with("cgroup"), "only the node's own hierarchies may be mounted");
+    mount(Some(kind), path, Some(kind), MsFlags::empty(), Some(options))
 }
 
 #[track_caller]

@@ -257,7 +257,7 @@ fn has_room(room: usize) -> Option<()> {
 fn try_tmpfs(path: &str) -> Option<()> {
     has_room(ROOM_FOR_A_BIND)?;
     try_mkdir(path)?;
-    tmpfs(path);
+    try_mount_new("tmpfs", path, "mode=755").ok()?;
     note(&format!("tmpfs {path}"));
     Some(())
 }
