@@ -43,6 +43,14 @@ groups:
         annotations:
           summary: "{{ $value }} mounts lie on one path of {{ $labels.instance }}."
 
+      # The stack may be in a container alone, or still shallow.
+      - alert: MountStackStays
+        expr: kubelet_guard_findings{check="mount-stack", severity="warning"} > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The guard cannot clear a mount stack on {{ $labels.instance }}; `kubelet-guard check` names the pods.
+
       - alert: KubeletGuardInTrouble
         expr: kubelet_guard_findings{check="guard"} > 0
         for: 15m

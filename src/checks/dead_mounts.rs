@@ -2,7 +2,7 @@ use super::support::Planner;
 use super::{Check, Verdict};
 use crate::checks::view::{View, known};
 use crate::facts::{DeadMount, Need};
-use crate::model::kubelet::pod_of_volume;
+use crate::model::kubelet::pods::PodVolume;
 use crate::model::mounts::Tree;
 use crate::plan::Finding;
 
@@ -37,7 +37,8 @@ fn judge(view: &View, _: &mut Planner) -> Verdict {
     let report = |DeadMount { point, kind, symptom }: &DeadMount| {
         Finding::warning(format!("the {kind} mount on {point} is dead: {symptom}"))
             .details(
-                pod_of_volume(point).map(|uid| format!("It is a volume of {}.", view.pod(&uid))),
+                PodVolume::of(point)
+                    .map(|it| format!("It is a volume of {}.", view.pod(&it.uid()))),
             )
             .remedy(format!(
                 "Bring its server or daemon back, or give it up with `umount -l {}`.",

@@ -6,19 +6,20 @@ use super::support::Planner;
 use super::{Check, Verdict};
 use crate::checks::view::{View, known};
 use crate::model::mounts::Mount;
-use crate::model::path::BytePath;
+use crate::model::path::{BytePath, contains};
 use crate::plan::Finding;
 
 pub const CHECK: Check = Check {
     id: "mount-count",
-    title: "The mount table is nearly full",
+    title: "The mount table is nearly full, or is filling",
     explanation: "\
 At `fs.mount-max`, 100,000 by default, every new mount and container fails with:
 
     no space left on device
 
 The guard warns at three quarters of the limit, and names the paths that fill the table. It judges
-a saved table against the default limit.
+a saved table against the default limit. Before that, it warns of a directory in which 1,000 entries
+have mounts, or 4,000 where a runtime keeps one for each container.
 
 It repairs nothing itself; `mount-stack` and `cgroup-leak` clear the mounts that are theirs.",
     needs: super::needs_nothing,
@@ -26,6 +27,11 @@ It repairs nothing itself; `mount-stack` and `cgroup-leak` clear the mounts that
 };
 
 const DEFAULT_MOUNT_MAX: usize = 100_000;
+
+/// More than a node has pods, and more than it has containers.
+const MANY_ENTRIES: usize = 1_000;
+const MANY_CONTAINERS: usize = 4_000;
+const RUNTIME_NAMES: [&str; 4] = ["containerd", "containers", "crio", "docker"];
 
 fn judge(view: &View, _: &mut Planner) -> Verdict {
     let mounts = &view.node.table.mounts;
@@ -35,23 +41,61 @@ fn judge(view: &View, _: &mut Planner) -> Verdict {
     };
     let limit = known_limit.unwrap_or(DEFAULT_MOUNT_MAX);
     if mounts.len() < limit - limit / 4 {
-        return view.whole_table().map(|()| Vec::new());
+        return match leaking_directories(mounts) {
+            Some(finding) => Ok(vec![finding]),
+            None => view.whole_table().map(|()| Vec::new()),
+        };
     }
     let which = if known_limit.is_some() { "fs.mount-max" } else { "the default fs.mount-max" };
     let finding = Finding::warning(format!("{} mounts are near {which} of {limit}", mounts.len()))
         .about("count")
         .details(
-            crowded_paths(mounts).iter().map(|(path, count)| format!("{count} at or below {path}")),
+            crowded_paths(mounts).iter().map(|it| format!("{} at or below {}", it.mounts, it.path)),
         )
         .remedy("Stop whatever mounts these, and unmount them. `sysctl fs.mount-max=N` buys time.");
     Ok(vec![finding])
 }
 
+/// Leaked cgroup mounts are left to their own check.
+fn leaking_directories(mounts: &[Mount]) -> Option<Finding> {
+    let mut found = large_directories(mounts.iter().filter(|it| !it.is_cgroup()), MANY_ENTRIES);
+    found.retain(|it| {
+        let is_runtimes = RUNTIME_NAMES.iter().any(|name| contains(&it.path, name));
+        it.entries >= if is_runtimes { MANY_CONTAINERS } else { MANY_ENTRIES }
+    });
+    let Directory { path, mounts, .. } = found.first()?;
+    let line = |it: &Directory| format!("{}: {} entries have mounts", it.path, it.entries);
+    let finding = Finding::warning(format!("{mounts} mounts have gathered under {path}"))
+        .about("directories")
+        .details(found.iter().map(line))
+        .remedy(
+            "Stop whatever mounts there without unmounting, and unmount those that nothing uses.",
+        );
+    Some(finding)
+}
+
 /// The deepest paths that each hold a tenth of the table or more.
-fn crowded_paths(mounts: &[Mount]) -> Vec<(BytePath, usize)> {
+fn crowded_paths(mounts: &[Mount]) -> Vec<Directory> {
     let enough = mounts.len().div_ceil(10).max(1);
-    let mut crowded = Vec::new();
-    let mut waiting = vec![(&b""[..], mounts.iter().map(|it| &*it.point).collect::<Vec<_>>())];
+    let mut found = large_directories(mounts.iter(), enough);
+    found.retain(|it| it.mounts - it.in_large_entries >= enough);
+    found
+}
+
+struct Directory {
+    path: BytePath,
+    /// At or below it.
+    mounts: usize,
+    /// How many of its entries have mounts at or below them.
+    entries: usize,
+    /// The mounts of those entries that are large directories themselves.
+    in_large_entries: usize,
+}
+
+/// The directories with `enough` mounts at or below them, the fullest first.
+fn large_directories<'a>(mounts: impl Iterator<Item = &'a Mount>, enough: usize) -> Vec<Directory> {
+    let mut found = Vec::new();
+    let mut waiting = vec![(&b""[..], mounts.map(|it| &*it.point).collect::<Vec<_>>())];
     while let Some((directory, points)) = waiting.pop() {
         let mut by_child = HashMap::<_, Vec<_>>::default();
         for point in &points {
@@ -59,14 +103,18 @@ fn crowded_paths(mounts: &[Mount]) -> Vec<(BytePath, usize)> {
                 by_child.entry(child).or_default().push(*point);
             }
         }
+        let entries = by_child.len();
         by_child.retain(|_, points| points.len() >= enough);
-        if points.len() - by_child.values().map(Vec::len).sum::<usize>() >= enough {
-            crowded.push((BytePath::cleaned(directory), points.len()));
-        }
+        found.push(Directory {
+            path: BytePath::cleaned(directory),
+            mounts: points.len(),
+            entries,
+            in_large_entries: by_child.values().map(Vec::len).sum(),
+        });
         waiting.extend(by_child);
     }
-    crowded.sort_by_key(|(path, count)| (Reverse(*count), path.clone()));
-    crowded
+    found.sort_by_key(|it| (Reverse(it.mounts), it.path.clone()));
+    found
 }
 
 /// `/a/b` for `/a` and `/a/b/c`.

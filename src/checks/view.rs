@@ -8,6 +8,7 @@ use crate::facts::{Cgroup, Fact, Live, Namespace, Need, Node, Role};
 use crate::model::cgroups::names::{Driver, PodTree};
 use crate::model::cgroups::{Hierarchies, Hierarchy, Layout};
 use crate::model::kubelet::pick::{Picks, Rule};
+use crate::model::kubelet::pods::{Container, Pod};
 use crate::model::kubelet::{Behaviour, Settings, Version};
 use crate::model::mounts::{Index, Tree};
 use crate::model::path::BytePath;
@@ -273,12 +274,24 @@ impl<'a> View<'a> {
         Ok(self.live()?.cgroups.seen.get(&hierarchy.name()).unwrap_or(&NONE))
     }
 
-    /// "pod NAMESPACE/NAME (UID)", or as much of that as is known.
-    pub fn pod(&self, uid: &str) -> String {
-        match self.node.live.as_ref().and_then(|live| live.pod_names.get(uid)) {
-            Some(name) => format!("pod {name} ({uid})"),
-            None => format!("pod {uid}"),
+    /// The containers that the runtime lists, or why they are not known.
+    pub fn containers(&self) -> Result<&'a [Container], &'a str> {
+        let live = self.node.live.as_ref().ok_or("a saved table does not show containers")?;
+        live.containers.get().map(Vec::as_slice)
+    }
+
+    /// With its name, if that is known.
+    pub fn pod(&self, uid: &str) -> Pod {
+        if let Some(listed) =
+            self.containers().unwrap_or_default().iter().find(|it| it.pod.uid == uid)
+        {
+            return listed.pod.clone();
         }
+        let names =
+            self.node.live.as_ref().and_then(|live| live.pod_names.get(uid)?.split_once('/'));
+        let (namespace, name) =
+            names.map(|(namespace, name)| (namespace.into(), name.into())).unzip();
+        Pod { namespace, name, uid: uid.into() }
     }
 
     pub fn overview(&self, tree: &Tree) -> Overview {

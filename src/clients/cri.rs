@@ -1,12 +1,17 @@
-//! The two calls of the Container Runtime Interface that tell the cgroup driver.
+//! The calls of the Container Runtime Interface that tell the cgroup driver and the containers.
+//!
+//! Field numbers are those of k8s.io/cri-api, pkg/apis/runtime/v1/api.proto.
 
+use std::collections::BTreeMap;
 use std::io::{self, Read, Write};
 
 use serde_json::Value;
 
 use super::grpc;
-use super::protobuf::Message;
+use super::protobuf::{self, Message};
 use crate::model::cgroups::names::Driver;
+use crate::model::kubelet::pods::{Container, Pod, Propagation, Volume};
+use crate::model::path::BytePath;
 
 /// The driver that the runtime offers to kubelets, if it implements RuntimeConfig.
 pub fn offered_driver(connection: &mut (impl Read + Write)) -> io::Result<Option<Driver>> {
@@ -21,6 +26,74 @@ pub fn configured_driver(connection: &mut (impl Read + Write)) -> io::Result<Opt
     Ok(reply.as_deref().and_then(driver_in_status))
 }
 
+/// The newest instance of each container that the kubelet made, running or not. Each call takes a
+/// new connection.
+pub fn containers<C: Read + Write>(
+    connect: impl Fn() -> io::Result<C>,
+) -> io::Result<Vec<Container>> {
+    let call = |version: &str, method: &str, request: &[u8]| {
+        let method = format!("/runtime.{version}.RuntimeService/{method}");
+        grpc::call(&mut connect()?, &method, request)
+    };
+    // containerd serves v1 from release 1.6.
+    for version in ["v1", "v1alpha2"] {
+        let Some(list) = call(version, "ListContainers", &[])? else { continue };
+        let mut containers = Vec::new();
+        for (id, mut container) in newest_in(&list).ok_or(io::ErrorKind::InvalidData)? {
+            match call(version, "ContainerStatus", &protobuf::bytes_field(1, id)) {
+                Ok(status) => {
+                    container.volumes = status.as_deref().and_then(volumes_in).unwrap_or_default()
+                }
+                Err(error) if grpc::is_not_found(&error) => continue,
+                Err(error) => return Err(error),
+            }
+            containers.push(container);
+        }
+        return Ok(containers);
+    }
+    Err(io::Error::other("it serves no CRI"))
+}
+
+/// Each with its id, and as yet without volumes.
+fn newest_in(list: &[u8]) -> Option<Vec<(&[u8], Container)>> {
+    let mut listed: Vec<_> =
+        Message::parse(list)?.bytes(1).map(Message::parse).collect::<Option<_>>()?;
+    listed.sort_by_key(|it| it.number(7));
+    let mut newest = BTreeMap::new();
+    for (id, container) in listed.iter().filter_map(identify) {
+        newest.insert((container.pod.clone(), container.name.clone()), (id, container));
+    }
+    Some(newest.into_values().collect())
+}
+
+/// The kubelet labels each container with its pod.
+fn identify<'a>(listed: &Message<'a>) -> Option<(&'a [u8], Container)> {
+    let label = |name: &str| {
+        let value = listed.entry(8, &format!("io.kubernetes.{name}"))?;
+        Some(BytePath::new(value).to_string())
+    };
+    let pod =
+        Pod { namespace: label("pod.namespace"), name: label("pod.name"), uid: label("pod.uid")? };
+    let container = Container { name: label("container.name")?, pod, volumes: Vec::new() };
+    Some((listed.bytes(1).next()?, container))
+}
+
+fn volumes_in(reply: &[u8]) -> Option<Vec<Volume>> {
+    let status = Message::parse(Message::parse(reply)?.bytes(1).next()?)?;
+    let volume = |mount: Message| {
+        Some(Volume {
+            container_path: BytePath::cleaned(mount.bytes(1).next()?),
+            host_path: mount.bytes(2).next().map(BytePath::cleaned),
+            propagation: match mount.number(5) {
+                1 => Propagation::HostToContainer,
+                2 => Propagation::Bidirectional,
+                _ => Propagation::None,
+            },
+        })
+    };
+    Some(status.bytes(14).filter_map(Message::parse).filter_map(volume).collect())
+}
+
 fn driver_in_runtime_config(reply: &[u8]) -> Option<Driver> {
     let linux = Message::parse(reply)?.bytes(1).next()?;
     match Message::parse(linux)?.number(1) {
@@ -31,10 +104,7 @@ fn driver_in_runtime_config(reply: &[u8]) -> Option<Driver> {
 }
 
 fn driver_in_status(reply: &[u8]) -> Option<Driver> {
-    let status = Message::parse(reply)?;
-    let mut info = status.bytes(2).filter_map(Message::parse);
-    let entry = info.find(|entry| entry.bytes(1).next() == Some(b"config"))?;
-    let config: Value = serde_json::from_slice(entry.bytes(2).next()?).ok()?;
+    let config: Value = serde_json::from_slice(Message::parse(reply)?.entry(2, "config")?).ok()?;
     let containerd = &config["containerd"];
     let runtime = &containerd["runtimes"][containerd["defaultRuntimeName"].as_str()?];
     // Other shims name the option differently.

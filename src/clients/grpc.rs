@@ -1,5 +1,6 @@
 //! One gRPC call on a new connection: as much of HTTP/2 (RFC 9113) as that takes.
 
+use std::fmt;
 use std::io::{self, Read, Write};
 
 use loona_hpack::Decoder;
@@ -29,6 +30,7 @@ const STREAM: u32 = 1;
 const MAX_FRAME_BYTES: usize = 1 << 14;
 
 /// Values of `grpc-status`.
+const NOT_FOUND: &[u8] = b"5";
 const UNIMPLEMENTED: &[u8] = b"12";
 const UNAVAILABLE: &[u8] = b"14";
 
@@ -37,6 +39,22 @@ struct Frame {
     flags: u8,
     stream: u32,
     payload: Vec<u8>,
+}
+
+/// The server lacks what was asked for. `ErrorKind::NotFound` would mean that it has no socket.
+#[derive(Debug)]
+struct NotFound;
+
+impl fmt::Display for NotFound {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str("it answered with gRPC status NotFound")
+    }
+}
+
+impl std::error::Error for NotFound {}
+
+pub fn is_not_found(error: &io::Error) -> bool {
+    error.get_ref().is_some_and(|it| it.is::<NotFound>())
 }
 
 /// Returns the reply, or nothing if the server lacks the method. Any other refusal is an error.
@@ -76,6 +94,7 @@ pub fn call(
     }
     match status.as_deref() {
         Some(UNIMPLEMENTED) => Ok(None),
+        Some(NOT_FOUND) => Err(io::Error::other(NotFound)),
         Some(UNAVAILABLE) => Err(io::Error::other("it is not ready (gRPC status Unavailable)")),
         Some(other) => {
             Err(io::Error::other(format!("it answered with gRPC status {}", other.escape_ascii())))

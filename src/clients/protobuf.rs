@@ -1,4 +1,4 @@
-//! Reading fields from a protocol buffer.
+//! Reading and writing the fields of a protocol buffer.
 
 enum Field<'a> {
     Number(u64),
@@ -36,6 +36,12 @@ impl<'a> Message<'a> {
         })
     }
 
+    /// The value for `key` in the map with this field number.
+    pub fn entry(&self, map: u64, key: &str) -> Option<&'a [u8]> {
+        let mut entries = self.bytes(map).filter_map(Self::parse);
+        entries.find(|it| it.bytes(1).next() == Some(key.as_bytes()))?.bytes(2).next()
+    }
+
     /// A number that is not sent is zero.
     pub fn number(&self, wanted: u64) -> u64 {
         let mut values = self.0.iter().filter_map(|(number, field)| match field {
@@ -44,6 +50,18 @@ impl<'a> Message<'a> {
         });
         values.next_back().unwrap_or(0)
     }
+}
+
+/// A message that has this one string. `number` is below 16.
+pub fn bytes_field(number: u8, bytes: &[u8]) -> Vec<u8> {
+    let (mut message, mut length) = (vec![number << 3 | 2], bytes.len());
+    while length >= 0x80 {
+        message.push(length as u8 | 0x80);
+        length >>= 7;
+    }
+    message.push(length as u8);
+    message.extend(bytes);
+    message
 }
 
 fn varint(bytes: &mut &[u8]) -> Option<u64> {

@@ -67,7 +67,7 @@ impl<'a> LiveRun<'a> {
 
     pub fn snapshot(mut self) -> Node {
         // With other options, a replay may plan unmounts that this look does not.
-        self.standing_needs.extend([Need::Namespaces, Need::RunningKubelet, Need::PodNames]);
+        self.standing_needs.extend([Need::Namespaces, Need::RunningKubelet, Need::Pods]);
         self.look().observation.node
     }
 

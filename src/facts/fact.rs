@@ -18,6 +18,10 @@ impl<T> Fact<T> {
         if let Self::Known(value) = self { Some(value) } else { None }
     }
 
+    pub fn known_mut(&mut self) -> Option<&mut T> {
+        if let Self::Known(value) = self { Some(value) } else { None }
+    }
+
     /// The value, or why there is none.
     pub fn get(&self) -> Result<&T, &str> {
         match self {

@@ -17,6 +17,7 @@ use self::fact::bare;
 pub use self::need::Need;
 use crate::model::cgroups::Memberships;
 use crate::model::cgroups::names::Driver;
+use crate::model::kubelet::pods::Container;
 use crate::model::kubelet::{Settings, Version};
 use crate::model::mounts::{Mount, MountTable, Tree};
 use crate::model::path::BytePath;
@@ -70,6 +71,8 @@ pub struct Live {
     pub dead_mounts: Fact<Vec<DeadMount>>,
     /// `NAMESPACE/NAME` by UID. They only put names to findings.
     pub pod_names: BTreeMap<String, String>,
+    /// They too only put names to findings.
+    pub containers: Fact<Vec<Container>>,
     #[serde(default = "Fact::empty")]
     pub namespaces: Fact<Vec<Namespace>>,
     pub unfinished: Unfinished,
@@ -82,6 +85,9 @@ pub struct Live {
 pub struct Namespace {
     pub name: NamespaceName,
     pub table: MountTable,
+    /// The UID of the pod whose cgroup its process is in. It comes with `Live::containers`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pod: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

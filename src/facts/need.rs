@@ -24,9 +24,10 @@ pub enum Need {
     Scopes,
     /// Which remote filesystems under this directory do not answer.
     DeadMounts(BytePath),
-    PodNames,
     /// The table of every other mount namespace.
     Namespaces,
+    /// Their names, their containers' volumes, and which namespaces are theirs.
+    Pods,
     RunningKubelet,
 }
 
@@ -42,7 +43,7 @@ impl fmt::Display for Need {
             Self::RealtimeProcesses => write!(out, "which processes are real-time"),
             Self::Scopes => write!(out, "systemd's scopes"),
             Self::DeadMounts(directory) => write!(out, "whether the volumes in {directory} answer"),
-            Self::PodNames => write!(out, "the pods' names"),
+            Self::Pods => write!(out, "the pods' names and volumes"),
             Self::Namespaces => write!(out, "the other mount namespaces"),
             Self::RunningKubelet => write!(out, "whether a kubelet runs"),
         }

@@ -140,6 +140,7 @@ impl ForeignMount {
         Namespace {
             name: NamespaceName { inode: None, pid: Some(self.pid) },
             table: MountTable { mounts: vec![parent, own], incomplete: None },
+            pod: None,
         }
     }
 }

@@ -8,6 +8,7 @@ mod kernel;
 mod kubelet;
 pub mod mountinfo;
 pub mod namespaces;
+mod pods;
 mod processes;
 mod runtime;
 pub mod scopes;
@@ -171,7 +172,13 @@ impl Observer {
                 Need::DeadMounts(directory) => {
                     live.dead_mounts = volumes::dead_mounts(&tree, &directory, self.deadline).into()
                 }
-                Need::PodNames => live.pod_names = volumes::names_of_pods(),
+                Need::Pods => {
+                    live.pod_names = pods::names();
+                    live.containers = pods::containers(&node.settings, self.deadline).into();
+                    for namespace in live.namespaces.known_mut().into_iter().flatten() {
+                        namespace.pod = namespace.name.pid.and_then(pods::uid_of_process);
+                    }
+                }
                 Need::RunningKubelet => live.running_kubelet = self.running_kubelet(),
                 Need::Namespaces => {
                     live.namespaces = match (&mut *open, &node.table.incomplete) {

@@ -135,7 +135,7 @@ impl OpenNamespaces {
             );
         }
         self.all.push(open.filter(|_| self.keeps_open));
-        Namespace { name, table }
+        Namespace { name, table, pod: None }
     }
 }
 

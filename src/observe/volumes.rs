@@ -1,11 +1,11 @@
-//! Pods' volumes: whose they are, and whether they answer.
+//! Whether pods' volumes answer.
 
 use std::collections::BTreeMap;
+use std::io;
 use std::path::Path;
 use std::process::{Child, Command, ExitCode, Stdio};
 use std::thread::sleep;
 use std::time::Duration;
-use std::{fs, io};
 
 use rustix::io::Errno;
 
@@ -19,16 +19,6 @@ const TIMEOUT: Duration = Duration::from_secs(2);
 const PROBES_AT_ONCE: usize = 64;
 const REMOTE_KINDS: &[&str] =
     &["nfs", "nfs4", "cifs", "smb3", "ceph", "9p", "lustre", "fuse", "fuseblk"];
-
-/// The kubelet calls a pod's log directory NAMESPACE_NAME_UID.
-pub fn names_of_pods() -> BTreeMap<String, String> {
-    let name = |directory: String| match directory.splitn(3, '_').collect::<Vec<_>>()[..] {
-        [namespace, name, uid] => Some((uid.into(), format!("{namespace}/{name}"))),
-        _ => None,
-    };
-    let directories = fs::read_dir("/var/log/pods").into_iter().flatten().flatten();
-    directories.filter_map(|it| name(BytePath::from_path(it.file_name()).to_string())).collect()
-}
 
 /// Probes each remote filesystem under `root_dir` once.
 pub fn dead_mounts(

@@ -24,6 +24,8 @@ pub enum Status {
 pub enum Reason {
     /// The step takes two system calls, and a volume that is mounted between them would be lost.
     KubeletRuns,
+    /// The layers that repeat lie under a different mount.
+    Buried,
     /// A new plan may succeed.
     TableChanged,
     Other(Arc<str>),
@@ -118,6 +120,7 @@ impl fmt::Display for Reason {
                 "a kubelet may be running, and a volume that it mounts meanwhile could be lost; \
                  restarting the kubelet clears it and keeps the pods"
             }
+            Self::Buried => "a different mount lies on top of the repeated ones",
             Self::TableChanged => "the mount table changed after it was judged",
             Self::Other(text) => text,
         })

@@ -1,6 +1,9 @@
 //! What a check has to say.
 
+use serde::Serialize;
+
 use super::Action;
+use crate::model::kubelet::pods::{Pod, Volume};
 
 /// In the order in which findings are shown.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -40,8 +43,38 @@ pub struct Finding {
     /// How to keep it from coming back, which still holds after a repair.
     pub prevention: String,
     pub actions: Vec<Action>,
+    pub pods: Vec<InvolvedPod>,
     pub fixed: bool,
     pub lacks: Option<Lack>,
+}
+
+/// A pod that a finding names.
+#[derive(Clone, Debug, PartialEq)]
+pub struct InvolvedPod {
+    pub role: PodRole,
+    pub pod: Pod,
+    pub container: Option<String>,
+    /// For a culprit, the Bidirectional volume and the one inside it.
+    pub volumes: Vec<Volume>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum PodRole {
+    /// Its volumes cause the fault.
+    Culprit,
+    /// A mount of its own keeps the repair from going ahead.
+    Blocker,
+    /// Its volume shows other files than its own.
+    Victim,
+    /// Its volume is the one that is mounted where it should not be.
+    Source,
+}
+
+impl InvolvedPod {
+    pub fn new(role: PodRole, pod: Pod) -> Self {
+        Self { role, pod, container: None, volumes: Vec::new() }
+    }
 }
 
 /// What would turn an `unknown` into a verdict.
@@ -64,6 +97,7 @@ impl Finding {
             remedy: String::new(),
             prevention: String::new(),
             actions: Vec::new(),
+            pods: Vec::new(),
             fixed: false,
             lacks: None,
         }
@@ -128,6 +162,11 @@ impl Finding {
     /// Whether it has a repair, and all of that is done.
     pub fn is_carried_out(&self) -> bool {
         !self.actions.is_empty() && self.actions.iter().all(Action::is_done)
+    }
+
+    pub fn pods(mut self, pods: impl IntoIterator<Item = InvolvedPod>) -> Self {
+        self.pods.extend(pods);
+        self
     }
 
     pub fn actions(self, actions: Vec<Action>) -> Self {

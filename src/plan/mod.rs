@@ -5,5 +5,5 @@ mod finding;
 mod step;
 
 pub use self::action::{Action, Reason, Status};
-pub use self::finding::{Finding, Lack, Severity};
+pub use self::finding::{Finding, InvolvedPod, Lack, PodRole, Severity};
 pub use self::step::{Step, Unmount};

@@ -11,7 +11,8 @@ use crate::facts::NamespaceName;
 use crate::model::cgroups::Layout;
 use crate::model::cgroups::names::Driver;
 use crate::model::kubelet::Version;
-use crate::plan::{Action, Finding, Step};
+use crate::model::kubelet::pods::{Propagation, Volume};
+use crate::plan::{Action, Finding, InvolvedPod, PodRole, Step};
 
 #[derive(Serialize)]
 struct Document<'a> {
@@ -53,6 +54,24 @@ struct JsonFinding<'a> {
     remedy: String,
     harm: bool,
     fixed: bool,
+    pods: Vec<JsonPod<'a>>,
+}
+
+#[derive(Serialize)]
+struct JsonPod<'a> {
+    role: PodRole,
+    namespace: Option<&'a str>,
+    name: Option<&'a str>,
+    uid: &'a str,
+    container: Option<&'a str>,
+    volumes: Vec<JsonVolume<'a>>,
+}
+
+#[derive(Serialize)]
+struct JsonVolume<'a> {
+    host_path: Option<Cow<'a, str>>,
+    container_path: Cow<'a, str>,
+    propagation: Propagation,
 }
 
 #[derive(Serialize)]
@@ -117,6 +136,26 @@ fn finding(finding: &Finding) -> JsonFinding<'_> {
         remedy: finding.advice().collect::<Vec<_>>().join(" "),
         harm: finding.harm,
         fixed: finding.fixed,
+        pods: finding.pods.iter().map(pod).collect(),
+    }
+}
+
+fn pod(InvolvedPod { role, pod, container, volumes }: &InvolvedPod) -> JsonPod<'_> {
+    JsonPod {
+        role: *role,
+        namespace: pod.namespace.as_deref(),
+        name: pod.name.as_deref(),
+        uid: &pod.uid,
+        container: container.as_deref(),
+        volumes: volumes.iter().map(volume).collect(),
+    }
+}
+
+fn volume(volume: &Volume) -> JsonVolume<'_> {
+    JsonVolume {
+        host_path: volume.host_path.as_deref().map(String::from_utf8_lossy),
+        container_path: String::from_utf8_lossy(&volume.container_path),
+        propagation: volume.propagation,
     }
 }
 

@@ -121,7 +121,10 @@ fn a_layer_that_an_earlier_release_left_a_slave_is_found_and_mended() {
                 return announce("SKIPPED rejoining a peer group: it takes Linux 5.15");
             }
             assert!(gets_new_volume(&agent, 2));
-            assert_eq!(volume_at(&format!("{PODS}/1/volumes/data")).is_some(), has_volume_of_its_own);
+            assert_eq!(
+                volume_at(&format!("{PODS}/1/volumes/data")).is_some(),
+                has_volume_of_its_own
+            );
             assert!(guard.only("mount-propagation").run("check").findings().is_empty());
         }
     });

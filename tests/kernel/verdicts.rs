@@ -29,7 +29,9 @@ fn harm_stands_when_time_runs_out_later() {
         let fix = Strace::injecting(&guard, "umount2", "delay_enter=2s").run("fix --pre-start");
         assert_eq!(fix.verdicts(), ["guard unknown", "nested-kubepods error"]);
         assert_eq!(fix.status, Some(1));
-        assert!(fs::read_to_string("/var/guard.prom").unwrap().contains("\nkubelet_guard_harm 1\n"));
+        assert!(
+            fs::read_to_string("/var/guard.prom").unwrap().contains("\nkubelet_guard_harm 1\n")
+        );
     });
 }
 
@@ -111,7 +113,9 @@ fn the_debug_log_says_what_was_read_and_why_a_mount_stays() {
         node.mount_hierarchies("/var/copies");
         write(SETTINGS, "KUBELET_GUARD_LOG=debug\n");
         let check = Guard::new().kubelet("kubelet --token=hunter2").run("check");
-        for words in ["mounts from /proc/self/mountinfo", "the guard's arguments", "because it is no leak"] {
+        for words in
+            ["mounts from /proc/self/mountinfo", "the guard's arguments", "because it is no leak"]
+        {
             assert!(check.stderr.contains(words), "{words}");
         }
         assert!(!check.says("hunter2"));

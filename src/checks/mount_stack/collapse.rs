@@ -1,8 +1,9 @@
 //! Planning the removal of duplicate layers, first on the host and then wherever they are left.
 
+use super::find;
 use crate::checks::support::{Planner, cut};
 use crate::checks::view::View;
-use crate::model::mounts::safety::Purpose;
+use crate::model::mounts::safety::{self, Purpose};
 use crate::model::mounts::{Index, Stack};
 use crate::plan::{Action, Reason};
 
@@ -10,22 +11,29 @@ use crate::plan::{Action, Reason};
 /// that quadratic work; a later run takes up the rest.
 const MAX_VISITS: usize = 20_000_000;
 
-/// The actions for `stacks`, which have one source.
-pub fn plan(view: &View, planner: &mut Planner, stacks: &[Stack]) -> Vec<Action> {
+#[derive(Default)]
+pub struct Plan {
+    pub actions: Vec<Action>,
+    /// One mount of each other namespace that is in the way. Empty unless the host itself agrees.
+    pub blockers: Vec<Index>,
+}
+
+/// `stacks` have one source.
+pub fn plan(view: &View, planner: &mut Planner, stacks: &[Stack]) -> Plan {
     let (own, others): (Vec<_>, Vec<_>) =
         stacks.iter().partition(|it| planner.tree().is_own(it.highest()));
-    let mut collapse = Collapse { view, planner, actions: Vec::new(), visits: 0 };
+    let mut collapse = Collapse { view, planner, plan: Plan::default(), visits: 0 };
     collapse.all(&own);
-    if collapse.actions.iter().all(Action::is_planned) {
+    if collapse.plan.actions.iter().all(Action::is_planned) {
         collapse.all(&others);
     }
-    collapse.actions
+    collapse.plan
 }
 
 struct Collapse<'p, 'a> {
     view: &'p View<'p>,
     planner: &'p mut Planner<'a>,
-    actions: Vec<Action>,
+    plan: Plan,
     visits: usize,
 }
 
@@ -35,18 +43,19 @@ impl Collapse<'_, '_> {
         let obstacles: Vec<_> = stacks.iter().map(|stack| self.one(stack).err()).collect();
         for (stack, obstacle) in stacks.iter().zip(obstacles) {
             let tree = self.planner.tree();
-            let left: Vec<_> =
+            let layers: Vec<_> =
                 stack.layers.iter().copied().filter(|&it| tree.contains(it)).collect();
-            let Some(&highest) = left.first() else { continue };
+            let Some(&highest) = layers.first() else { continue };
+            let left = Stack { layers, depth: stack.depth };
             let is_unshared = cut::is_unshared(self.view, tree, highest);
             if is_unshared
                 && let Some(rejoin) = self.planner.rejoin(highest).filter(|_| tree.is_own(highest))
             {
-                self.actions.push(rejoin);
-            } else if is_unshared || left.len() >= self.view.policy.stack_depth {
-                let obstacle = obstacle
-                    .unwrap_or_else(|| "a different mount lies on top of the repeated ones".into());
-                self.actions.push(self.planner.refusal(highest, Purpose::Duplicate, obstacle));
+                self.plan.actions.push(rejoin);
+            } else if is_unshared || find::is_too_large(self.view, tree, &left) {
+                let obstacle = obstacle.unwrap_or(Reason::Buried);
+                self.plan.blockers.extend(self.blockers(stack));
+                self.plan.actions.push(self.planner.refusal(highest, Purpose::Duplicate, obstacle));
             }
         }
     }
@@ -71,9 +80,19 @@ impl Collapse<'_, '_> {
             if self.visits > MAX_VISITS {
                 return Err("it is too deep for one run; run the guard again".into());
             }
-            self.actions.push(self.planner.unmount(&removal, purpose));
+            self.plan.actions.push(self.planner.unmount(&removal, purpose));
         }
         Ok(())
+    }
+
+    fn blockers(&self, stack: &Stack) -> Vec<Index> {
+        let tree = self.planner.tree();
+        let Some(target) = self.next_target(stack).filter(|&it| tree.is_visible(it)) else {
+            return Vec::new();
+        };
+        let objections = safety::objections_by_namespace(tree, &tree.removal(target));
+        let mounts: Vec<_> = objections.into_iter().map(|it| it.mount).collect();
+        if mounts.iter().any(|&it| tree.is_own(it)) { Vec::new() } else { mounts }
     }
 
     fn next_target(&self, stack: &Stack) -> Option<Index> {

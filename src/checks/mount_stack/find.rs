@@ -1,18 +1,21 @@
-//! Which stacks are faults.
+//! Which stacks and piles are faults.
 
 use std::cell::LazyCell;
 use std::collections::BTreeMap;
 
 use crate::checks::support::cut;
 use crate::checks::view::View;
-use crate::model::mounts::{Mount, Source, Stack, Tree};
+use crate::model::mounts::{Index, Mount, Source, Stack, Tree};
+
+/// Two layers are often deliberate, whatever is inside them.
+const FEWEST_COSTLY_LAYERS: usize = 3;
 
 /// For each source that is stacked too deep somewhere, its stacks in every namespace, the host's
-/// first. The shallow ones are among them, or they would be the seed of the next.
+/// first. The shallow ones are among them, or they would start the next.
 pub fn stacks_by_source(view: &View, tree: &Tree) -> Vec<Vec<Stack>> {
     let mut by_source = BTreeMap::<Source, Vec<Stack>>::new();
     let tops = tree.namespaces().flat_map(|it| tree.tops_in(it));
-    for stack in tops.flat_map(|top| tree.stacks(top)) {
+    for stack in tops.flat_map(|top| stacks_in(view, tree, top)) {
         by_source.entry(tree[stack.highest()].source()).or_default().push(stack);
     }
     // What a container stacks by itself, out of the host's reach, is its own affair.
@@ -21,23 +24,55 @@ pub fn stacks_by_source(view: &View, tree: &Tree) -> Vec<Vec<Stack>> {
         |it: &Mount| it.shared.into_iter().chain(it.master).any(|it| fed_by_host.contains(&it));
     let is_the_hosts =
         |it: &Stack| tree.is_own(it.highest()) || it.layers.iter().any(|&it| receives(&tree[it]));
-    let is_fault = |it: &Stack| is_too_deep(view, it) || is_unfinished(view, tree, it);
+    let is_fault = |it: &Stack| is_too_large(view, tree, it) || is_unfinished(view, tree, it);
     let faults = by_source
         .into_values()
         .filter(|stacks| stacks.iter().any(|it| is_fault(it) && is_the_hosts(it)));
     faults.map(|stacks| stacks.into_iter().filter(is_the_hosts).collect()).collect()
 }
 
-pub fn is_too_deep(view: &View, stack: &Stack) -> bool {
-    stack.layers.len() >= view.policy.stack_depth
+/// The tops of the host's piles that are too deep, and that no stack in them accounts for.
+pub fn mixed_piles(view: &View, tree: &Tree) -> Vec<Index> {
+    let is_fault = |&top: &Index| {
+        is_deep(view, tree, top)
+            && (has_many_sources(view, tree, top)
+                || !tree.stacks(top).iter().any(|it| is_too_large(view, tree, it)))
+    };
+    tree.tops().filter(is_fault).collect()
+}
+
+pub fn is_too_large(view: &View, tree: &Tree, stack: &Stack) -> bool {
+    let limit = view.policy.stack_depth;
+    stack.layers.len() >= limit
+        || stack.layers.len() >= FEWEST_COSTLY_LAYERS
+            && cost(tree, stack) >= limit.saturating_mul(2)
+}
+
+/// The mounts that the table would lack with only one of the layers.
+pub fn cost(tree: &Tree, stack: &Stack) -> usize {
+    stack.layers[1..].iter().map(|&layer| tree.subtree(layer).len()).sum()
+}
+
+/// In a pile of many different mounts only the stack on top can go. The pile is reported as one.
+fn stacks_in(view: &View, tree: &Tree, top: Index) -> Vec<Stack> {
+    let mut stacks = tree.stacks(top);
+    if stacks.len() > 1 && has_many_sources(view, tree, top) {
+        stacks.retain(|it| it.highest() == top);
+    }
+    stacks
+}
+
+pub fn is_deep(view: &View, tree: &Tree, top: Index) -> bool {
+    tree.downwards(top).nth(view.policy.stack_depth - 1).is_some()
+}
+
+fn has_many_sources(view: &View, tree: &Tree, top: Index) -> bool {
+    tree.count_sources(top) >= view.policy.stack_depth
 }
 
 fn is_unfinished(view: &View, tree: &Tree, stack: &Stack) -> bool {
-    let mut noted = view
-        .node
-        .live
-        .iter()
-        .flat_map(|it| it.unfinished.stacks.iter().chain(&it.unfinished_stacks));
+    let live = view.node.live.iter();
+    let mut noted = live.flat_map(|it| it.unfinished.stacks.iter().chain(&it.unfinished_stacks));
     noted.any(|path| *path == tree[stack.highest()].point)
         || cut::is_cut(view, tree, stack.highest())
 }

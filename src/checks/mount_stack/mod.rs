@@ -1,4 +1,6 @@
+mod cause;
 mod collapse;
+mod covered;
 mod find;
 mod wording;
 
@@ -10,64 +12,75 @@ use crate::model::mounts::Tree;
 
 pub const CHECK: Check = Check {
     id: "mount-stack",
-    title: "The same thing is mounted on one path again and again",
+    title: "Mounts pile up on one path",
     explanation: "\
 The node runs out of CPU, everything that reads the mount table slows down, and at last mounts
 fail with:
 
     no space left on device
 
-A container with a `Bidirectional` volume gets another volume mounted inside it, often the
-service-account token by way of the image's link from /var/run to /run. That mount reaches the
-host, lands on a peer of itself, and the count doubles at each restart. A program that mounts at
-each start without looking builds the same, one layer at a time.
+A container with a `Bidirectional` volume gets another volume mounted inside it: a CSI plugin's
+pods/ inside /var/lib/kubelet, or the service-account token by way of the image's link from
+/var/run to /run. That mount reaches the host, lands on a peer of itself, and the count doubles at
+each restart. A script or a driver that mounts without looking builds the same. The finding names
+the pod, the container and the two volumes, as the runtime lists them.
 
-A path is reported from 16 identical layers (`--stack-depth`), on the host or in a container that
-receives the host's mounts. `fix` unmounts only layers that lie on an identical one, and only if
-every path in every namespace then has the same files, flags and propagation: the volume and all
-other layers stay. What propagation does not take from a container is unmounted there. A stack
-stays while another container has a mount of its own on it, and so do mounts over autofs.
+A stack is reported from 16 identical layers (`--stack-depth`), or from three if, with the mounts
+inside, they add twice that many to the table. It may be on the host, or in a container that
+receives the host's mounts. `fix` unmounts duplicates only if every path in every namespace then has
+the same files, flags and propagation. What propagation does not take from a container is unmounted
+there. A stack stays while another pod has a mount of its own on it, and the finding names that pod.
+Mounts over autofs stay too.
 
-A layer that has mounts inside, or is in use, takes two system calls, and a volume that is mounted
-between them would be lost. It waits until no kubelet runs: restarting the kubelet clears it and
-keeps the pods. A guard that is killed between the two leaves the path unshared. The next run
-finishes the unmount, or on Linux 5.15 and later makes the path shared with its peers again.
+Layers that have mounts inside, or are in use, wait until no kubelet runs: restarting the kubelet
+clears them and keeps the pods. For the others, `systemctl enable --now kubelet-guard.timer` keeps the
+stack small until the pod is mended. A path that an interrupted repair has left unshared is mended.
 
-The stack grows while the kubelet runs. `systemctl enable --now kubelet-guard.timer` collapses what
-it can every five minutes, until the pod is mended.",
+These are only reported: a pile of 16 different mounts, such as the tokens of finished Jobs; a pod's
+volume that shows another pod's files; a CSI volume that is staged twice; and network namespaces
+that a later mount on /run/netns hides.",
     needs,
     judge,
 };
 
 fn needs(view: &View, tree: &Tree) -> Vec<Need> {
     let Ok(live) = view.live() else { return Vec::new() };
-    let has_work =
-        !find::stacks_by_source(view, tree).is_empty() || !live.unfinished.stacks.is_empty();
-    if has_work {
-        vec![Need::Namespaces, Need::RunningKubelet, Need::PodNames]
-    } else if live.role == Role::PreStart {
-        // A stack in a container alone does not stop a kubelet, so none waits for the search.
-        Vec::new()
-    } else {
-        vec![Need::Namespaces]
+    if !find::stacks_by_source(view, tree).is_empty() || !live.unfinished.stacks.is_empty() {
+        return vec![Need::Namespaces, Need::Pods, Need::RunningKubelet];
     }
+    let names_pods =
+        !find::mixed_piles(view, tree).is_empty() || !covered::volumes(tree).is_empty();
+    // A stack in a container alone does not stop a kubelet, so none waits for the search.
+    let namespaces = (live.role != Role::PreStart).then_some(Need::Namespaces);
+    namespaces.into_iter().chain(names_pods.then_some(Need::Pods)).collect()
 }
 
 fn judge(view: &View, planner: &mut Planner) -> Verdict {
     let mut findings = Vec::new();
     for stacks in find::stacks_by_source(view, planner.tree()) {
-        let finding = wording::describe(view, planner, &stacks);
-        let actions = collapse::plan(view, planner, &stacks);
-        // What an earlier run left shallow is a fault only while more of it can go.
-        if !actions.is_empty() || stacks.iter().any(|it| find::is_too_deep(view, it)) {
-            findings.push(wording::with_actions(view, finding, actions));
+        let is_too_large = stacks.iter().any(|it| find::is_too_large(view, planner.tree(), it));
+        let finding = wording::stacks(view, planner, &stacks);
+        let plan = collapse::plan(view, planner, &stacks);
+        // What an earlier run left small is a fault only while more of it can go.
+        if is_too_large || !plan.actions.is_empty() {
+            findings.push(wording::with_plan(view, planner, finding, plan));
         }
     }
+    let tree = planner.tree();
+    findings.extend(
+        find::mixed_piles(view, tree).into_iter().map(|it| wording::mixed_pile(view, tree, it)),
+    );
+    findings.extend(covered::findings(view, tree));
     if findings.is_empty() {
         view.whole_table()?;
-        if view.node.live.as_ref().is_some_and(|it| !matches!(it.namespaces, Fact::NotRead)) {
-            view.whole_namespaces()?;
-        }
+    }
+    let has_searched =
+        view.node.live.as_ref().is_some_and(|it| !matches!(it.namespaces, Fact::NotRead));
+    if has_searched
+        && findings.iter().all(|it| it.actions.is_empty())
+        && let Err(unknown) = view.whole_namespaces()
+    {
+        findings.push(unknown.into());
     }
     Ok(findings)
 }

@@ -1,13 +1,20 @@
-//! The finding for the stacks of one source.
+//! The findings for stacks and piles.
 
+use std::collections::BTreeSet;
+
+use super::cause::Cause;
+use super::collapse::Plan;
+use super::find;
 use crate::checks::support::{Planner, cut};
 use crate::checks::view::View;
-use crate::model::kubelet::pod_of_volume;
-use crate::model::mounts::Stack;
-use crate::model::words::count;
-use crate::plan::{Action, Finding, Reason};
+use crate::model::kubelet::pods::PodVolume;
+use crate::model::mounts::{Index, Stack, Tree};
+use crate::model::path::BytePath;
+use crate::model::words::{count, list};
+use crate::plan::{Action, Finding, InvolvedPod, PodRole, Reason};
 
-pub fn describe(view: &View, planner: &Planner, stacks: &[Stack]) -> Finding {
+/// `stacks` have one source.
+pub fn stacks(view: &View, planner: &Planner, stacks: &[Stack]) -> Finding {
     let tree = planner.tree();
     let (own, others) = stacks.split_at(stacks.partition_point(|it| tree.is_own(it.highest())));
     let shown = if own.is_empty() { others } else { own };
@@ -23,61 +30,127 @@ pub fn describe(view: &View, planner: &Planner, stacks: &[Stack]) -> Finding {
             .detail("A running container does not get the volumes that were mounted there since, until it restarts.");
     }
 
-    let paths = shown.iter().map(|it| &tree[it.highest()]).flat_map(|it| [&it.point, &it.root]);
-    let pod = paths.filter_map(|path| pod_of_volume(path)).min();
-    let of_pod = pod.map(|uid| format!(", by a volume of {}", view.pod(&uid))).unwrap_or_default();
-    let at_least = if view.node.table.incomplete.is_some() { "at least " } else { "" };
-    let place = planner.place(deepest.highest());
-    let summary = format!("{at_least}{} mounts are stacked on {place}{of_pod}", deepest.depth);
-
-    let is_doubling = deepest.layers.windows(2).any(|it| {
-        let [upper, lower] = [it[0], it[1]].map(|it| tree[it].shared.or(tree[it].master));
-        upper.is_some() && upper == lower
-    });
-    let (cause, cure) = if is_doubling {
-        (
-            "The layers are peers, so each new mount doubles them. Likely cause: a container has a \
-             volume mounted inside a Bidirectional one, as through an image's link from /var/run to /run.",
-            "In the pod, use HostToContainer instead of Bidirectional, or narrow that hostPath so \
-             that no other volume falls inside it (for a token, set automountServiceAccountToken: false).",
-        )
-    } else {
-        (
-            "Likely cause: a program, or a container with a Bidirectional volume, mounts it at each start.",
-            "Have it check for the mount first, or use HostToContainer instead of Bidirectional in the pod.",
-        )
-    };
+    let points = host_paths(tree, shown);
+    let cause = Cause::of(view, &points.iter().collect());
+    let source = pod_of_source(tree, own).map(|uid| view.pod(&uid));
+    let by = cause.culprit().or(source.as_ref().map(|pod| format!("a volume of {pod}")));
+    let summary = format!(
+        "{}{} mounts are stacked on {}{}",
+        if view.node.table.incomplete.is_some() { "at least " } else { "" },
+        deepest.depth,
+        planner.place(deepest.highest()),
+        by.map(|it| format!(", by {it}")).unwrap_or_default()
+    );
     let line = |stack: &Stack| {
         let (place, kind) = (planner.place(stack.highest()), &layer.filesystem.kind);
-        format!("{place}: {} of {} layers are the same {kind}", stack.layers.len(), stack.depth)
+        let inside = match find::cost(tree, stack) + 1 - stack.layers.len() {
+            0 => String::new(),
+            copies => format!(", and repeat {} inside them", count(copies, "mount")),
+        };
+        format!(
+            "{place}: {} of {} layers are the same {kind}{inside}",
+            stack.layers.len(),
+            stack.depth
+        )
     };
     let namespaces =
         others.chunk_by(|a, b| tree.namespace(a.highest()) == tree.namespace(b.highest())).count();
     let spread = (!own.is_empty() && namespaces > 0)
         .then(|| format!("It has spread to {}.", count(namespaces, "other mount namespace")));
-    Finding::warning(summary)
+    let doubling = is_doubling(tree, deepest)
+        .then(|| "The layers are peers, so each new mount doubles them.".into());
+    let finding = Finding::warning(summary)
         .about(subject)
         .details(shown.iter().map(line))
         .details(spread)
-        .detail(cause)
-        .prevention(cure)
+        .details(doubling);
+    let finding = cause.add_to(finding, view, source.is_some());
+    let source = source.filter(|_| finding.pods.is_empty());
+    finding.pods(source.map(|pod| InvolvedPod::new(PodRole::Source, pod)))
 }
 
-pub fn with_actions(view: &View, mut finding: Finding, actions: Vec<Action>) -> Finding {
+pub fn mixed_pile(view: &View, tree: &Tree, top: Index) -> Finding {
+    let point = &tree[top].point;
+    let cause = Cause::of(view, &BTreeSet::from([point]));
+    let by = cause.culprit().map(|it| format!(", by {it}")).unwrap_or_default();
+    let summary = format!("{} mounts are piled on {point}{by}", tree.downwards(top).count());
+    let is_pods = matches!(point.name(), b"serviceaccount" | b"termination-log");
+    let finding = Finding::warning(summary)
+        .about(format!("pile on {point}"))
+        .detail(format!("They are {} different ones, and the guard unmounts only duplicates.", tree.count_sources(top)))
+        .remedy(format!("`umount {}` removes the top one. Repeat that for each that no running container needs.", point.shell_word()));
+    cause.add_to(finding, view, is_pods)
+}
+
+pub fn with_plan(view: &View, planner: &Planner, mut finding: Finding, plan: Plan) -> Finding {
+    let Plan { actions, blockers } = plan;
     let reasons: Vec<_> = actions.iter().filter_map(|it| it.status.reason()).collect();
     let remedy = if view.node.table.incomplete.is_some() {
         "`kubelet-guard fix --only mount-stack --timeout 0` collapses it, however long that takes."
+            .into()
     } else if reasons.is_empty() {
-        "`kubelet-guard fix` collapses it."
+        "`kubelet-guard fix` collapses it.".into()
     } else if reasons.iter().all(|it| **it == Reason::KubeletRuns) {
-        "Restarting the kubelet clears it and keeps the pods. Without the drop-in, stop it and run `kubelet-guard fix`."
+        "Restarting the kubelet clears it and keeps the pods. Without the drop-in, stop it and run `kubelet-guard fix`.".into()
+    } else if !blockers.is_empty() {
+        way_past(planner, &blockers)
+    } else if reasons.contains(&&Reason::Buried) {
+        "Once the mount on top is unmounted, `kubelet-guard fix` collapses the rest. The kubelet does that for a pod's volume when the pod is deleted.".into()
     } else {
-        "What the guard refuses to unmount has to go by hand, or with a reboot."
+        "Unmount it by hand if that change is acceptable, or drain the node and reboot it.".into()
     };
     let is_plain = |it: &Action| it.step.duplicate().is_some_and(|it| !it.has_mounts_inside());
     if reasons.is_empty() && actions.iter().all(is_plain) && !finding.prevention.is_empty() {
         finding.prevention +=
             " Until then, `systemctl enable --now kubelet-guard.timer` keeps it small.";
     }
-    finding.remedy(remedy).actions(actions)
+    let pods: BTreeSet<_> = blockers.iter().filter_map(|&it| planner.pod_with(it)).collect();
+    let pods = pods.into_iter().map(|pod| InvolvedPod::new(PodRole::Blocker, pod));
+    finding.remedy(remedy).pods(pods).actions(actions)
+}
+
+fn way_past(planner: &Planner, blockers: &[Index]) -> String {
+    let step = |&mount: &Index| match planner.pod_with(mount) {
+        Some(pod) => Some(format!("delete {pod}")),
+        None => Some(format!("stop what runs in {}", planner.namespace(mount)?)),
+    };
+    let steps: BTreeSet<_> = blockers.iter().filter_map(step).collect();
+    format!(
+        "To free it, {}, and run `kubelet-guard fix` before a replacement starts. Until then it can grow.",
+        list(steps)
+    )
+}
+
+/// Where the host has the stacks' directory, or would have it: it may be stacked in containers alone.
+fn host_paths(tree: &Tree, stacks: &[Stack]) -> BTreeSet<BytePath> {
+    let on_host = |stack: &Stack| {
+        let layer = &tree[stack.highest()];
+        if tree.is_own(stack.highest()) {
+            return vec![layer.point.clone()];
+        }
+        let same_device = tree.indices().map(|it| &tree[it]).filter(|it| it.device == layer.device);
+        same_device.filter_map(|it| Some(it.point.join(layer.root.below(&it.root)?))).collect()
+    };
+    let distinct = if tree.is_own(stacks[0].highest()) { stacks } else { &stacks[..1] };
+    distinct.iter().flat_map(on_host).collect()
+}
+
+/// The pod whose own volume is stacked. That is the lowest layer on its path.
+fn pod_of_source(tree: &Tree, stacks: &[Stack]) -> Option<String> {
+    let volume_of = |stack: &Stack| {
+        let lowest = *stack.layers.last()?;
+        let on_its_path =
+            PodVolume::of(&tree[lowest].point).filter(|_| tree.below(lowest).is_none());
+        PodVolume::of(&tree[lowest].root)
+            .or(on_its_path)
+            .filter(|it| !it.is_published_by_a_driver())
+    };
+    stacks.iter().find_map(volume_of).map(PodVolume::uid)
+}
+
+fn is_doubling(tree: &Tree, stack: &Stack) -> bool {
+    stack.layers.windows(2).any(|it| {
+        let [upper, lower] = [it[0], it[1]].map(|it| tree[it].shared.or(tree[it].master));
+        upper.is_some() && upper == lower
+    })
 }

@@ -2,6 +2,7 @@
 
 use crate::checks::view::View;
 use crate::facts::NamespaceName;
+use crate::model::kubelet::pods::{Pod, PodVolume};
 use crate::model::mounts::safety::{self, Difference, Objection, Purpose};
 use crate::model::mounts::{Index, Removal, Tree};
 use crate::model::path::BytePath;
@@ -104,10 +105,29 @@ impl<'a> Planner<'a> {
         self.tree.namespace(mount).among_others().map(|it| self.view.node.namespaces()[it].name)
     }
 
-    /// The mount point, with the namespace if that is another.
+    /// The pod whose container has `mount`: by its cgroup, or else by the volume that `mount` shows.
+    pub fn pod_with(&self, mount: Index) -> Option<Pod> {
+        let tree = &self.tree;
+        let namespace = &self.view.node.namespaces()[tree.namespace(mount).among_others()?];
+        let by_volume = || {
+            let is_own_mount = tree[mount].shared.is_none() && tree[mount].master.is_none();
+            let mut same =
+                tree.indices().filter(|&it| is_own_mount && tree[it].shows_same(&tree[mount]));
+            let volume =
+                same.find_map(|it| PodVolume::of(&tree[it].point).filter(|it| it.is_private()));
+            volume.map(PodVolume::uid)
+        };
+        Some(self.view.pod(&namespace.pod.clone().or_else(by_volume)?))
+    }
+
+    /// The mount point, with the pod or the namespace if that is not the guard's own.
     pub fn place(&self, mount: Index) -> String {
-        let namespace = self.namespace(mount).map(|it| format!(" in {it}"));
-        format!("{}{}", self.tree[mount].point, namespace.unwrap_or_default())
+        let point = &self.tree[mount].point;
+        match (self.pod_with(mount), self.namespace(mount)) {
+            (Some(pod), _) => format!("{point} in {pod}"),
+            (None, Some(namespace)) => format!("{point} in {namespace}"),
+            (None, None) => point.to_string(),
+        }
     }
 
     fn confirm_may_change(&self, mount: Index) -> Result<(), Reason> {

@@ -14,6 +14,11 @@ impl<'a> Owner<'a> {
             .filter(|it| it.pods().next().or_else(|| it.containers().next()).is_some())
     }
 
+    pub fn pod_uid(self) -> Option<String> {
+        // The systemd driver writes the dashes of a UID as underscores.
+        self.pods().last().map(|uid| BytePath::new(uid).to_string().replace('_', "-"))
+    }
+
     fn pods(self) -> impl Iterator<Item = &'a [u8]> {
         let mut in_pod_root = false;
         components(self.0).filter_map(move |name| {
@@ -54,9 +59,7 @@ impl fmt::Display for Owner<'_> {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         let container =
             self.containers().last().map(|id| format!("container {}", BytePath::new(&id[..12])));
-        // The systemd driver writes the dashes of a UID as underscores.
-        let pod =
-            self.pods().last().map(|uid| format!("pod {}", BytePath::new(uid)).replace('_', "-"));
+        let pod = self.pod_uid().map(|uid| format!("pod {uid}"));
         out.write_str(&container.into_iter().chain(pod).collect::<Vec<_>>().join(" of "))
     }
 }

@@ -53,40 +53,34 @@ fn confirm_others_lose_only_copies(tree: &Tree, removal: &Removal) -> Result<(),
     }
 }
 
+/// The first objection of each namespace to the removal of a duplicate.
+pub fn objections_by_namespace(tree: &Tree, removal: &Removal) -> Vec<Objection> {
+    let mut comparison = Comparison::new(tree, removal);
+    let mut objections = BTreeMap::new();
+    for mount in compared(removal) {
+        if let Err(difference) = comparison.confirm_path(mount, mount == removal.target(), false) {
+            objections.entry(tree.namespace(mount)).or_insert(Objection { mount, difference });
+        }
+    }
+    objections.into_values().collect()
+}
+
 fn confirm_no_path_changes(tree: &Tree, removal: &Removal, is_cut: bool) -> Result<(), Objection> {
-    let target = removal.target();
-    let mut comparison =
-        Comparison { tree, going: removal.all().iter().copied().collect(), regrouped: Vec::new() };
-    // The mounts inside the target are compared as a part of it.
-    for &mount in [target].iter().chain(removal.propagated()) {
-        let object = |difference| Objection { mount, difference };
-        let is_duplicate =
-            tree.parent(mount).is_some_and(|it| shows_through(&tree[it], &tree[mount]));
-        if !is_duplicate || mount != target && tree.has_mounts_inside(mount) {
-            return Err(object(Difference::Files));
-        }
-        // A mount that is covered shows nothing.
-        if mount != target && !tree.is_visible(mount) {
-            continue;
-        }
-        let mut layers = tree.downwards(mount);
-        let next = layers.find(|&it| !comparison.going.contains(it)).or(tree.outer(mount));
-        let leeway = if is_offenders(tree, mount) {
-            Leeway::Offender
-        } else if is_cut && mount == target {
-            Leeway::Cut
-        } else {
-            Leeway::None
-        };
-        comparison
-            .compare(mount, next.ok_or(object(Difference::Files))?, leeway)
-            .map_err(object)?;
+    let mut comparison = Comparison::new(tree, removal);
+    for mount in compared(removal) {
+        let confirmed = comparison.confirm_path(mount, mount == removal.target(), is_cut);
+        confirmed.map_err(|difference| Objection { mount, difference })?;
     }
     comparison.confirm_groups_correspond()
 }
 
+/// The mounts inside the target are compared as a part of it.
+fn compared(removal: &Removal) -> impl Iterator<Item = Index> {
+    [removal.target()].into_iter().chain(removal.propagated().iter().copied())
+}
+
 /// Whether `lower` has the directory that `upper` shows, on the path where it shows it.
-fn shows_through(lower: &Mount, upper: &Mount) -> bool {
+pub fn shows_through(lower: &Mount, upper: &Mount) -> bool {
     (lower.device, lower.deleted) == (upper.device, upper.deleted)
         && lower.locate(&upper.point) == upper.root
 }
@@ -119,7 +113,39 @@ struct Comparison<'t, 'a> {
     regrouped: Vec<(Index, Index)>,
 }
 
-impl<'a> Comparison<'_, 'a> {
+impl<'t, 'a> Comparison<'t, 'a> {
+    fn new(tree: &'t Tree<'a>, removal: &Removal) -> Self {
+        Self { tree, going: removal.all().iter().copied().collect(), regrouped: Vec::new() }
+    }
+
+    /// Whether the path of `mount` is the same once it has gone.
+    fn confirm_path(
+        &mut self,
+        mount: Index,
+        is_target: bool,
+        is_cut: bool,
+    ) -> Result<(), Difference> {
+        let tree = self.tree;
+        let is_duplicate =
+            tree.parent(mount).is_some_and(|it| shows_through(&tree[it], &tree[mount]));
+        if !is_duplicate || !is_target && tree.has_mounts_inside(mount) {
+            return Err(Difference::Files);
+        }
+        // A mount that is covered shows nothing.
+        if !is_target && !tree.is_visible(mount) {
+            return Ok(());
+        }
+        let next = tree.downwards(mount).find(|&it| !self.going.contains(it)).or(tree.outer(mount));
+        let leeway = if is_offenders(tree, mount) {
+            Leeway::Offender
+        } else if is_cut && is_target {
+            Leeway::Cut
+        } else {
+            Leeway::None
+        };
+        self.compare(mount, next.ok_or(Difference::Files)?, leeway)
+    }
+
     /// Whether the path of `old` is the same when `new`, a lower layer or the outer mount, shows it.
     fn compare(&mut self, old: Index, new: Index, leeway: Leeway) -> Result<(), Difference> {
         let (before, after) = (self.tree.get(old), self.tree.get(new));

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use foldhash::HashSet;
+
 use super::{Index, Tree};
 use crate::model::path::BytePath;
 
@@ -23,6 +25,11 @@ impl Stack {
 }
 
 impl Tree<'_> {
+    /// How many different things are mounted in the pile under `top`.
+    pub fn count_sources(&self, top: Index) -> usize {
+        self.downwards(top).map(|it| self[it].source()).collect::<HashSet<_>>().len()
+    }
+
     /// The stacks in the pile under `top`.
     pub fn stacks(&self, top: Index) -> Vec<Stack> {
         if self.below(top).is_none() {

@@ -57,11 +57,12 @@ cp /bin/busybox /var/jail/sleep
 override kubelet.service '[Service]' RootDirectory=/var/jail ExecStart= 'ExecStart=/sleep 3600'
 expect 'the unit starts' systemctl restart kubelet
 expect 'its program runs' wait_for 20 pgrep -xf '/sleep 3600'
-expect 'the journal names the guard' wait_for 20 kubelet_said kubelet-guard
+named() { matches "$(journalctl -q -o cat -u kubelet -n 10)" "$guard"; }
+expect 'the journal names the guard' wait_for 20 named
 override kubelet.service '[Service]'
 
 step 'the settings file blocks'
-mkfifo $settings
+rm $settings && mkfifo $settings
 expect_start
 expect_hook_said 'named pipe'
 

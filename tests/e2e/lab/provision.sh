@@ -71,6 +71,20 @@ fetch_kubelet() {
   rm -rf "$cache/conda"
 }
 
+# fetch_control_plane VERSION: its programs, and one key pair for both TLS and the pods' tokens.
+fetch_control_plane() {
+  local folder=$cache/control-plane.tmp
+  command -v micromamba >/dev/null || die 'the control plane comes from conda-forge: install micromamba'
+  need openssl openssl
+  micromamba create -q -y -p "$cache/conda" -c conda-forge --no-deps "kubernetes-server=$1" "kubernetes-client=$1" etcd
+  mkdir -p "$folder"
+  cp "$cache"/conda/bin/{etcd,kube-apiserver,kubectl} "$folder/"
+  openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -days 3650 -subj /CN=lab \
+    -addext subjectAltName=IP:127.0.0.1 -keyout "$folder/key.pem" -out "$folder/certificate.pem" 2>/dev/null
+  mv "$folder" "$cache/control-plane-$1"
+  rm -rf "$cache/conda"
+}
+
 # Some nested hypervisors offer a /dev/kvm under which an ordinary kernel hangs. Given no disk, a
 # kernel that works gets as far as missing its root within a second or two.
 kvm_works() {

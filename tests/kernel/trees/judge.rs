@@ -25,7 +25,8 @@ impl Witness {
     pub fn new(namespaces: &[Namespace], unmount_copies: bool) -> Self {
         // First, since a probe makes directories.
         let probe = |place: Place| Some((place.clone(), probe(namespaces, &place)?));
-        let probes = inside_piles(namespaces).into_iter().filter_map(probe).take(MAX_PROBES).collect();
+        let probes =
+            inside_piles(namespaces).into_iter().filter_map(probe).take(MAX_PROBES).collect();
         let tables: Vec<_> = namespaces.iter().map(|it| it.enter(Table::read)).collect();
         for (position, table) in tables.iter().enumerate() {
             note(&format!("namespace {position} before the repair: {table:?}"));

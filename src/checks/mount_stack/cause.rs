@@ -1,0 +1,217 @@
+//! Who mounts on a path again and again, and how to stop them.
+
+use std::collections::BTreeSet;
+
+use crate::checks::view::View;
+use crate::model::kubelet::pods::{Container, PodVolume, Propagation, Volume};
+use crate::model::path::BytePath;
+use crate::model::words::list;
+use crate::plan::{Finding, InvolvedPod, PodRole};
+
+/// The runtime mounts these in every container, and does not list them.
+const RUNTIME_MOUNTS: [&str; 3] = ["/dev/shm", "/etc/hostname", "/etc/resolv.conf"];
+
+const ADVICE_FOR_ANY_POD: &str = "In a pod, keep every other volume out of a Bidirectional one: drop \
+    the inner mount, or use HostToContainer if the container mounts nothing.";
+
+pub enum Cause<'a> {
+    Overlaps(Vec<Overlap<'a>>),
+    /// It publishes the volumes of these pods.
+    Driver(BTreeSet<String>),
+    /// The runtime lists no container that would.
+    NoContainer,
+    /// The containers are not known, for this reason.
+    Unknown(&'a str),
+}
+
+/// A volume inside a Bidirectional one. The runtime's mount of it propagates to the host at each
+/// start of the container, and stays there.
+pub struct Overlap<'a> {
+    container: &'a Container,
+    outer: &'a Volume,
+    inner: Volume,
+    /// The outer volume has the inner one's directory at the same place anyway.
+    is_redundant: bool,
+}
+
+impl<'a> Cause<'a> {
+    /// `points` are the host's paths on which the mounts repeat.
+    pub fn of(view: &View<'a>, points: &BTreeSet<&BytePath>) -> Self {
+        let containers = view.containers();
+        let overlaps =
+            containers.unwrap_or_default().iter().flat_map(|it| overlaps(view, it, points));
+        let (of_this_volume, others): (Vec<_>, Vec<_>) = overlaps.partition(|it| {
+            it.inner.host_path.as_ref().is_some_and(|it| points.contains(&real_path(view, it)))
+        });
+        let volumes = points.iter().filter_map(|it| PodVolume::of(it));
+        let published: BTreeSet<_> =
+            volumes.filter(|it| it.is_published_by_a_driver()).map(PodVolume::uid).collect();
+        match containers {
+            _ if !of_this_volume.is_empty() => Self::Overlaps(of_this_volume),
+            _ if !others.is_empty() => Self::Overlaps(others),
+            _ if !published.is_empty() => Self::Driver(published),
+            Ok(_) => Self::NoContainer,
+            Err(why) => Self::Unknown(why),
+        }
+    }
+
+    /// For the end of a summary.
+    pub fn culprit(&self) -> Option<String> {
+        match self {
+            Self::Overlaps(overlaps) => {
+                let pods: BTreeSet<_> = overlaps.iter().map(|it| &it.container.pod).collect();
+                Some(list(pods))
+            }
+            Self::Driver(_) => Some("a volume driver that binds it again".into()),
+            Self::NoContainer | Self::Unknown(_) => None,
+        }
+    }
+
+    /// `is_pod_volume` tells that what is mounted is a pod's own, which no script would mount.
+    pub fn add_to(&self, finding: Finding, view: &View, is_pod_volume: bool) -> Finding {
+        match self {
+            Self::Overlaps(overlaps) => {
+                let advice: BTreeSet<_> = overlaps.iter().map(|it| it.advice(view)).collect();
+                finding
+                    .details(overlaps.iter().map(Overlap::describe))
+                    .pods(overlaps.iter().map(Overlap::involved_pod))
+                    .prevention(Vec::from_iter(advice).join(" "))
+            }
+            Self::Driver(uids) => finding
+                .detail(format!(
+                    "The driver mounts it each time that it publishes the volume of {}. That is no pod's fault.",
+                    list(uids.iter().map(|it| view.pod(it)))
+                ))
+                .prevention("Have the driver's NodePublishVolume do nothing if the target is mounted already."),
+            Self::NoContainer if is_pod_volume => finding
+                .detail("A container that has since been removed had it inside a Bidirectional volume.")
+                .prevention(ADVICE_FOR_ANY_POD),
+            Self::Unknown(why) if is_pod_volume => finding
+                .detail(format!("A container has it inside a Bidirectional volume. Which is not known: {why}."))
+                .prevention(format!("{ADVICE_FOR_ANY_POD} For a token, set automountServiceAccountToken: false.")),
+            Self::NoContainer => finding
+                .detail("No container on this node has volumes that would do this. A script or a program mounts it at each start, or a pod that is gone did.")
+                .prevention("Have the script test with `mountpoint -q` before it mounts."),
+            Self::Unknown(why) => finding
+                .detail(format!("A script mounts it at each start, or a container has it inside a Bidirectional volume. Which is not known: {why}."))
+                .prevention(format!("Have a script test with `mountpoint -q` before it mounts. {ADVICE_FOR_ANY_POD}")),
+        }
+    }
+}
+
+impl Overlap<'_> {
+    fn describe(&self) -> String {
+        let Container { name, pod, .. } = self.container;
+        format!(
+            "Container {name} of {pod} has {} inside the Bidirectional volume {}, so each of its starts mounts it on the host.",
+            name_of(&self.inner),
+            name_of(self.outer)
+        )
+    }
+
+    fn advice(&self, view: &View) -> String {
+        let (inner, outer) = (&self.inner.container_path, &self.outer.container_path);
+        // A CSI plugin's mounts must reach the host.
+        let is_plugin = self
+            .outer
+            .host_path
+            .as_ref()
+            .zip(view.root_dir().ok())
+            .is_some_and(|(path, root_dir)| real_path(view, path).is_within(root_dir));
+        if self.is_redundant {
+            format!(
+                "Drop the volumeMount on {inner}: {outer} has that directory already, and can stay Bidirectional."
+            )
+        } else if is_plugin {
+            format!("Move the volumeMount on {inner} out of {outer}, which can stay Bidirectional.")
+        } else {
+            let for_token = if inner.name() == b"serviceaccount" {
+                ", or set automountServiceAccountToken: false"
+            } else {
+                ""
+            };
+            format!(
+                "Use HostToContainer for {outer} if the container mounts nothing there, or mount that volume on a path that {inner} is not in{for_token}."
+            )
+        }
+    }
+
+    fn involved_pod(&self) -> InvolvedPod {
+        InvolvedPod {
+            role: PodRole::Culprit,
+            pod: self.container.pod.clone(),
+            container: Some(self.container.name.clone()),
+            volumes: vec![self.outer.clone(), self.inner.clone()],
+        }
+    }
+}
+
+fn name_of(Volume { host_path, container_path, .. }: &Volume) -> String {
+    match host_path.as_ref().filter(|it| *it != container_path) {
+        Some(host_path) => format!("{container_path} (the host's {host_path})"),
+        None => container_path.to_string(),
+    }
+}
+
+/// The volumes of `container` whose mounts land on one of `points`.
+fn overlaps<'a>(
+    view: &View,
+    container: &'a Container,
+    points: &BTreeSet<&BytePath>,
+) -> Vec<Overlap<'a>> {
+    let mut found = Vec::new();
+    for outer in container.volumes.iter().filter(|it| it.propagation == Propagation::Bidirectional)
+    {
+        let Some(outer_source) = outer.host_path.as_ref().map(|it| real_path(view, it)) else {
+            continue;
+        };
+        let of_runtime = RUNTIME_MOUNTS
+            .map(BytePath::new)
+            .into_iter()
+            .filter(|path| container.volumes.iter().all(|it| it.container_path != *path))
+            .map(|container_path| Volume {
+                host_path: None,
+                container_path,
+                propagation: Propagation::None,
+            });
+        for inner in container.volumes.iter().filter(|it| *it != outer).cloned().chain(of_runtime) {
+            let source = inner.host_path.as_ref().map(|it| real_path(view, it));
+            let by_path = without_var_run(&inner.container_path)
+                .below(&without_var_run(&outer.container_path))
+                .map(|rest| outer_source.join(rest));
+            // The image may have other symbolic links. Then the volume is stacked on both paths.
+            let by_link = || {
+                let source = source
+                    .as_ref()
+                    .filter(|it| points.contains(it) && !it.is_within(&outer_source))?;
+                let is_landing = |it: &&&BytePath| {
+                    **it != source
+                        && it.is_within(&outer_source)
+                        && it.name() == inner.container_path.name()
+                };
+                points.iter().find(is_landing).map(|&it| it.clone())
+            };
+            if let Some(landing) = by_path.or_else(by_link).filter(|it| points.contains(it)) {
+                found.push(Overlap {
+                    container,
+                    outer,
+                    is_redundant: source == Some(landing),
+                    inner,
+                });
+            }
+        }
+    }
+    found
+}
+
+/// A hostPath as the mount table spells it. Following its links for real could hang.
+fn real_path(view: &View, path: &BytePath) -> BytePath {
+    let in_root_dir =
+        || Some(view.root_dir().ok()?.join(path.below(&view.settings().ok()?.root_dir)?));
+    in_root_dir().unwrap_or_else(|| without_var_run(path))
+}
+
+/// On hosts and in nearly all images, /var/run is a link to /run.
+fn without_var_run(path: &BytePath) -> BytePath {
+    path.below(b"/var/run").map_or_else(|| path.clone(), |rest| BytePath::new("/run").join(rest))
+}

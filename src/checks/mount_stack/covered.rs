@@ -1,0 +1,137 @@
+//! Single mounts that hide one that a pod needs. They are only reported.
+
+use foldhash::HashMap;
+
+use super::find;
+use crate::checks::view::View;
+use crate::model::kubelet::pods::{PodVolume, is_staging_path};
+use crate::model::mounts::{Index, Mount, Tree};
+use crate::model::path::BytePath;
+use crate::model::words::count;
+use crate::plan::{Finding, InvolvedPod, PodRole};
+
+/// A pod's volume, and the mount that is seen in its place.
+pub struct CoveredVolume<'a> {
+    top: &'a Mount,
+    victim: String,
+    /// The UID of the pod whose volume `top` shows, if that is still on the node.
+    source: Option<String>,
+}
+
+pub fn volumes<'a>(tree: &Tree<'a>) -> Vec<CoveredVolume<'a>> {
+    let bottom = |top| tree.get(tree.downwards(top).last().unwrap_or(top));
+    // A volume's own mount is the lowest, and is a whole filesystem.
+    let is_foreign = |top| !tree[top].shows_same(bottom(top)) || *tree[top].root != *b"/";
+    let volume_on = |top| PodVolume::of(&tree.get(top).point);
+    let suspects: Vec<_> =
+        tree.tops().filter(|&it| is_foreign(it) && volume_on(it).is_some()).collect();
+    if suspects.is_empty() {
+        return Vec::new();
+    }
+    let private = tree
+        .tops()
+        .filter_map(|top| Some((bottom(top), volume_on(top).filter(|it| it.is_private())?)));
+    let owners: HashMap<_, _> = private
+        .filter(|(it, _)| *it.root == *b"/")
+        .map(|(it, volume)| (it.source(), volume))
+        .collect();
+    let covered = |top| {
+        let (mount, volume) = (tree.get(top), volume_on(top)?);
+        let source = owners
+            .get(&mount.source())
+            .copied()
+            .or(PodVolume::of(&mount.root).filter(|it| it.is_private()));
+        let (victim, source) = (volume.uid(), source.map(PodVolume::uid));
+        let is_wrong = match &source {
+            Some(source) => *source != victim,
+            None => volume.is_private() && !mount.shows_same(bottom(top)),
+        };
+        (is_wrong && tree.is_visible(top)).then_some(CoveredVolume { top: mount, victim, source })
+    };
+    suspects.into_iter().filter_map(covered).collect()
+}
+
+/// A FUSE daemon may mount over its own dead mount, and autofs has its mounts on top of itself.
+pub fn staged_twice(view: &View, tree: &Tree) -> Vec<Index> {
+    let is_expected =
+        |it: Index| tree[it].filesystem.kind.starts_with("fuse") || tree[it].is("autofs");
+    let is_fault = |&top: &Index| {
+        tree.below(top).is_some_and(|below| !is_expected(below))
+            && is_staging_path(&tree[top].point)
+            && tree.is_visible(top)
+            && !find::is_deep(view, tree, top)
+    };
+    tree.tops().filter(is_fault).collect()
+}
+
+/// The files that keep network namespaces alive, where their paths no longer lead to them.
+pub fn network_namespaces(tree: &Tree) -> Vec<Index> {
+    let is_hidden = |&top: &Index| {
+        let pin = &tree[top];
+        pin.is("nsfs")
+            && pin.point.directory().ends_with(b"/netns")
+            && tree.resolve(&pin.point).is_some_and(|it| tree[it].point != pin.point)
+    };
+    let mut hidden: Vec<_> = tree.tops().filter(is_hidden).collect();
+    hidden.sort_by_key(|&it| &tree[it].point);
+    hidden.dedup_by_key(|it| &tree[*it].point);
+    hidden
+}
+
+pub fn findings(view: &View, tree: &Tree) -> impl Iterator<Item = Finding> {
+    [
+        describe_volumes(view, &volumes(tree)),
+        describe_staged(tree, &staged_twice(view, tree)),
+        describe_network_namespaces(tree, &network_namespaces(tree)),
+    ]
+    .into_iter()
+    .flatten()
+}
+
+fn describe_volumes(view: &View, volumes: &[CoveredVolume]) -> Option<Finding> {
+    let files = |it: &CoveredVolume| match &it.source {
+        Some(uid) => format!("the files of {}", view.pod(uid)),
+        None => "other files than its own".into(),
+    };
+    let first = volumes.first()?;
+    let more =
+        if volumes.len() > 1 { format!(", one of {} such", volumes.len()) } else { String::new() };
+    let mut finding = Finding::warning(format!("a volume of {} shows {}{more}", view.pod(&first.victim), files(first)))
+        .about("covered volumes")
+        .details(volumes.iter().map(|it| format!("{} shows {}", it.top.point, files(it))))
+        .detail("Pods with a volume inside a Bidirectional one mount over each other. A container that starts now gets the wrong files.")
+        .remedy("Mend the volumes of those pods and delete them. Treat the secrets of each as known to the others.");
+    for volume in volumes {
+        let source = volume.source.iter().map(|uid| (PodRole::Source, uid));
+        for (role, uid) in [(PodRole::Victim, &volume.victim)].into_iter().chain(source) {
+            finding.pods.push(InvolvedPod::new(role, view.pod(uid)));
+        }
+    }
+    finding.pods.sort_by(|one, other| (one.role, &one.pod).cmp(&(other.role, &other.pod)));
+    finding.pods.dedup();
+    Some(finding)
+}
+
+fn describe_staged(tree: &Tree, tops: &[Index]) -> Option<Finding> {
+    let first = &tree[*tops.first()?].point;
+    let line =
+        |&top: &Index| format!("{}: {} layers", tree[top].point, tree.downwards(top).count());
+    let finding = Finding::warning(format!("a CSI volume is staged more than once on {first}, and will not be unstaged"))
+        .about("staged twice")
+        .details(tops.iter().map(line))
+        .detail("The driver unmounts one layer, so the volume stays attached to this node after its last pod.")
+        .remedy(format!("Once no pod uses it, run `umount {}` for each layer that is left.", first.shell_word()))
+        .prevention("Have the driver's NodeStageVolume do nothing if the path is mounted already.");
+    Some(finding)
+}
+
+fn describe_network_namespaces(tree: &Tree, hidden: &[Index]) -> Option<Finding> {
+    let directory = BytePath::new(tree[*hidden.first()?].point.directory());
+    let finding = Finding::warning(format!("a later mount on {directory} hides {}", count(hidden.len(), "network namespace")))
+        .about("network namespaces")
+        .details(hidden.iter().map(|&it| tree[it].point.to_string()))
+        .detail("Their pods run on, but the runtime and the CNI plugin can no longer enter or remove them.")
+        .remedy("Drain the node and reboot it. Unmounting the later mount would hide the namespaces of newer pods instead.")
+        .prevention(format!("Whatever binds {directory} onto itself must use `mount --rbind`, or run before the first pod."));
+    Some(finding)
+}

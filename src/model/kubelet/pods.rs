@@ -1,0 +1,118 @@
+//! Pods and containers, and where the kubelet keeps their volumes.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::model::path::{BytePath, components};
+
+/// The volume plugins whose files the kubelet makes for one pod alone.
+const PRIVATE_PLUGINS: [&[u8]; 5] = [
+    b"kubernetes.io~projected",
+    b"kubernetes.io~secret",
+    b"kubernetes.io~configmap",
+    b"kubernetes.io~downward-api",
+    b"kubernetes.io~empty-dir",
+];
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Pod {
+    /// Both are absent where only the UID is known.
+    pub namespace: Option<String>,
+    pub name: Option<String>,
+    pub uid: String,
+}
+
+/// A container as its runtime lists it. It may have exited.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Container {
+    pub name: String,
+    pub pod: Pod,
+    pub volumes: Vec<Volume>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Volume {
+    /// Absent for a mount that the runtime adds by itself.
+    pub host_path: Option<BytePath>,
+    pub container_path: BytePath,
+    pub propagation: Propagation,
+}
+
+/// A volume mount's `mountPropagation`.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Propagation {
+    None,
+    HostToContainer,
+    Bidirectional,
+}
+
+impl fmt::Display for Pod {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (&self.namespace, &self.name) {
+            (Some(namespace), Some(name)) => write!(out, "pod {namespace}/{name} ({})", self.uid),
+            _ => write!(out, "pod {}", self.uid),
+        }
+    }
+}
+
+/// A path at or below `pods/UID/volumes/PLUGIN/NAME`, as the kubelet's `getPodVolumeDir` makes it.
+#[derive(Clone, Copy)]
+pub struct PodVolume<'a> {
+    uid: &'a [u8],
+    plugin: &'a [u8],
+    /// How many components follow the plugin.
+    depth: usize,
+}
+
+impl<'a> PodVolume<'a> {
+    pub fn of(path: &'a [u8]) -> Option<Self> {
+        let mut names = components(path);
+        let mut before = [&b""[..]; 2];
+        for name in names.by_ref() {
+            if before[0] == b"pods" && matches!(name, b"volumes" | b"volume-subpaths") {
+                let plugin = names.next().unwrap_or_default();
+                return Some(Self { uid: before[1], plugin, depth: names.count() });
+            }
+            before = [before[1], name];
+        }
+        None
+    }
+
+    pub fn uid(self) -> String {
+        BytePath::new(self.uid).to_string()
+    }
+
+    /// Whether it is the top directory of a volume that no other pod can have.
+    pub fn is_private(self) -> bool {
+        self.depth == 1 && PRIVATE_PLUGINS.contains(&self.plugin)
+    }
+
+    /// Whether a CSI or FlexVolume driver mounts it.
+    pub fn is_published_by_a_driver(self) -> bool {
+        self.plugin == b"kubernetes.io~csi"
+            || self.plugin.contains(&b'~') && !self.plugin.starts_with(b"kubernetes.io~")
+    }
+}
+
+/// Where a CSI driver stages a volume for the whole node: the kubelet's `makeDeviceMountPath`.
+pub fn is_staging_path(path: &BytePath) -> bool {
+    path.name() == b"globalmount"
+        && crate::model::path::contains(path, "/plugins/kubernetes.io/csi/")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_volume_is_known_by_its_path_under_any_root_directory() {
+        let of = |path: &'static str| PodVolume::of(path.as_bytes());
+        let token = of("/data/pods/pods/a-b/volumes/kubernetes.io~projected/token").unwrap();
+        assert!(token.uid() == "a-b" && token.is_private() && !token.is_published_by_a_driver());
+        let csi = of("/pods/a-b/volumes/kubernetes.io~csi/data/mount").unwrap();
+        assert!(!csi.is_private() && csi.is_published_by_a_driver());
+        assert!(!of("/pods/a-b/volumes/kubernetes.io~empty-dir/a/inside").unwrap().is_private());
+        assert!(of("/var/lib/docker/volumes/a").is_none());
+    }
+}

@@ -1,0 +1,44 @@
+//! The pods, by which findings name a culprit. No repair depends on them.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::time::Duration;
+
+use super::kernel;
+use crate::clients::cri;
+use crate::facts::Fact;
+use crate::model::cgroups::owner::Owner;
+use crate::model::kubelet::Settings;
+use crate::model::kubelet::pods::Container;
+use crate::model::path::BytePath;
+use crate::os::deadline::Deadline;
+use crate::os::progress;
+use crate::os::socket::Socket;
+
+const TIMEOUT: Duration = Duration::from_secs(5);
+
+/// The kubelet calls a pod's log directory NAMESPACE_NAME_UID.
+pub fn names() -> BTreeMap<String, String> {
+    let name = |directory: String| match directory.splitn(3, '_').collect::<Vec<_>>()[..] {
+        [namespace, name, uid] => Some((uid.into(), format!("{namespace}/{name}"))),
+        _ => None,
+    };
+    let directories = fs::read_dir("/var/log/pods").into_iter().flatten().flatten();
+    directories.filter_map(|it| name(BytePath::from_path(it.file_name()).to_string())).collect()
+}
+
+pub fn containers(settings: &Fact<Settings>, run: Deadline) -> Result<Vec<Container>, String> {
+    progress::set("asking the container runtime", 0);
+    let deadline = run.share(0.1).at_most(TIMEOUT);
+    let socket = settings.known().and_then(|it| it.runtime_socket.as_ref());
+    let socket = socket.ok_or("the runtime's CRI socket is not known")?;
+    cri::containers(|| Socket::connect(socket.as_path(), deadline)).map_err(|error| {
+        let cause = if deadline.has_passed() { "time ran out".into() } else { error.to_string() };
+        format!("cannot ask the runtime at {socket}: {cause}")
+    })
+}
+
+pub fn uid_of_process(pid: u32) -> Option<String> {
+    let cgroups = kernel::cgroups_of(&pid.to_string()).ok()?;
+    cgroups.iter().find_map(|(_, cgroup)| Owner::of_cgroup(cgroup)?.pod_uid())
+}

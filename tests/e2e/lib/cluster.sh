@@ -1,0 +1,108 @@
+# shellcheck shell=bash
+# A one-node cluster: etcd and kube-apiserver as plain processes. Pods are bound by nodeName, so it
+# needs no scheduler, and what the controller manager would create is seeded.
+
+CONTROL_PLANE=/opt/lab/control-plane
+KUBECONFIG_FILE=/etc/kubernetes/lab.conf
+
+kubectl() { $CONTROL_PLANE/kubectl --kubeconfig $KUBECONFIG_FILE "$@"; }
+
+start_control_plane() {
+  mkdir -p /etc/kubernetes
+  echo 'lab-token,admin,1,system:masters' >/etc/kubernetes/tokens.csv
+  jq -n --arg authority $CONTROL_PLANE/certificate.pem '{
+    apiVersion: "v1", kind: "Config", "current-context": "lab",
+    clusters: [{name: "lab", cluster: {server: "https://127.0.0.1:6443", "certificate-authority": $authority}}],
+    users: [{name: "lab", user: {token: "lab-token"}}],
+    contexts: [{name: "lab", context: {cluster: "lab", user: "lab"}}]}' >$KUBECONFIG_FILE
+  systemd-run -q --unit etcd $CONTROL_PLANE/etcd --data-dir /var/lib/etcd --unsafe-no-fsync
+  systemd-run -q --unit kube-apiserver -p Restart=on-failure $CONTROL_PLANE/kube-apiserver \
+    --etcd-servers http://127.0.0.1:2379 --advertise-address 192.0.2.1 --service-cluster-ip-range 10.96.0.0/24 \
+    --tls-cert-file $CONTROL_PLANE/certificate.pem --tls-private-key-file $CONTROL_PLANE/key.pem \
+    --service-account-key-file $CONTROL_PLANE/key.pem --service-account-signing-key-file $CONTROL_PLANE/key.pem \
+    --service-account-issuer https://lab.invalid --token-auth-file /etc/kubernetes/tokens.csv \
+    --authorization-mode RBAC --allow-privileged --enable-priority-and-fairness=false
+  wait_for $((2 * MAX_WAIT)) api_is_ready
+}
+
+api_is_ready() { sleep 4 && kubectl get --raw /readyz; }
+
+# seed_namespaces NAME...
+seed_namespaces() {
+  printf '%s\n' "$@" | jq -R --rawfile authority $CONTROL_PLANE/certificate.pem '{apiVersion: "v1"} + (
+    {kind: "Namespace", metadata: {name: .}},
+    {kind: "ServiceAccount", metadata: {namespace: ., name: "default"}},
+    {kind: "ConfigMap", metadata: {namespace: ., name: "kube-root-ca.crt"}, data: {"ca.crt": $authority}})' |
+    kubectl create --validate=false -f -
+}
+
+# start_cluster VERSION NAMESPACE...: the kubelet is unguarded, and restarts containers at once.
+start_cluster() {
+  step "a cluster of $1"
+  start_runtime systemd
+  install_guard_binary
+  install_kubelet "$1" systemd --kubeconfig=$KUBECONFIG_FILE
+  printf '%s\n' 'featureGates: {KubeletCrashLoopBackOffMax: true}' \
+    'crashLoopBackOff: {maxContainerRestartPeriod: 1s}' >>/var/lib/kubelet/config.yaml
+  must 'the API server is ready' start_control_plane
+  must 'the namespaces are seeded' seed_namespaces "${@:2}"
+  must 'the kubelet starts' restart_kubelet
+}
+
+# create_pod NAMESPACE/NAME [HOST_PATH:CONTAINER_PATH:PROPAGATION]...
+# Its container is privileged, has its token, and has a volume in memory on /data. It notes each of
+# its starts in /srv/NAME/starts, and runs until /srv/NAME/crash appears.
+create_pod() {
+  local name=${1#*/}
+  mkdir -p "/srv/$name"
+  : >"/srv/$name/starts"
+  # shellcheck disable=SC2016 # The container's shell expands it.
+  printf '%s\n' "/srv/$name:/control:None" "${@:2}" | jq -R 'split(":")' | jq -s --arg pod "$1" '
+    ($pod | split("/")) as [$namespace, $name] | to_entries as $mounts | {
+    apiVersion: "v1", kind: "Pod", metadata: {namespace: $namespace, name: $name},
+    spec: {nodeName: "node", hostNetwork: true, terminationGracePeriodSeconds: 1,
+      volumes: [{name: "data", emptyDir: {medium: "Memory"}}, ($mounts[] | {name: "v\(.key)", hostPath: {path: .value[0]}})],
+      containers: [{name: "main", image: "lab/busybox:1", imagePullPolicy: "Never", securityContext: {privileged: true},
+        volumeMounts: [{name: "data", mountPath: "/data"},
+          ($mounts[] | {name: "v\(.key)", mountPath: .value[1], mountPropagation: .value[2]})],
+        command: ["sh", "-c", "echo $0 >/data/owner; echo >>/control/starts; until rm /control/crash 2>&-; do sleep 2; done; false", $pod]}]}}' |
+    kubectl create --validate=false -f - >/dev/null
+  must "$1 starts" wait_for "$MAX_WAIT" has_started "$name" 1
+}
+
+has_started() { (($(wc -l <"/srv/$1/starts") >= $2)); }
+
+# crash NAME TIMES
+crash() {
+  local starts round
+  starts=$(wc -l <"/srv/$1/starts")
+  for ((round = 1; round <= $2; round++)); do
+    touch "/srv/$1/crash"
+    wait_for "$MAX_WAIT" has_started "$1" $((starts + round)) || must "$1 restarts" false
+  done
+}
+
+# pid_of NAMESPACE/NAME: its running container.
+pid_of() { pgrep -of "^sh -c .* $1\$"; }
+
+root_of() { echo "/proc/$(pid_of "$1")/root"; }
+
+# expect_deleted NAMESPACE/NAME: the kubelet confirms a deletion once the pod's volumes are gone.
+expect_deleted() {
+  local uid
+  uid=$(kubectl -n "${1%/*}" get pod "${1#*/}" -o 'jsonpath={.metadata.uid}')
+  expect "$1 is deleted" kubectl -n "${1%/*}" delete pod "${1#*/}" --timeout "${MAX_WAIT}s"
+  expect 'nothing of it stays mounted' wait_for "$MAX_WAIT" not grep -q "/pods/$uid/" /proc/1/mountinfo
+}
+
+# deepest_pile PID: the most mounts on one path in the namespace of that process.
+deepest_pile() { awk '++count[$5] > most {most = count[$5]} END {print most}' "/proc/$1/mountinfo"; }
+
+# deepest_anywhere: the same, over the host and all containers.
+deepest_anywhere() {
+  local pid
+  for pid in 1 $(pgrep -f '^sh -c echo'); do deepest_pile "$pid"; done | sort -n | tail -n 1
+}
+
+# names NAME ROLE NAMESPACE/NAME: the report that `capture NAME` saved has the pod in that role.
+names() { reported "$1" "any(.findings[].pods[]; .role == \"$2\" and .namespace + \"/\" + .name == \"$3\")"; }
