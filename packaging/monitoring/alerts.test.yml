@@ -16,6 +16,10 @@ tests:
         values: 1x30
       - series: kubelet_guard_findings{check="scope-leak", severity="warning", instance="well"}
         values: 0x30
+      - series: kubelet_guard_findings{check="mount-stack", severity="warning", instance="ill"}
+        values: 1x5 0x24
+      - series: kubelet_guard_findings{check="mount-stack", severity="warning", instance="well"}
+        values: 1 1 0x28
       - series: kubelet_guard_findings{check="guard", severity="unknown", instance="ill"}
         values: 1x30
       - series: kubelet_guard_findings{check="guard", severity="unknown", instance="well"}
@@ -81,6 +85,13 @@ tests:
           - exp_labels: {instance: ill, severity: warning}
             exp_annotations:
               summary: 512 mounts lie on one path of ill.
+      - {alertname: MountStackStays, eval_time: 10m, exp_alerts: []}
+      - alertname: MountStackStays
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {instance: ill, severity: warning, check: mount-stack}
+            exp_annotations:
+              summary: The guard cannot clear a mount stack on ill; `kubelet-guard check` names the pods.
       - {alertname: KubeletGuardInTrouble, eval_time: 10m, exp_alerts: []}
       - alertname: KubeletGuardInTrouble
         eval_time: 15m

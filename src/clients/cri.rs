@@ -132,6 +132,40 @@ mod tests {
     }
 
     #[test]
+    fn the_newest_instance_of_each_of_the_kubelets_containers_is_listed() {
+        let field = protobuf::bytes_field;
+        let listed = |id: &str, created: u8, names: &[&str]| {
+            let label = |name| {
+                field(
+                    8,
+                    &[field(1, format!("io.kubernetes.{name}").as_bytes()), field(2, b"a")]
+                        .concat(),
+                )
+            };
+            let labels = names.iter().flat_map(label).collect();
+            field(1, &[field(1, id.as_bytes()), vec![7 << 3, created], labels].concat())
+        };
+        let names = ["pod.uid", "pod.name", "container.name"];
+        let list =
+            [listed("new", 2, &names), listed("old", 1, &names), listed("other", 3, &[])].concat();
+        let newest = newest_in(&list).unwrap();
+        assert!(matches!(&newest[..], [(b"new", Container { name, .. })] if name == "a"));
+    }
+
+    #[test]
+    fn a_status_gives_each_volume_with_its_propagation() {
+        let field = protobuf::bytes_field;
+        let long = "/a".repeat(100);
+        let mount = [field(1, b"/run/"), field(2, long.as_bytes()), vec![5 << 3, 2]].concat();
+        let volume = Volume {
+            host_path: Some(BytePath::new(long)),
+            container_path: BytePath::new("/run"),
+            propagation: Propagation::Bidirectional,
+        };
+        assert_eq!(volumes_in(&field(1, &field(14, &mount))), Some(vec![volume]));
+    }
+
+    #[test]
     fn the_status_shows_the_default_runtimes_driver() {
         let driver = |kind: &str, key: &str, on: bool| {
             let config = serde_json::json!({"containerd": {"defaultRuntimeName": "a", "runtimes":

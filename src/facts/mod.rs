@@ -90,7 +90,7 @@ pub struct Namespace {
     pub pod: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct NamespaceName {
     /// The number in `mnt:[N]`, if the guard may see it.
     pub inode: Option<u64>,

@@ -2,9 +2,11 @@
 
 mod cgroups;
 mod command_line;
+mod culprits;
 mod leaks;
 mod look_alikes;
 mod mounts;
+mod piles;
 mod published;
 mod replay;
 mod support;

@@ -7,29 +7,13 @@ use crate::support::{Node, ROOT, RUN, Report, ids};
 const VOLUME: &str = "/var/lib/kubelet/pods/a-b/volumes/kubernetes.io~secret/token";
 const ACCOUNT: &str = "/run/secrets/kubernetes.io/serviceaccount";
 
-/// Returns the layers, lowest first.
-fn pile(
-    node: &mut Node,
-    source: u32,
-    root: &str,
-    parent: u32,
-    point: &str,
-    depth: usize,
-) -> Vec<u32> {
-    let layer = |below: &mut u32, _| {
-        *below = node.bind(source, root, *below, point);
-        Some(*below)
-    };
-    (0..depth).scan(parent, layer).collect()
-}
-
 /// The doubling stack, with five other layers beneath one half. Returns the layers that are spare.
 fn doubled(depth: usize) -> (Node, Vec<u32>) {
     let mut node = Node::v2();
     let token = node.filesystem(ROOT, VOLUME, "tmpfs");
     let others = (0..5).fold(RUN, |below, _| node.filesystem(below, ACCOUNT, "tmpfs"));
-    let mut spare = pile(&mut node, token, "/", token, VOLUME, depth - 1);
-    spare.extend(&pile(&mut node, token, "/", others, ACCOUNT, depth)[1..]);
+    let mut spare = node.pile(token, "/", token, VOLUME, depth - 1);
+    spare.extend(&node.pile(token, "/", others, ACCOUNT, depth)[1..]);
     (node, spare)
 }
 
@@ -60,7 +44,7 @@ fn a_shallow_stack_is_quiet_unless_it_was_left_half_done() {
 #[test]
 fn a_stack_of_strangers_goes_one_layer_at_a_time() {
     let mut node = Node::v2();
-    let layers = pile(&mut node, RUN, "/socket", ROOT, "/mnt/socket", 20);
+    let layers = node.pile(RUN, "/socket", ROOT, "/mnt/socket", 20);
     layers.iter().for_each(|&layer| node.mount(layer)["shared"] = (100 + layer).into());
     let report = node.saved("");
     assert_eq!((report.unmounted(), report.actions().len()), (ids(layers[1..].to_vec()), 19));
@@ -77,7 +61,7 @@ fn a_different_layer_on_top_keeps_the_stack() {
 #[test]
 fn mounts_that_an_old_kernel_put_side_by_side_stay() {
     let mut node = Node::v2();
-    let layers = pile(&mut node, RUN, "/socket", ROOT, "/mnt/socket", 20);
+    let layers = node.pile(RUN, "/socket", ROOT, "/mnt/socket", 20);
     layers.iter().for_each(|&layer| node.mount(layer)["shared"] = json!(null));
     assert_eq!(node.live("1.34", "").unmounted().len(), 19);
     node.mount(layers[19])["parent_id"] = layers[17].into();
@@ -107,9 +91,9 @@ fn a_read_only_layer_may_go_from_under_a_top_that_stays() {
 #[test]
 fn a_bind_keeps_its_last_layer_unless_the_very_same_directory_is_beneath() {
     let mut node = Node::v2();
-    let mut spare = pile(&mut node, ROOT, "/source", ROOT, "/source", 16);
+    let mut spare = node.pile(ROOT, "/source", ROOT, "/source", 16);
     assert_eq!(node.saved("").unmounted(), ids(spare.clone()));
-    spare.extend(&pile(&mut node, ROOT, "/source", ROOT, "/target", 17)[1..]);
+    spare.extend(&node.pile(ROOT, "/source", ROOT, "/target", 17)[1..]);
     assert_eq!(node.saved("").unmounted(), ids(spare));
     node.filesystem(ROOT, "/source/hidden", "tmpfs");
     assert_eq!(node.saved("").unmounted(), ids([]));
@@ -142,7 +126,7 @@ fn layers_with_mounts_inside_go_while_the_one_beneath_has_the_same() {
     let mut node = Node::v2();
     let disk = node.filesystem(ROOT, "/var/lib/kubelet", "xfs");
     let volume = node.filesystem(disk, VOLUME, "tmpfs");
-    let layers = pile(&mut node, disk, "/", disk, "/var/lib/kubelet", 16);
+    let layers = node.pile(disk, "/", disk, "/var/lib/kubelet", 16);
     let inside: Vec<_> =
         layers.iter().map(|&layer| node.bind(volume, "/", layer, VOLUME)).collect();
     assert_eq!(node.saved("").unmounted(), ids([layers.clone(), inside.clone()].concat()));

@@ -83,6 +83,12 @@ impl Report {
         self.list("findings").map(line).collect()
     }
 
+    /// "ROLE UID" for each pod that a finding names.
+    pub fn pods(&self) -> Vec<String> {
+        let pods = self.list("findings").flat_map(|it| it["pods"].as_array().unwrap());
+        pods.map(|it| ["role", "uid"].map(|key| it[key].as_str().unwrap()).join(" ")).collect()
+    }
+
     #[track_caller]
     pub fn says(&self, text: &str) -> &Self {
         assert!(self.json.to_string().contains(text), "no {text:?} in {:#}", self.json);
@@ -182,6 +188,22 @@ impl Node {
         (mount["root"], mount["point"]) = (root.into(), point.into());
         self.mounts.push(mount);
         id
+    }
+
+    /// That many binds on one path. Returns them, lowest first.
+    pub fn pile(
+        &mut self,
+        source: u32,
+        root: &str,
+        parent: u32,
+        point: &str,
+        depth: usize,
+    ) -> Vec<u32> {
+        let layer = |below: &mut u32, _| {
+            *below = self.bind(source, root, *below, point);
+            Some(*below)
+        };
+        (0..depth).scan(parent, layer).collect()
     }
 
     /// A mount of each v1 hierarchy in `directory`. As in a container, rdma shows its top.

@@ -19,6 +19,7 @@ mod obstacles;
 mod output;
 mod races;
 mod settings;
+mod shapes;
 mod stacks;
 mod strays;
 mod systemd;

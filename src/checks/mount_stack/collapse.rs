@@ -1,8 +1,12 @@
 //! Planning the removal of duplicate layers, first on the host and then wherever they are left.
 
+use std::collections::BTreeSet;
+
 use super::find;
 use crate::checks::support::{Planner, cut};
 use crate::checks::view::View;
+use crate::facts::NamespaceName;
+use crate::model::kubelet::pods::Pod;
 use crate::model::mounts::safety::{self, Purpose};
 use crate::model::mounts::{Index, Stack};
 use crate::plan::{Action, Reason};
@@ -14,8 +18,14 @@ const MAX_VISITS: usize = 20_000_000;
 #[derive(Default)]
 pub struct Plan {
     pub actions: Vec<Action>,
-    /// One mount of each other namespace that is in the way. Empty unless the host itself agrees.
-    pub blockers: Vec<Index>,
+    pub blockers: BTreeSet<Blocker>,
+}
+
+/// Its mount would go with the duplicates, or lies on them.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub enum Blocker {
+    Pod(Pod),
+    Namespace(NamespaceName),
 }
 
 /// `stacks` have one source.
@@ -54,7 +64,7 @@ impl Collapse<'_, '_> {
                 self.plan.actions.push(rejoin);
             } else if is_unshared || find::is_too_large(self.view, tree, &left) {
                 let obstacle = obstacle.unwrap_or(Reason::Buried);
-                self.plan.blockers.extend(self.blockers(stack));
+                self.plan.blockers.extend(self.blockers(stack).unwrap_or_default());
                 self.plan.actions.push(self.planner.refusal(highest, Purpose::Duplicate, obstacle));
             }
         }
@@ -85,14 +95,22 @@ impl Collapse<'_, '_> {
         Ok(())
     }
 
-    fn blockers(&self, stack: &Stack) -> Vec<Index> {
-        let tree = self.planner.tree();
-        let Some(target) = self.next_target(stack).filter(|&it| tree.is_visible(it)) else {
-            return Vec::new();
+    /// All that are in the way of the next unmount. Absent if the host's own mounts are.
+    fn blockers(&self, stack: &Stack) -> Option<Vec<Blocker>> {
+        let (planner, tree) = (&*self.planner, self.planner.tree());
+        let top = tree.top(stack.highest()).filter(|&it| tree.is_visible(it))?;
+        let in_the_way = match self.next_target(stack) {
+            Some(target) => safety::objecting_mounts(tree, &tree.removal(target)),
+            None => vec![top],
         };
-        let objections = safety::objections_by_namespace(tree, &tree.removal(target));
-        let mounts: Vec<_> = objections.into_iter().map(|it| it.mount).collect();
-        if mounts.iter().any(|&it| tree.is_own(it)) { Vec::new() } else { mounts }
+        let blocker = |mount| match planner.namespace(mount) {
+            Some(name) => {
+                Some(planner.pod_with(mount).map_or(Blocker::Namespace(name), Blocker::Pod))
+            }
+            None if tree[mount].shows_same(&tree[stack.highest()]) => None,
+            None => planner.pod_shown_by(mount).map(Blocker::Pod),
+        };
+        in_the_way.into_iter().map(blocker).collect()
     }
 
     fn next_target(&self, stack: &Stack) -> Option<Index> {

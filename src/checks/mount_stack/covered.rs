@@ -59,7 +59,7 @@ pub fn staged_twice(view: &View, tree: &Tree) -> Vec<Index> {
         tree.below(top).is_some_and(|below| !is_expected(below))
             && is_staging_path(&tree[top].point)
             && tree.is_visible(top)
-            && !find::is_deep(view, tree, top)
+            && !tree.stacks(top).iter().any(|it| find::is_too_large(view, tree, it))
     };
     tree.tops().filter(is_fault).collect()
 }

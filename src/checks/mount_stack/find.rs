@@ -34,7 +34,7 @@ pub fn stacks_by_source(view: &View, tree: &Tree) -> Vec<Vec<Stack>> {
 /// The tops of the host's piles that are too deep, and that no stack in them accounts for.
 pub fn mixed_piles(view: &View, tree: &Tree) -> Vec<Index> {
     let is_fault = |&top: &Index| {
-        is_deep(view, tree, top)
+        tree.downwards(top).nth(mount_limit(view) - 1).is_some()
             && (has_many_sources(view, tree, top)
                 || !tree.stacks(top).iter().any(|it| is_too_large(view, tree, it)))
     };
@@ -42,10 +42,8 @@ pub fn mixed_piles(view: &View, tree: &Tree) -> Vec<Index> {
 }
 
 pub fn is_too_large(view: &View, tree: &Tree, stack: &Stack) -> bool {
-    let limit = view.policy.stack_depth;
-    stack.layers.len() >= limit
-        || stack.layers.len() >= FEWEST_COSTLY_LAYERS
-            && cost(tree, stack) >= limit.saturating_mul(2)
+    stack.layers.len() >= view.policy.stack_depth
+        || stack.layers.len() >= FEWEST_COSTLY_LAYERS && cost(tree, stack) >= mount_limit(view)
 }
 
 /// The mounts that the table would lack with only one of the layers.
@@ -62,12 +60,13 @@ fn stacks_in(view: &View, tree: &Tree, top: Index) -> Vec<Stack> {
     stacks
 }
 
-pub fn is_deep(view: &View, tree: &Tree, top: Index) -> bool {
-    tree.downwards(top).nth(view.policy.stack_depth - 1).is_some()
+/// Where not all of the mounts are identical layers, it takes twice as many to make a fault.
+fn mount_limit(view: &View) -> usize {
+    view.policy.stack_depth.saturating_mul(2)
 }
 
 fn has_many_sources(view: &View, tree: &Tree, top: Index) -> bool {
-    tree.count_sources(top) >= view.policy.stack_depth
+    tree.count_sources(top) >= mount_limit(view)
 }
 
 fn is_unfinished(view: &View, tree: &Tree, stack: &Stack) -> bool {

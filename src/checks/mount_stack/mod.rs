@@ -36,7 +36,7 @@ Layers that have mounts inside, or are in use, wait until no kubelet runs: resta
 clears them and keeps the pods. For the others, `systemctl enable --now kubelet-guard.timer` keeps the
 stack small until the pod is mended. A path that an interrupted repair has left unshared is mended.
 
-These are only reported: a pile of 16 different mounts, such as the tokens of finished Jobs; a pod's
+These are only reported: a pile of 32 different mounts, such as the tokens of finished Jobs; a pod's
 volume that shows another pod's files; a CSI volume that is staged twice; and network namespaces
 that a later mount on /run/netns hides.",
     needs,
@@ -63,7 +63,7 @@ fn judge(view: &View, planner: &mut Planner) -> Verdict {
         let plan = collapse::plan(view, planner, &stacks);
         // What an earlier run left small is a fault only while more of it can go.
         if is_too_large || !plan.actions.is_empty() {
-            findings.push(wording::with_plan(view, planner, finding, plan));
+            findings.push(wording::with_plan(view, finding, plan));
         }
     }
     let tree = planner.tree();

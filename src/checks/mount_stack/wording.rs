@@ -3,11 +3,10 @@
 use std::collections::BTreeSet;
 
 use super::cause::Cause;
-use super::collapse::Plan;
+use super::collapse::{Blocker, Plan};
 use super::find;
 use crate::checks::support::{Planner, cut};
 use crate::checks::view::View;
-use crate::model::kubelet::pods::PodVolume;
 use crate::model::mounts::{Index, Stack, Tree};
 use crate::model::path::BytePath;
 use crate::model::words::{count, list};
@@ -32,7 +31,7 @@ pub fn stacks(view: &View, planner: &Planner, stacks: &[Stack]) -> Finding {
 
     let points = host_paths(tree, shown);
     let cause = Cause::of(view, &points.iter().collect());
-    let source = pod_of_source(tree, own).map(|uid| view.pod(&uid));
+    let source = planner.pod_shown_by(deepest.highest());
     let by = cause.culprit().or(source.as_ref().map(|pod| format!("a volume of {pod}")));
     let summary = format!(
         "{}{} mounts are stacked on {}{}",
@@ -82,7 +81,7 @@ pub fn mixed_pile(view: &View, tree: &Tree, top: Index) -> Finding {
     cause.add_to(finding, view, is_pods)
 }
 
-pub fn with_plan(view: &View, planner: &Planner, mut finding: Finding, plan: Plan) -> Finding {
+pub fn with_plan(view: &View, mut finding: Finding, plan: Plan) -> Finding {
     let Plan { actions, blockers } = plan;
     let reasons: Vec<_> = actions.iter().filter_map(|it| it.status.reason()).collect();
     let remedy = if view.node.table.incomplete.is_some() {
@@ -93,9 +92,9 @@ pub fn with_plan(view: &View, planner: &Planner, mut finding: Finding, plan: Pla
     } else if reasons.iter().all(|it| **it == Reason::KubeletRuns) {
         "Restarting the kubelet clears it and keeps the pods. Without the drop-in, stop it and run `kubelet-guard fix`.".into()
     } else if !blockers.is_empty() {
-        way_past(planner, &blockers)
+        way_past(&blockers)
     } else if reasons.contains(&&Reason::Buried) {
-        "Once the mount on top is unmounted, `kubelet-guard fix` collapses the rest. The kubelet does that for a pod's volume when the pod is deleted.".into()
+        "Once the mount on top is unmounted, `kubelet-guard fix` collapses the rest.".into()
     } else {
         "Unmount it by hand if that change is acceptable, or drain the node and reboot it.".into()
     };
@@ -104,17 +103,18 @@ pub fn with_plan(view: &View, planner: &Planner, mut finding: Finding, plan: Pla
         finding.prevention +=
             " Until then, `systemctl enable --now kubelet-guard.timer` keeps it small.";
     }
-    let pods: BTreeSet<_> = blockers.iter().filter_map(|&it| planner.pod_with(it)).collect();
-    let pods = pods.into_iter().map(|pod| InvolvedPod::new(PodRole::Blocker, pod));
+    let pods = blockers.into_iter().filter_map(|blocker| match blocker {
+        Blocker::Pod(pod) => Some(InvolvedPod::new(PodRole::Blocker, pod)),
+        Blocker::Namespace(_) => None,
+    });
     finding.remedy(remedy).pods(pods).actions(actions)
 }
 
-fn way_past(planner: &Planner, blockers: &[Index]) -> String {
-    let step = |&mount: &Index| match planner.pod_with(mount) {
-        Some(pod) => Some(format!("delete {pod}")),
-        None => Some(format!("stop what runs in {}", planner.namespace(mount)?)),
-    };
-    let steps: BTreeSet<_> = blockers.iter().filter_map(step).collect();
+fn way_past(blockers: &BTreeSet<Blocker>) -> String {
+    let steps = blockers.iter().map(|blocker| match blocker {
+        Blocker::Pod(pod) => format!("delete {pod}"),
+        Blocker::Namespace(name) => format!("stop what runs in {name}"),
+    });
     format!(
         "To free it, {}, and run `kubelet-guard fix` before a replacement starts. Until then it can grow.",
         list(steps)
@@ -133,19 +133,6 @@ fn host_paths(tree: &Tree, stacks: &[Stack]) -> BTreeSet<BytePath> {
     };
     let distinct = if tree.is_own(stacks[0].highest()) { stacks } else { &stacks[..1] };
     distinct.iter().flat_map(on_host).collect()
-}
-
-/// The pod whose own volume is stacked. That is the lowest layer on its path.
-fn pod_of_source(tree: &Tree, stacks: &[Stack]) -> Option<String> {
-    let volume_of = |stack: &Stack| {
-        let lowest = *stack.layers.last()?;
-        let on_its_path =
-            PodVolume::of(&tree[lowest].point).filter(|_| tree.below(lowest).is_none());
-        PodVolume::of(&tree[lowest].root)
-            .or(on_its_path)
-            .filter(|it| !it.is_published_by_a_driver())
-    };
-    stacks.iter().find_map(volume_of).map(PodVolume::uid)
 }
 
 fn is_doubling(tree: &Tree, stack: &Stack) -> bool {

@@ -107,17 +107,24 @@ impl<'a> Planner<'a> {
 
     /// The pod whose container has `mount`: by its cgroup, or else by the volume that `mount` shows.
     pub fn pod_with(&self, mount: Index) -> Option<Pod> {
+        let namespace = &self.view.node.namespaces()[self.tree.namespace(mount).among_others()?];
+        let is_private = self.tree[mount].shared.is_none() && self.tree[mount].master.is_none();
+        match &namespace.pod {
+            Some(uid) => Some(self.view.pod(uid)),
+            None => is_private.then(|| self.pod_shown_by(mount))?,
+        }
+    }
+
+    /// The pod whose own volume `mount` shows. That is the lowest layer on the volume's path.
+    pub fn pod_shown_by(&self, mount: Index) -> Option<Pod> {
         let tree = &self.tree;
-        let namespace = &self.view.node.namespaces()[tree.namespace(mount).among_others()?];
-        let by_volume = || {
-            let is_own_mount = tree[mount].shared.is_none() && tree[mount].master.is_none();
-            let mut same =
-                tree.indices().filter(|&it| is_own_mount && tree[it].shows_same(&tree[mount]));
-            let volume =
-                same.find_map(|it| PodVolume::of(&tree[it].point).filter(|it| it.is_private()));
-            volume.map(PodVolume::uid)
-        };
-        Some(self.view.pod(&namespace.pod.clone().or_else(by_volume)?))
+        let same = tree
+            .indices()
+            .filter(|&it| tree[it].shows_same(&tree[mount]) && tree.below(it).is_none());
+        let paths = [&tree[mount].root].into_iter().chain(same.map(|it| &tree[it].point));
+        let volume =
+            paths.filter_map(|it| PodVolume::of(it)).find(|it| !it.is_published_by_a_driver());
+        Some(self.view.pod(&volume?.uid()))
     }
 
     /// The mount point, with the pod or the namespace if that is not the guard's own.

@@ -53,16 +53,16 @@ fn confirm_others_lose_only_copies(tree: &Tree, removal: &Removal) -> Result<(),
     }
 }
 
-/// The first objection of each namespace to the removal of a duplicate.
-pub fn objections_by_namespace(tree: &Tree, removal: &Removal) -> Vec<Objection> {
+/// In each namespace, the first mount whose path the removal of a duplicate would change.
+pub fn objecting_mounts(tree: &Tree, removal: &Removal) -> Vec<Index> {
     let mut comparison = Comparison::new(tree, removal);
-    let mut objections = BTreeMap::new();
+    let mut first = BTreeMap::new();
     for mount in compared(removal) {
-        if let Err(difference) = comparison.confirm_path(mount, mount == removal.target(), false) {
-            objections.entry(tree.namespace(mount)).or_insert(Objection { mount, difference });
+        if comparison.confirm_path(mount, mount == removal.target(), false).is_err() {
+            first.entry(tree.namespace(mount)).or_insert(mount);
         }
     }
-    objections.into_values().collect()
+    first.into_values().collect()
 }
 
 fn confirm_no_path_changes(tree: &Tree, removal: &Removal, is_cut: bool) -> Result<(), Objection> {

@@ -49,7 +49,10 @@ impl Container {
             add_programs(root);
             for &(source, target, flags) in volumes {
                 let target = &format!("{root}{target}");
-                try_mkdir(target)?;
+                // A file or a socket is mounted on the one that an outer volume has there.
+                if !exists(target) {
+                    try_mkdir(target)?;
+                }
                 try_bind(source, target, RECURSIVE).ok()?;
                 try_make(RECURSIVE | flags.difference(MsFlags::MS_RDONLY), target).ok()?;
                 if flags.contains(MsFlags::MS_RDONLY) {

@@ -72,10 +72,14 @@ impl Node {
 
     pub fn run_in(&self, cgroup: &str) -> Process {
         let process = Process::sleeping("/usr/bin/sleep");
-        for directory in self.directories(cgroup) {
-            write(&format!("{directory}/cgroup.procs"), &process.0.id().to_string());
-        }
+        self.adopt(&process, cgroup);
         process
+    }
+
+    pub fn adopt(&self, process: &Process, cgroup: &str) {
+        for directory in self.directories(cgroup) {
+            write(&format!("{directory}/cgroup.procs"), &process.id().to_string());
+        }
     }
 
     pub fn start_kubelet(&self) -> Process {
