@@ -19,7 +19,8 @@ start_control_plane() {
   systemd-run -q --unit kube-apiserver -p Restart=on-failure $CONTROL_PLANE/kube-apiserver \
     --etcd-servers http://127.0.0.1:2379 --advertise-address 192.0.2.1 --service-cluster-ip-range 10.96.0.0/24 \
     --tls-cert-file $CONTROL_PLANE/certificate.pem --tls-private-key-file $CONTROL_PLANE/key.pem \
-    --service-account-key-file $CONTROL_PLANE/key.pem --service-account-signing-key-file $CONTROL_PLANE/key.pem \
+    --service-account-key-file $CONTROL_PLANE/certificate.pem \
+    --service-account-signing-key-file $CONTROL_PLANE/key.pem \
     --service-account-issuer https://lab.invalid --token-auth-file /etc/kubernetes/tokens.csv \
     --authorization-mode RBAC --allow-privileged --enable-priority-and-fairness=false
   wait_for $((2 * MAX_WAIT)) api_is_ready
