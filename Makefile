@@ -7,8 +7,8 @@ TARGET ?=
 BINARY ?= $(CARGO_TARGET_DIR)/$(if $(TARGET),$(TARGET)/)release/kubelet-guard
 STAGE = $(abspath $(CARGO_TARGET_DIR))/stage
 
-# This goes to the last step alone, since procedural macros cannot be linked statically.
-LINK_FLAGS = -C target-feature=+crt-static
+# These go to the last step alone, since procedural macros cannot be linked statically.
+LINK_FLAGS = -C target-feature=+crt-static -C relocation-model=static
 # The bytes should not depend on the builder's home.
 PATH_FLAGS = --remap-path-prefix $(or $(CARGO_HOME),$(HOME)/.cargo)=cargo
 

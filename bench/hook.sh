@@ -14,7 +14,7 @@ measure_start() {
 }
 
 # report WHAT HOOK KUBELET, in microseconds.
-report() { echo "hook, $1: $(($2 / 1000)) ms, the kubelet $(($3 / 1000)) ms: $(($2 * 1000 / $3)) per mille (target: under 50)"; }
+report() { echo "hook, $1: $(($2 / 1000)) ms, the kubelet $(($3 / 1000)) ms: $(($2 * 1000 / $3)) per mille"; }
 
 # repeat COUNT FUNCTION WHAT: each start, and their mean.
 repeat() {

@@ -23,3 +23,5 @@ in_turns() {
 peak_mib() { { /usr/bin/time -o /dev/fd/3 -f %M "$@" 3>&1 >/dev/null 2>&1 || true; } | awk 'END { printf "%.1f", $1 / 1024 }'; }
 
 ratio() { awk -v a="$1" -v b="$2" 'BEGIN { printf "%.3f", a / b }'; }
+
+must_be() { [[ $2 == "$3" ]] || { echo "bench: $1 is $3, not $2" >&2 && exit 1; }; }

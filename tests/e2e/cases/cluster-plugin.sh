@@ -9,11 +9,15 @@
 
 kubelet_dir=/var/lib/kubelet
 
+# layers PID: the mounts on pods/ in the namespace of that process.
+layers() { awk '$5 ~ /\/kubelet\/pods$/' "/proc/$1/mountinfo" | wc -l; }
+
 # expect_plugin_publishes NAME: a mount that the healthy plugin makes reaches the host and the exporter.
 expect_plugin_publishes() {
-  local path=$kubelet_dir/pods/published-$1
+  local path
+  path=$kubelet_dir/pods/$(uid_of shop/app)/published
   mkdir "$path"
-  nsenter -t "$(pid_of agents/plugin)" -m -r /bin/sh -c "/bin/mount -t tmpfs volume $path && echo $1 >$path/data"
+  nsenter -t "$(pid_of agents/plugin)" -m /bin/sh -c "/bin/mount -t tmpfs volume $path && echo $1 >$path/data"
   expect_eq 'the plugin publishes to the host and the exporter' "$1"$'\n'"$1" \
     "$(cat "$path/data" "$(root_of agents/exporter)/host$path/data")"
   umount "$path" && rmdir "$path"
@@ -34,18 +38,18 @@ app=$(root_of shop/app)
 step 'without the guard'
 create_pod agents/offender $kubelet_dir:$kubelet_dir:Bidirectional $kubelet_dir/pods:$kubelet_dir/pods:Bidirectional
 crash offender 2
-expect_eq 'three starts make seven layers' 7 "$(deepest_pile 1)"
+expect_eq 'three starts make seven layers' 7 "$(layers 1)"
 capture seven
 expect 'check counts what is inside them, and names the culprit' names seven culprit agents/offender
 expect 'with its two volumes' reported seven \
   "[.findings[].pods[].volumes[].host_path] == [\"$kubelet_dir\", \"$kubelet_dir/pods\"]"
 expect 'it advises dropping the inner one' grep 'Drop the volumeMount' /out/seven.check.txt
 crash offender 1
-expect_eq 'the exporter has the layers too' 15 "$(deepest_pile "$(pid_of agents/exporter)")"
+expect_eq 'the exporter has the layers too' 15 "$(layers "$(pid_of agents/exporter)")"
 
 step 'beside the kubelet'
 kubelet-guard fix --periodic >/out/timer.txt 2>&1
-expect_eq 'the timer leaves them' 15 "$(deepest_pile 1)"
+expect_eq 'the timer leaves them' 15 "$(layers 1)"
 expect 'and says what clears them' grep 'Restarting the kubelet clears it' /out/timer.txt
 
 step 'the hook'

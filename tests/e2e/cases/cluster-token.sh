@@ -49,7 +49,7 @@ expect_eq 'deleting it was enough' 1 "$(depth)"
 
 step 'a second offender, without the guard'
 create_pod blue/second /run:/run:Bidirectional
-red_uid=$(kubectl -n red get pod crasher -o 'jsonpath={.metadata.uid}')
+red_uid=$(uid_of red/crasher)
 expect_eq "the first pod's volume shows the second's token" blue \
   "$(cat /var/lib/kubelet/pods/"$red_uid"/volumes/kubernetes.io~projected/*/namespace)"
 crash second 4

@@ -83,6 +83,8 @@ crash() {
   done
 }
 
+uid_of() { kubectl -n "${1%/*}" get pod "${1#*/}" -o 'jsonpath={.metadata.uid}'; }
+
 # pid_of NAMESPACE/NAME: its running container.
 pid_of() { pgrep -of "^sh -c .* $1\$"; }
 
@@ -91,7 +93,7 @@ root_of() { echo "/proc/$(pid_of "$1")/root"; }
 # expect_deleted NAMESPACE/NAME: the kubelet confirms a deletion once the pod's volumes are gone.
 expect_deleted() {
   local uid
-  uid=$(kubectl -n "${1%/*}" get pod "${1#*/}" -o 'jsonpath={.metadata.uid}')
+  uid=$(uid_of "$1")
   expect "$1 is deleted" kubectl -n "${1%/*}" delete pod "${1#*/}" --timeout "${MAX_WAIT}s"
   expect 'nothing of it stays mounted' wait_for "$MAX_WAIT" not grep -q "/pods/$uid/" /proc/1/mountinfo
 }
