@@ -16,9 +16,8 @@ The kubelet exits with one of:
 `failCgroupV1` exists from kubelet 1.31 and is on by default from 1.35. A hybrid node counts as
 v1. Kubelets before 1.19 do not run on v2.
 
-The guard only reports this: the cgroup version is chosen at boot. Asking a kubelet for its version
-takes longer than all the checks, so the hook leaves this one until systemd restarts a kubelet that
-has failed. `check` always asks.",
+The guard only reports this: the cgroup version is chosen at boot. The hook names it when systemd
+restarts a kubelet that has failed, and `check` at any time.",
     needs: super::needs_nothing,
     judge,
 };
