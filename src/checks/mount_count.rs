@@ -76,9 +76,14 @@ fn leaking_directories(mounts: &[Mount]) -> Option<Finding> {
 
 /// The deepest paths that each hold a tenth of the table or more.
 fn crowded_paths(mounts: &[Mount]) -> Vec<Directory> {
-    let enough = mounts.len().div_ceil(10).max(1);
-    let mut found = large_directories(mounts.iter(), enough);
+    // A sample finds them in a fraction of the time. The step is prime, since stacks alternate.
+    let sample = mounts.iter().step_by(if mounts.len() > 10_000 { 53 } else { 1 });
+    let enough = sample.len().div_ceil(10).max(1);
+    let mut found = large_directories(sample, enough);
     found.retain(|it| it.mounts - it.in_large_entries >= enough);
+    for directory in &mut found {
+        directory.mounts = mounts.iter().filter(|it| it.point.is_within(&directory.path)).count();
+    }
     found
 }
 

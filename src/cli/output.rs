@@ -1,6 +1,7 @@
 //! Delivering a report, and the exit status that it means.
 
 use std::io;
+use std::mem::ManuallyDrop;
 use std::path::Path;
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -24,7 +25,9 @@ pub fn conclude(invocation: &Arc<Invocation>, report: Report) -> ExitCode {
         Role::Manual => Deadline::NEVER,
         Role::PreStart | Role::Periodic => Deadline::after(invocation.step_timeout),
     };
-    let (shared, report) = (invocation.clone(), Report { has_failed: fails, ..report });
+    // The process is about to end, which frees a long plan sooner than dropping it would.
+    let report = ManuallyDrop::new(Report { has_failed: fails, ..report });
+    let shared = invocation.clone();
     let is_delivered = supervised(deadline, move || deliver(&shared, &report)).unwrap_or(false);
     if fails {
         ExitCode::FAILURE

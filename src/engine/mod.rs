@@ -6,6 +6,7 @@ mod live;
 mod reconcile;
 pub mod supervise;
 
+use std::mem::ManuallyDrop;
 use std::sync::Arc;
 
 use self::harm::StandingHarm;
@@ -27,6 +28,8 @@ pub fn run(invocation: &Arc<Invocation>) -> Report {
 
 /// Checks a saved table or a snapshot.
 pub fn replay(invocation: &Arc<Invocation>, node: Node) -> Report {
+    // The process is about to end, which frees a large table sooner than dropping it would.
+    let node = ManuallyDrop::new(node);
     report_of(invocation, move |invocation, harm| {
         checks::judge(&node, &invocation.policy, &|it| harm.update(it))
     })

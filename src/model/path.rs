@@ -88,7 +88,8 @@ impl BytePath {
 
     /// `/`, `/a` and `/a/b` for `/a/b`.
     pub fn descent(&self) -> impl Iterator<Item = &[u8]> {
-        prefixes(self)
+        let inner = memchr::memchr_iter(b'/', self).map(|slash| &self[..slash.max(1)]);
+        inner.chain((self.len() > 1).then_some(&**self))
     }
 
     /// One shell word, for a command that an operator may paste.
@@ -117,12 +118,6 @@ pub fn components(mut path: &[u8]) -> impl Iterator<Item = &[u8]> {
         path = &path[path.iter().position(|&byte| byte != b'/')?..];
         path.split_off(..memchr::memchr(b'/', path).unwrap_or(path.len()))
     })
-}
-
-/// As `BytePath::descent`.
-pub fn prefixes(path: &[u8]) -> impl Iterator<Item = &[u8]> {
-    let inner = memchr::memchr_iter(b'/', path).map(|slash| &path[..slash.max(1)]);
-    inner.chain((path.len() > 1).then_some(path))
 }
 
 pub fn contains(haystack: &[u8], needle: &str) -> bool {

@@ -110,7 +110,7 @@ fn is_deliberate(view: &View, hierarchy: &Hierarchy, mount: &Mount) -> bool {
 /// Puts the mounts of each copy of /sys/fs/cgroup into one group: those in one directory that are
 /// named for their hierarchies.
 fn gather_trees(tree: &Tree, suspects: &mut [Suspect]) {
-    let mut first_in = HashMap::default();
+    let mut first_in = HashMap::with_capacity_and_hasher(suspects.len(), <_>::default());
     for suspect in suspects.iter_mut().filter(|it| it.kind != Kind::Deliberate) {
         let mount = &tree[suspect.mount];
         let (directory, name) = mount.point.directory_and_name();

@@ -1,5 +1,6 @@
 //! The mountinfo format, as proc(5) describes it.
 
+use std::iter;
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
@@ -49,7 +50,11 @@ impl TableBuilder {
 
     /// A line that is there twice, from a paste or a read during changes, counts once.
     pub fn finish(mut self) -> Vec<Mount> {
-        let mut seen = HashSet::with_capacity_and_hasher(self.mounts.len(), <_>::default());
+        let mut ids = HashSet::with_capacity_and_hasher(self.mounts.len(), <_>::default());
+        if self.mounts.iter().all(|it| ids.insert(it.id)) {
+            return self.mounts;
+        }
+        let mut seen = HashSet::default();
         let is_new: Vec<_> = self.mounts.iter().map(|it| seen.insert(it.identity())).collect();
         let mut is_new = is_new.into_iter();
         self.mounts.retain(|_| is_new.next() == Some(true));
@@ -86,8 +91,8 @@ impl TableBuilder {
             id,
             parent_id,
             device,
-            root: unescaped(live_root.unwrap_or(root)),
-            point: unescaped(point),
+            root: self.path(live_root.unwrap_or(root), |it| &it.root),
+            point: self.path(point, |it| &it.point),
             filesystem: self.filesystem(line)?,
             flags,
             shared,
@@ -97,6 +102,15 @@ impl TableBuilder {
             // /proc/mounts has the same words, and two zeros.
             fields: u8::try_from(word_count(point) + word_count(line) + 2).unwrap_or(u8::MAX),
         })
+    }
+
+    /// Neighbouring lines often have the same path, and then share its memory.
+    fn path(&self, field: &[u8], of: fn(&Mount) -> &BytePath) -> BytePath {
+        if memchr::memchr(b'\\', field).is_some() {
+            return unescaped(field);
+        }
+        let mut recent = self.mounts.iter().rev().take(4).map(of);
+        recent.find(|it| ***it == *field).cloned().unwrap_or_else(|| BytePath::new(field))
     }
 
     /// `ending` is what follows the `-`: the type, the source and the options.
@@ -134,7 +148,9 @@ fn split_at_colon(field: &[u8]) -> (&[u8], &[u8]) {
 }
 
 fn number(field: &[u8]) -> Option<u32> {
-    str::from_utf8(field).ok().filter(|it| !it.starts_with('+'))?.parse().ok()
+    let add =
+        |number: u32, &digit| number.checked_mul(10)?.checked_add(char::from(digit).to_digit(10)?);
+    field.iter().try_fold(0, add).filter(|_| !field.is_empty())
 }
 
 /// The options that the kernel's `show_mnt_opts` prints.
@@ -172,9 +188,6 @@ fn subsystems(options: &[u8]) -> Vec<String> {
 
 /// Decodes octal escapes.
 fn unescaped(field: &[u8]) -> BytePath {
-    if !field.contains(&b'\\') {
-        return BytePath::new(field);
-    }
     let (mut bytes, mut rest) = (Vec::new(), field);
     while let [first, tail @ ..] = rest {
         let (byte, tail) = match (first, tail) {
@@ -191,6 +204,14 @@ fn unescaped(field: &[u8]) -> BytePath {
 
 /// Counts words as Go's `strings.Fields` does: any Unicode space separates them.
 fn word_count(text: &[u8]) -> usize {
+    let has_only_plain_spaces = text.is_ascii()
+        && memchr::memchr3(b'\t', b'\n', b'\r', text)
+            .or(memchr::memchr2(0x0b, 0x0c, text))
+            .is_none();
+    if has_only_plain_spaces {
+        let mut rest = text;
+        return iter::repeat_with(|| take_field(&mut rest)).take_while(|it| !it.is_empty()).count();
+    }
     String::from_utf8_lossy(text).split_whitespace().count()
 }
 

@@ -143,7 +143,14 @@ impl Tree<'_> {
     fn reach(&self, target: Index) -> Option<(Vec<u32>, BytePath)> {
         let parent = &self[self.parent(target)?];
         let (group, groups) = (parent.shared?, self.groups());
-        let unseen = groups.unseen_masters.get(&parent.device).into_iter().flatten().copied();
+        let unseen = groups.unseen_masters.get(&parent.device);
+        if groups.mounts[&group].len() == 1
+            && !groups.slave_groups.contains_key(&group)
+            && unseen.is_none()
+        {
+            return None;
+        }
+        let unseen = unseen.into_iter().flatten().copied();
         Some((
             groups.with_slaves([group].into_iter().chain(unseen)),
             parent.locate(&self[target].point),

@@ -5,11 +5,11 @@ use std::iter::successors;
 use std::num::NonZeroU32;
 use std::ops;
 
+use fixedbitset::FixedBitSet;
 use foldhash::HashMap;
 
 use super::Mount;
 use super::propagation::Groups;
-use crate::model::path::prefixes;
 
 /// A mount's position in the tables. Unlike a mount id, it is unique.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -82,6 +82,8 @@ pub struct Tree<'a> {
     tables: Vec<Table>,
     /// The piles, by outer mount and mount point.
     places: HashMap<(NamespaceIndex, Option<Index>, &'a [u8]), u32>,
+    /// The length of every mount point. A lookup skips the directories that have none of them.
+    point_lengths: FixedBitSet,
     /// Built at the first question about propagation.
     pub(super) groups: OnceCell<Groups>,
 }
@@ -100,6 +102,7 @@ impl<'a> Tree<'a> {
             piles: Vec::with_capacity(count),
             tables: Vec::new(),
             places: HashMap::with_capacity_and_hasher(count, <_>::default()),
+            point_lengths: FixedBitSet::new(),
             groups: OnceCell::new(),
         };
         tables.into_iter().for_each(|mounts| tree.add_table(mounts));
@@ -122,13 +125,14 @@ impl<'a> Tree<'a> {
         let all = (first..self.entries.len()).map(Index::at);
 
         // A parent can come later in the table than the mount on it, so piles are built from below.
-        let (mut bottoms, mut overmounts) = (Vec::new(), HashMap::<_, Vec<_>>::default());
+        let (mut bottoms, mut overmounts) = (Vec::new(), Vec::new());
         for mount in all.clone() {
             match self.parent(mount).filter(|&parent| self[parent].point == self[mount].point) {
-                Some(parent) => overmounts.entry(parent).or_default().push(mount),
+                Some(parent) => overmounts.push((parent, mount)),
                 None => bottoms.push(mount),
             }
         }
+        overmounts.sort_unstable();
         bottoms.into_iter().for_each(|bottom| self.pile_up(bottom, &overmounts));
         // What is left has itself for an ancestor, as only a damaged table can show.
         for mount in all {
@@ -146,8 +150,9 @@ impl<'a> Tree<'a> {
         });
     }
 
-    /// Puts `bottom`, and all that is mounted over it, on their pile.
-    fn pile_up(&mut self, bottom: Index, overmounts: &HashMap<Index, Vec<Index>>) {
+    /// Puts `bottom`, and all that is mounted over it, on their pile. `overmounts` has each mount
+    /// that covers its parent, after that parent and in order.
+    fn pile_up(&mut self, bottom: Index, overmounts: &[(Index, Index)]) {
         let pile = self.pile_for(bottom);
         let mut waiting = vec![bottom];
         while let Some(mount) = waiting.pop() {
@@ -159,8 +164,10 @@ impl<'a> Tree<'a> {
             }
             let entry = self.entry_mut(mount);
             (entry.below, entry.pile, entry.is_present) = (below, pile, true);
-            let layers = overmounts.get(&mount).into_iter().flatten().rev();
-            waiting.extend(layers.filter(|&&layer| !self.contains(layer)));
+            let start = overmounts.partition_point(|&(parent, _)| parent < mount);
+            let count = overmounts[start..].iter().take_while(|it| it.0 == mount).count();
+            let layers = overmounts[start..][..count].iter().rev().map(|&(_, layer)| layer);
+            waiting.extend(layers.filter(|&layer| !self.contains(layer)));
         }
     }
 
@@ -168,6 +175,7 @@ impl<'a> Tree<'a> {
     fn pile_for(&mut self, bottom: Index) -> u32 {
         let &Entry { mount, namespace, parent: outer, .. } = self.entry(bottom);
         *self.places.entry((namespace, outer, &mount.point)).or_insert_with(|| {
+            self.point_lengths.grow_and_insert(mount.point.len());
             let pile = self.piles.len() as u32;
             let next = outer.and_then(|it| self.entries[it.position()].first_inside.replace(pile));
             self.piles.push(Pile { outer, bottom, top: None, next, is_forked: false });
@@ -290,7 +298,9 @@ impl<'a> Tree<'a> {
         let top_at =
             |outer, point| self.piles[*self.places.get(&(namespace, outer, point))? as usize].top;
         let root = self.root(namespace).filter(|_| path.starts_with(b"/"));
-        prefixes(path).skip(1).fold(root, |current, point| {
+        let lengths = self.point_lengths.ones().take_while(|&it| it <= path.len());
+        let directories = lengths.filter(|&it| it > 1 && matches!(path.get(it), None | Some(b'/')));
+        directories.map(|length| &path[..length]).fold(root, |current, point| {
             top_at(current, point).or_else(|| has_gaps.then(|| top_at(None, point))?).or(current)
         })
     }
@@ -304,9 +314,13 @@ impl<'a> Tree<'a> {
 
     /// Whether its mount point leads to `mount`. No other mount can be named to the kernel.
     pub fn is_visible(&self, mount: Index) -> bool {
+        let (namespace, point) = (self.namespace(mount), &self[mount].point);
         self.contains(mount)
             && self.above(mount).is_none()
-            && self.resolve_in(self.namespace(mount), &self[mount].point) == Some(mount)
+            && match self.outer(mount) {
+                Some(outer) => self.resolve_in(namespace, point.directory()) == Some(outer),
+                None => self.resolve_in(namespace, point) == Some(mount),
+            }
     }
 
     /// Takes `mounts` away. As in the kernel, what lay on one of them slides down.
