@@ -119,9 +119,9 @@ impl Grower<'_> {
         let (outer, source) =
             (&inner[..4], if self.rng.bool() { inner.clone() } else { self.path() });
         let flags = self.pick(&[NONE, NONE | MsFlags::MS_RDONLY, HOST_TO_CONTAINER, BIDIRECTIONAL]);
-        let starts = (0..self.rng.u32(2..4))
-            .map(|_| try_start(&[(outer, outer, BIDIRECTIONAL), (&source, &inner, flags)]));
-        starts.last()?
+        let start = || try_start(&[(outer, outer, BIDIRECTIONAL), (&source, &inner, flags)]);
+        (1..self.rng.u32(2..4)).for_each(|_| drop(start()));
+        start()
     }
 
     fn deep_stack_and_bystander(&mut self) -> Option<Namespace> {
