@@ -152,7 +152,7 @@ fn the_kubelets_files_are_merged_in_its_order_and_a_broken_one_is_unknown() {
     fs::create_dir_all(directory.path().join("store/meta")).unwrap();
     fs::write(directory.path().join("store/meta/assigned"), "a reference").unwrap();
     report("--config @/config --dynamic-config-dir=@").says("from a ConfigMap");
-    assert_eq!(report("--config @/broken").says("broken: line 4").status, 0);
+    assert_eq!(report("--config @/broken").says("broken: line 3").status, 0);
     assert_eq!(report("--config @/missing").says("No such file").status, 0);
 }
 

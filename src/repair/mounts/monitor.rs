@@ -12,6 +12,9 @@ use crate::plan::Reason;
 /// A table that reads faster is read again after every change, and a search of /proc is never older.
 const BRIEF: Duration = Duration::from_millis(50);
 
+/// Neither a container nor a kubelet gets from its start to its first mount in less.
+const INSTANT: Duration = Duration::from_millis(2);
+
 pub struct Monitor<'a> {
     open: OpenNamespaces,
     /// The plan rests on the other namespaces.
@@ -38,7 +41,7 @@ impl Search {
     fn timed<T>(&mut self, search: impl FnOnce() -> T) -> T {
         let started = Instant::now();
         let found = search();
-        self.good_until = Instant::now() + started.elapsed().min(BRIEF);
+        self.good_until = Instant::now() + started.elapsed().clamp(INSTANT, BRIEF);
         found
     }
 
