@@ -49,9 +49,7 @@ fn judge(view: &View, _: &mut Planner) -> Verdict {
     let which = if known_limit.is_some() { "fs.mount-max" } else { "the default fs.mount-max" };
     let finding = Finding::warning(format!("{} mounts are near {which} of {limit}", mounts.len()))
         .about("count")
-        .details(
-            crowded_paths(mounts).iter().map(|it| format!("{} at or below {}", it.mounts, it.path)),
-        )
+        .details(crowded_paths(mounts))
         .remedy("Stop whatever mounts these, and unmount them. `sysctl fs.mount-max=N` buys time.");
     Ok(vec![finding])
 }
@@ -75,16 +73,14 @@ fn leaking_directories(mounts: &[Mount]) -> Option<Finding> {
 }
 
 /// The deepest paths that each hold a tenth of the table or more.
-fn crowded_paths(mounts: &[Mount]) -> Vec<Directory> {
+fn crowded_paths(mounts: &[Mount]) -> Vec<String> {
     // A sample finds them in a fraction of the time. The step is prime, since stacks alternate.
-    let sample = mounts.iter().step_by(if mounts.len() > 10_000 { 53 } else { 1 });
+    let (step, about) = if mounts.len() > 10_000 { (53, "about ") } else { (1, "") };
+    let sample = mounts.iter().step_by(step);
     let enough = sample.len().div_ceil(10).max(1);
-    let mut found = large_directories(sample, enough);
-    found.retain(|it| it.mounts - it.in_large_entries >= enough);
-    for directory in &mut found {
-        directory.mounts = mounts.iter().filter(|it| it.point.is_within(&directory.path)).count();
-    }
-    found
+    let found = large_directories(sample, enough).into_iter();
+    let crowded = found.filter(|it| it.mounts - it.in_large_entries >= enough);
+    crowded.map(|it| format!("{about}{} at or below {}", it.mounts * step, it.path)).collect()
 }
 
 struct Directory {
