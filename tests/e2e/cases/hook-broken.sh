@@ -57,7 +57,7 @@ cp /bin/busybox /var/jail/sleep
 override kubelet.service '[Service]' RootDirectory=/var/jail ExecStart= 'ExecStart=/sleep 3600'
 expect 'the unit starts' systemctl restart kubelet
 expect 'its program runs' wait_for 20 pgrep -xf '/sleep 3600'
-named() { matches "$(journalctl -q -o cat -u kubelet -n 10)" "$guard"; }
+named() { matches "$(journalctl -q -o cat -n 10)" "$guard missing"; }
 expect 'the journal names the guard' wait_for 20 named
 override kubelet.service '[Service]'
 
