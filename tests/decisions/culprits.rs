@@ -105,3 +105,17 @@ fn a_driver_or_a_script_that_binds_again_is_no_pods_fault() {
     node.pile(ROOT, KUBELET, ROOT, KUBELET, 31);
     assert!(judge(&mut node, &plugin).says("mountpoint -q").pods().is_empty());
 }
+
+#[test]
+fn without_the_runtime_neither_a_driver_nor_a_container_is_blamed_on_a_guess() {
+    let mut node = Node::v2();
+    let path = format!("{PODS}/a/volumes/kubernetes.io~csi/data/mount");
+    let volume = node.filesystem(ROOT, &path, "ext4");
+    node.pile(volume, "/", volume, &path, 15);
+    node.pile(volume, "/", RUN, "/run/data", 16);
+    assert!(!node.saved("").says("Which is not known").json.to_string().contains("driver that"));
+
+    let mut node = Node::v2();
+    node.pile(RUN, "/file", ROOT, &format!("{PODS}/a/volume-subpaths/data/main/0"), 16);
+    assert!(!node.saved("").json.to_string().contains("A container has it"));
+}

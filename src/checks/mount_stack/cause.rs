@@ -35,8 +35,9 @@ pub struct Overlap<'a> {
 }
 
 impl<'a> Cause<'a> {
-    /// `points` are the host's paths on which the mounts repeat.
-    pub fn of(view: &View<'a>, points: &BTreeSet<&BytePath>) -> Self {
+    /// `points` are the host's paths on which the mounts repeat. `is_astray` tells that one of
+    /// them is no place for a volume, so that a container may have put it there.
+    pub fn of(view: &View<'a>, points: &BTreeSet<&BytePath>, is_astray: bool) -> Self {
         let containers = view.containers();
         let overlaps =
             containers.unwrap_or_default().iter().flat_map(|it| overlaps(view, it, points));
@@ -49,6 +50,7 @@ impl<'a> Cause<'a> {
         match containers {
             _ if !of_this_volume.is_empty() => Self::Overlaps(of_this_volume),
             _ if !others.is_empty() => Self::Overlaps(others),
+            Err(why) if is_astray => Self::Unknown(why),
             _ if !published.is_empty() => Self::Driver(published),
             Ok(_) => Self::NoContainer,
             Err(why) => Self::Unknown(why),
@@ -112,12 +114,9 @@ impl Overlap<'_> {
     fn advice(&self, view: &View) -> String {
         let (inner, outer) = (&self.inner.container_path, &self.outer.container_path);
         // A CSI plugin's mounts must reach the host.
-        let is_plugin = self
-            .outer
-            .host_path
-            .as_ref()
-            .zip(view.root_dir().ok())
-            .is_some_and(|(path, root_dir)| real_path(view, path).is_within(root_dir));
+        let is_in_root_dir =
+            |path| view.root_dir().is_ok_and(|it| real_path(view, path).is_within(it));
+        let is_plugin = self.outer.host_path.as_ref().is_some_and(is_in_root_dir);
         if self.is_redundant {
             format!(
                 "Drop the volumeMount on {inner}: {outer} has that directory already, and can stay Bidirectional."

@@ -7,8 +7,10 @@ use super::collapse::{Blocker, Plan};
 use super::find;
 use crate::checks::support::{Planner, cut};
 use crate::checks::view::View;
+use crate::model::kubelet::pods::PodVolume;
+use crate::model::mounts::safety::shows_through;
 use crate::model::mounts::{Index, Stack, Tree};
-use crate::model::path::BytePath;
+use crate::model::path::{BytePath, contains};
 use crate::model::words::{count, list};
 use crate::plan::{Action, Finding, InvolvedPod, PodRole, Reason};
 
@@ -30,7 +32,8 @@ pub fn stacks(view: &View, planner: &Planner, stacks: &[Stack]) -> Finding {
     }
 
     let points = host_paths(tree, shown);
-    let cause = Cause::of(view, &points.iter().collect());
+    let is_astray = own.iter().any(|it| is_astray(tree, it));
+    let cause = Cause::of(view, &points.iter().collect(), is_astray);
     let source = planner.pod_shown_by(deepest.highest());
     let by = cause.culprit().or(source.as_ref().map(|pod| format!("a volume of {pod}")));
     let summary = format!(
@@ -63,14 +66,14 @@ pub fn stacks(view: &View, planner: &Planner, stacks: &[Stack]) -> Finding {
         .details(shown.iter().map(line))
         .details(spread)
         .details(doubling);
-    let finding = cause.add_to(finding, view, source.is_some());
+    let finding = cause.add_to(finding, view, source.is_some() && is_astray);
     let source = source.filter(|_| finding.pods.is_empty());
     finding.pods(source.map(|pod| InvolvedPod::new(PodRole::Source, pod)))
 }
 
 pub fn mixed_pile(view: &View, tree: &Tree, top: Index) -> Finding {
     let point = &tree[top].point;
-    let cause = Cause::of(view, &BTreeSet::from([point]));
+    let cause = Cause::of(view, &BTreeSet::from([point]), false);
     let by = cause.culprit().map(|it| format!(", by {it}")).unwrap_or_default();
     let summary = format!("{} mounts are piled on {point}{by}", tree.downwards(top).count());
     let is_pods = matches!(point.name(), b"serviceaccount" | b"termination-log");
@@ -133,6 +136,13 @@ fn host_paths(tree: &Tree, stacks: &[Stack]) -> BTreeSet<BytePath> {
     };
     let distinct = if tree.is_own(stacks[0].highest()) { stacks } else { &stacks[..1] };
     distinct.iter().flat_map(on_host).collect()
+}
+
+/// Whether it is on a path where neither the kubelet nor a driver mounts, and that is not its source.
+fn is_astray(tree: &Tree, stack: &Stack) -> bool {
+    let layer = &tree[stack.highest()];
+    let is_source = tree.outer(stack.highest()).is_some_and(|it| shows_through(&tree[it], layer));
+    !is_source && PodVolume::of(&layer.point).is_none() && !contains(&layer.point, "/plugins/")
 }
 
 fn is_doubling(tree: &Tree, stack: &Stack) -> bool {
