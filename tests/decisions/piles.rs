@@ -64,7 +64,7 @@ fn a_volume_that_shows_another_pods_files_names_both() {
 }
 
 #[test]
-fn shared_volumes_subpaths_and_remounted_fuse_are_no_fault() {
+fn shared_volumes_subpaths_and_fuse_mounts_are_no_fault() {
     let mut node = Node::v2();
     let staging = "/var/lib/kubelet/plugins/kubernetes.io/csi/d/1/globalmount";
     let dead = node.filesystem(ROOT, staging, "fuse.s3");
@@ -73,6 +73,8 @@ fn shared_volumes_subpaths_and_remounted_fuse_are_no_fault() {
         let path = format!("{}/mount", volume(uid, "csi"));
         let old = node.bind(dead, "/", ROOT, &path);
         node.bind(staged, "/", old, &path);
+        let memory = node.filesystem(ROOT, &volume(uid, "empty-dir"), "tmpfs");
+        node.filesystem(memory, &volume(uid, "empty-dir"), "fuse.sidecar");
         let secret = node.filesystem(ROOT, &volume(uid, "secret"), "tmpfs");
         node.bind(secret, "/key", ROOT, &format!("{PODS}/{uid}/volume-subpaths/data/main/0"));
         node.bind(

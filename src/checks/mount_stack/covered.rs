@@ -32,7 +32,7 @@ pub fn volumes<'a>(tree: &Tree<'a>) -> Vec<CoveredVolume<'a>> {
         .tops()
         .filter_map(|top| Some((bottom(top), volume_on(top).filter(|it| it.is_private())?)));
     let owners: HashMap<_, _> = private
-        .filter(|(it, _)| *it.root == *b"/")
+        .filter(|(it, _)| it.is("tmpfs") && *it.root == *b"/")
         .map(|(it, volume)| (it.source(), volume))
         .collect();
     let covered = |top| {
@@ -44,7 +44,8 @@ pub fn volumes<'a>(tree: &Tree<'a>) -> Vec<CoveredVolume<'a>> {
         let (victim, source) = (volume.uid(), source.map(PodVolume::uid));
         let is_wrong = match &source {
             Some(source) => *source != victim,
-            None => volume.is_private() && !mount.shows_same(bottom(top)),
+            // A sidecar may mount on its own pod's emptyDir.
+            None => volume.is_written_by_the_kubelet() && !mount.shows_same(bottom(top)),
         };
         (is_wrong && tree.is_visible(top)).then_some(CoveredVolume { top: mount, victim, source })
     };

@@ -41,9 +41,12 @@ pub fn mixed_piles(view: &View, tree: &Tree) -> Vec<Index> {
     tree.tops().filter(is_fault).collect()
 }
 
+/// Elsewhere than on the host only depth counts: sandboxes bind whole trees onto themselves.
 pub fn is_too_large(view: &View, tree: &Tree, stack: &Stack) -> bool {
     stack.layers.len() >= view.policy.stack_depth
-        || stack.layers.len() >= FEWEST_COSTLY_LAYERS && cost(tree, stack) >= mount_limit(view)
+        || stack.layers.len() >= FEWEST_COSTLY_LAYERS
+            && tree.is_own(stack.highest())
+            && cost(tree, stack) >= mount_limit(view)
 }
 
 /// The mounts that the table would lack with only one of the layers.

@@ -25,9 +25,9 @@ pods/ inside /var/lib/kubelet, or the service-account token by way of the image'
 each restart. A script or a driver that mounts without looking builds the same. The finding names
 the pod, the container and the two volumes, as the runtime lists them.
 
-A stack is reported from 16 identical layers (`--stack-depth`), or from three if, with the mounts
-inside, they add twice that many to the table. It may be on the host, or in a container that
-receives the host's mounts. `fix` unmounts duplicates only if every path in every namespace then has
+A stack is reported from 16 identical layers (`--stack-depth`), on the host or in a container that
+receives the host's mounts. On the host three are enough if, with the mounts inside, they add twice
+that many to the table. `fix` unmounts duplicates only if every path in every namespace then has
 the same files, flags and propagation. What propagation does not take from a container is unmounted
 there. A stack stays while another pod has a mount of its own on it, and the finding names that pod.
 Mounts over autofs stay too.

@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::path::{BytePath, components};
+use crate::model::path::{BytePath, components, contains};
 
 /// The volume plugins whose files the kubelet makes for one pod alone.
 const PRIVATE_PLUGINS: [&[u8]; 5] = [
@@ -12,8 +12,9 @@ const PRIVATE_PLUGINS: [&[u8]; 5] = [
     b"kubernetes.io~secret",
     b"kubernetes.io~configmap",
     b"kubernetes.io~downward-api",
-    b"kubernetes.io~empty-dir",
+    EMPTY_DIR,
 ];
+const EMPTY_DIR: &[u8] = b"kubernetes.io~empty-dir";
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Pod {
@@ -88,6 +89,11 @@ impl<'a> PodVolume<'a> {
         self.depth == 1 && PRIVATE_PLUGINS.contains(&self.plugin)
     }
 
+    /// Whether it is the top directory of a token, a Secret or the like.
+    pub fn is_written_by_the_kubelet(self) -> bool {
+        self.is_private() && self.plugin != EMPTY_DIR
+    }
+
     /// Whether a CSI or FlexVolume driver mounts it.
     pub fn is_published_by_a_driver(self) -> bool {
         self.plugin == b"kubernetes.io~csi"
@@ -97,8 +103,7 @@ impl<'a> PodVolume<'a> {
 
 /// Where a CSI driver stages a volume for the whole node: the kubelet's `makeDeviceMountPath`.
 pub fn is_staging_path(path: &BytePath) -> bool {
-    path.name() == b"globalmount"
-        && crate::model::path::contains(path, "/plugins/kubernetes.io/csi/")
+    path.name() == b"globalmount" && contains(path, "/plugins/kubernetes.io/csi/")
 }
 
 #[cfg(test)]
