@@ -13,7 +13,7 @@
 traced() { strace -f --seccomp-bpf -qq -e trace=execve,open,openat,umount2 -o "/out/$1.strace" "${@:2}"; }
 
 # reads_before_the_repair NAME
-reads_before_the_repair() { sed '/umount2(/q' "/out/$1.strace" | grep -c '/mountinfo"'; }
+reads_before_the_repair() { sed '/umount2(/q' "/out/$1.strace" | grep -c '/self/mountinfo"'; }
 
 prepare_node 1.34.3 systemd
 
@@ -26,10 +26,11 @@ expect_eq 'the stack is 2 x 8,192' 16384 "$(stacked_mounts)"
 step 'fix'
 # Sets systemd reading.
 mount --no-mtab --no-canonicalize -o remount -t tmpfs run /tmp/stack/run
-traced fix kubelet-guard fix --timeout 0 --output json >/out/fix.json 2>/out/fix.txt
+traced fix kubelet-guard fix --timeout 0 --log debug --output json >/out/fix.json 2>/out/fix.txt
 expect_eq 'it succeeds' 0 $?
 expect_eq 'the stack is collapsed' 2 "$(stacked_mounts)"
-expect_eq 'the table was read once before' 1 "$(reads_before_the_repair fix)"
+expect_eq 'the table was opened once before' 1 "$(reads_before_the_repair fix)"
+expect_eq 'and read once' 1 "$(sed '/ unmounting /q' /out/fix.txt | grep -c 'mounts from /proc/self/')"
 expect_eq 'no check is left unknown' '[]' "$(jq -c '[.findings[] | select(.severity == "unknown")]' /out/fix.json)"
 expect_eq "the kubelet's version is known" 1.34.3 "$(jq -r .kubelet.version /out/fix.json)"
 expect 'the kubelet comes up' restart_kubelet
