@@ -3,6 +3,11 @@
 
 : "${cache:?}"
 
+packages=systemd,systemd-sysv,dbus,udev,linux-image-cloud-amd64,containerd,runc,iptables,iproute2,procps
+packages+=,busybox-static,strace,kmod,jq,rpm,nfs-kernel-server,docker.io
+# A change of the packages makes a new image.
+image=$cache/root-$(cksum <<<"$packages" | cut -d' ' -f1).img
+
 die() {
   echo "node: $*" >&2
   exit 2
@@ -31,11 +36,12 @@ build_image() {
   if grep -qs bookworm /etc/apt/sources.list.d/debian.sources; then
     sources=(/etc/apt/sources.list.d/debian.sources)
   fi
-  rm -rf "$root"
-  unshare --mount --propagation private mmdebstrap --variant=apt --mode=root \
-    --include=systemd,systemd-sysv,dbus,udev,linux-image-cloud-amd64,containerd,runc,iptables,iproute2,procps,busybox-static,strace,kmod,jq,rpm \
+  rm -rf "$root" "$cache"/root*.img
+  unshare --mount --propagation private mmdebstrap --variant=apt --mode=root --include="$packages" \
     bookworm "$root" "${sources[@]}"
   cp "$root"/boot/vmlinuz-* "$cache/vmlinuz"
+  # Docker and NFS run only in the cases that start them.
+  rm -f "$root"/etc/systemd/system/*.wants/{docker,nfs,rpc}*
   echo node >"$root/etc/hostname"
   echo '127.0.0.1 localhost node' >"$root/etc/hosts"
   : >"$root/etc/resolv.conf"
@@ -49,7 +55,7 @@ ExecStart=/bin/sh -c 'mount -o ro /dev/vdb /opt/lab && exec bash /opt/lab/.start
 ExecStopPost=/bin/sh -c 'echo o >/proc/sysrq-trigger'
 UNIT
   mkfs.ext4 -q -F -d "$root" "$cache/root.tmp" 3G
-  mv "$cache/root.tmp" "$cache/root.img"
+  mv "$cache/root.tmp" "$image"
   rm -rf "$root"
 }
 
