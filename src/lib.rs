@@ -43,7 +43,7 @@ pub fn main() -> ExitCode {
         Command::Snapshot(request) => cli::guard::snapshot(request),
         Command::Create(request) => cli::create::run(&request),
         Command::Scope(request) => cli::scope::run(request),
-        Command::Explain { check } => cli::explain::run(check),
+        Command::Explain { words } => cli::explain::run(&words),
         Command::ProbeMount { point } => observe::volumes::probe(&point),
         Command::ResetPath => {
             repair::link::forget_path();

@@ -77,11 +77,11 @@ _kubelet__guard() {
                     return 0
                     ;;
                 --only)
-                    COMPREPLY=($(compgen -W "nested-kubepods cgroup-leak cgroup-root cgroup-controllers cgroup-version cgroup-driver reserved-cgroups mount-propagation mount-stack mount-count mount-table dead-mounts scope-leak scope-names guard" -- "${cur}"))
+                    COMPREPLY=($(compgen -W "nested-kubepods cgroup-leak cgroup-root cgroup-controllers cpuset cgroup-version cgroup-driver reserved-cgroups mount-propagation mount-stack mount-count mount-table dead-mounts scope-leak scope-names checkpoints runtime swap sysctls inotify kmsg kubelet-unit guard" -- "${cur}"))
                     return 0
                     ;;
                 --skip)
-                    COMPREPLY=($(compgen -W "nested-kubepods cgroup-leak cgroup-root cgroup-controllers cgroup-version cgroup-driver reserved-cgroups mount-propagation mount-stack mount-count mount-table dead-mounts scope-leak scope-names guard" -- "${cur}"))
+                    COMPREPLY=($(compgen -W "nested-kubepods cgroup-leak cgroup-root cgroup-controllers cpuset cgroup-version cgroup-driver reserved-cgroups mount-propagation mount-stack mount-count mount-table dead-mounts scope-leak scope-names checkpoints runtime swap sysctls inotify kmsg kubelet-unit guard" -- "${cur}"))
                     return 0
                     ;;
                 --keep)
@@ -161,11 +161,11 @@ _kubelet__guard() {
                     return 0
                     ;;
                 --only)
-                    COMPREPLY=($(compgen -W "nested-kubepods cgroup-leak cgroup-root cgroup-controllers cgroup-version cgroup-driver reserved-cgroups mount-propagation mount-stack mount-count mount-table dead-mounts scope-leak scope-names guard" -- "${cur}"))
+                    COMPREPLY=($(compgen -W "nested-kubepods cgroup-leak cgroup-root cgroup-controllers cpuset cgroup-version cgroup-driver reserved-cgroups mount-propagation mount-stack mount-count mount-table dead-mounts scope-leak scope-names checkpoints runtime swap sysctls inotify kmsg kubelet-unit guard" -- "${cur}"))
                     return 0
                     ;;
                 --skip)
-                    COMPREPLY=($(compgen -W "nested-kubepods cgroup-leak cgroup-root cgroup-controllers cgroup-version cgroup-driver reserved-cgroups mount-propagation mount-stack mount-count mount-table dead-mounts scope-leak scope-names guard" -- "${cur}"))
+                    COMPREPLY=($(compgen -W "nested-kubepods cgroup-leak cgroup-root cgroup-controllers cpuset cgroup-version cgroup-driver reserved-cgroups mount-propagation mount-stack mount-count mount-table dead-mounts scope-leak scope-names checkpoints runtime swap sysctls inotify kmsg kubelet-unit guard" -- "${cur}"))
                     return 0
                     ;;
                 --keep)
@@ -220,7 +220,7 @@ _kubelet__guard() {
             return 0
             ;;
         kubelet__guard__subcmd__explain)
-            opts="-h --help nested-kubepods cgroup-leak cgroup-root cgroup-controllers cgroup-version cgroup-driver reserved-cgroups mount-propagation mount-stack mount-count mount-table dead-mounts scope-leak scope-names guard"
+            opts="-h --help nested-kubepods cgroup-leak cgroup-root cgroup-controllers cpuset cgroup-version cgroup-driver reserved-cgroups mount-propagation mount-stack mount-count mount-table dead-mounts scope-leak scope-names checkpoints runtime swap sysctls inotify kmsg kubelet-unit guard"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -249,11 +249,11 @@ _kubelet__guard() {
                     return 0
                     ;;
                 --only)
-                    COMPREPLY=($(compgen -W "nested-kubepods cgroup-leak cgroup-root cgroup-controllers cgroup-version cgroup-driver reserved-cgroups mount-propagation mount-stack mount-count mount-table dead-mounts scope-leak scope-names guard" -- "${cur}"))
+                    COMPREPLY=($(compgen -W "nested-kubepods cgroup-leak cgroup-root cgroup-controllers cpuset cgroup-version cgroup-driver reserved-cgroups mount-propagation mount-stack mount-count mount-table dead-mounts scope-leak scope-names checkpoints runtime swap sysctls inotify kmsg kubelet-unit guard" -- "${cur}"))
                     return 0
                     ;;
                 --skip)
-                    COMPREPLY=($(compgen -W "nested-kubepods cgroup-leak cgroup-root cgroup-controllers cgroup-version cgroup-driver reserved-cgroups mount-propagation mount-stack mount-count mount-table dead-mounts scope-leak scope-names guard" -- "${cur}"))
+                    COMPREPLY=($(compgen -W "nested-kubepods cgroup-leak cgroup-root cgroup-controllers cpuset cgroup-version cgroup-driver reserved-cgroups mount-propagation mount-stack mount-count mount-table dead-mounts scope-leak scope-names checkpoints runtime swap sysctls inotify kmsg kubelet-unit guard" -- "${cur}"))
                     return 0
                     ;;
                 --keep)

@@ -30,6 +30,7 @@ or real-time processes that keep cpu from being enabled.
 The kubelet enables controllers for the pod root by itself, but not for `cgroupRoot`. `fix` does
 that where it lasts: systemd takes back what none of its units needs, so under the systemd driver
 the guard does it only just before the kubelet starts. It refuses while pods run under another root.",
+    symptoms: &["root container [kubepods] doesn't exist", "Following Cgroup subsystem not mounted", "has some missing controllers", "Failed to find memory cgroup", "failed to find subsystem mount for required subsystem"],
     needs,
     judge,
 };
@@ -50,8 +51,15 @@ fn is_cpu_off_at_the_top(view: &View) -> bool {
     top.is_some_and(|top| has_cpu(&top.controllers) && !has_cpu(&top.enabled))
 }
 
-fn judge(view: &View, _: &mut Planner) -> Verdict {
-    let live = view.live()?;
+fn judge(view: &View, planner: &mut Planner) -> Verdict {
+    let live = match view.live() {
+        Ok(live) => live,
+        Err(unknown) => {
+            return absent_from_a_saved_table(view, planner.tree())
+                .map(|it| vec![it])
+                .ok_or(unknown);
+        }
+    };
     view.whole_table()?;
     let finding = match view.hierarchies.of_the_kubelet().next() {
         None => Some(
@@ -64,13 +72,26 @@ fn judge(view: &View, _: &mut Planner) -> Verdict {
     Ok(finding.into_iter().collect())
 }
 
+fn unmounted_on_v1(view: &View) -> Vec<&'static str> {
+    let needed = ["cpu", "cpuacct", "cpuset", "memory"].into_iter();
+    needed.filter(|name| view.hierarchies.with(name).is_none()).collect()
+}
+
+fn absent_from_a_saved_table(view: &View, tree: &Tree) -> Option<Finding> {
+    let missing = unmounted_on_v1(view);
+    let is_whole = tree.is_whole() && !view.node.table.has_omissions;
+    (is_whole && view.layout().is_v1() && !missing.is_empty()).then(|| {
+        Finding::error(format!("the kubelet would not start: it lacks the cgroup controller {}", list(missing)))
+            .detail("The table seems whole, and has no such hierarchy.")
+            .remedy("`kubelet-guard check` on the node names the cause, such as cgroup_disable= on the kernel's command line.")
+    })
+}
+
 fn on_v1(view: &View, live: &Live) -> Result<Option<Finding>, Unknown> {
-    let is_absent = |name: &&str| view.hierarchies.with(name).is_none();
-    let mut missing: Vec<_> =
-        ["cpu", "cpuacct", "cpuset", "memory"].into_iter().filter(is_absent).collect();
+    let mut missing = unmounted_on_v1(view);
     let mut is_fatal = true;
     if missing.is_empty()
-        && is_absent(&"pids")
+        && view.hierarchies.with("pids").is_none()
         && !view.settings()?.ignores_pids
         && let Some(pods) = view.kubelet()?.pods
         && view
@@ -144,14 +165,18 @@ fn causes(live: &Live, missing: &[&str], layout: Layout, otherwise: &str) -> Str
         let names_it = |parameter: &&String| {
             let (key, names) = parameter.split_once('=').unwrap_or_default();
             names.split(',').any(|it| it == *name || key == "cgroup_no_v1" && it == "all")
-                && (key == "cgroup_disable" || layout.is_v1())
+                && (key == "cgroup_disable" || key == "cgroup_no_v1" && layout.is_v1())
         };
+        let enabling = format!("cgroup_enable={name}");
         match (parameters.iter().find(names_it), built_in.get(*name)) {
             (Some(parameter), _) => format!(
                 "{name} is turned off by {parameter} on the kernel's command line; remove that and reboot"
             ),
+            (None, Some(false)) if parameters.contains(&enabling) => format!(
+                "{name} stays off although the kernel's command line asks for it; install a kernel that turns it on"
+            ),
             (None, Some(false)) => {
-                format!("{name} is off by default in this kernel; boot with cgroup_enable={name}")
+                format!("{name} is off by default in this kernel; boot with {enabling}")
             }
             (None, Some(true)) => format!("{name} {otherwise}"),
             (None, None) => format!(

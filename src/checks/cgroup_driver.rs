@@ -23,6 +23,11 @@ Asking takes root. While the runtime gives no answer the configured driver is as
 run in the systemd driver's slices alone. A Docker that waits for its first connection is not asked.
 
 The guard only reports this: changing a driver restarts every pod.",
+    symptoms: &[
+        "systemd not running on this host",
+        "expected cgroupsPath to be of format",
+        "is different from docker cgroup driver",
+    ],
     needs: super::needs_nothing,
     judge,
 };

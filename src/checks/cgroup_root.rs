@@ -3,7 +3,7 @@ use super::{Check, Verdict};
 use crate::checks::view::{Unknown, View, known};
 use crate::facts::Need;
 use crate::model::cgroups::Layout;
-use crate::model::cgroups::names::{Driver, PodTree};
+use crate::model::cgroups::names::{CgroupName, Driver, PodTree};
 use crate::model::mounts::Tree;
 use crate::model::path::BytePath;
 use crate::model::words::list;
@@ -22,8 +22,8 @@ The kubelet exits with one of:
 
 With `cgroupsPerQOS` on, `cgroupRoot` must exist before the kubelet starts: on v1 in each mounted
 hierarchy of cpu, cpuacct, cpuset, memory, pids, hugetlb and systemd. The systemd driver reads
-`/kubelet` as `/kubelet.slice`. The kubelet creates `kubepods` inside it, so a node without one is
-healthy.
+`/kubelet` as `/kubelet.slice`, and `/kubelet.slice` as `/kubelet.slice.slice`, which the guard never
+creates. The kubelet creates `kubepods` inside the root, so a node without one is healthy.
 
 `fix` creates a missing root, with cpuset's CPUs and memory nodes on v1 and the needed controllers
 on v2; a slice is started through systemd. It refuses while pods run under another root, because a
@@ -31,6 +31,7 @@ mistyped `cgroupRoot` only stops the kubelet, but one that exists makes it kill 
 
 `fix` creates the pod root only where the kubelet cannot: with the systemd driver on hybrid, when the
 slice is active but has lost its directory in the systemd hierarchy.",
+    symptoms: &["root container [kubepods] doesn't exist", "invalid configuration: cgroup", "has some missing paths", "could not read controllers for cgroup"],
     needs,
     judge,
 };
@@ -84,6 +85,9 @@ fn missing_root(
     if missing.is_empty() {
         return Ok(None);
     }
+    if driver == Driver::Systemd && configured.ends_with(".slice") {
+        return Ok(Some(named_as_a_slice(configured, &root.cgroup)));
+    }
     let actions = root.unless_pods_run_elsewhere(root.creation()?)?;
     let elsewhere = view.live()?.cgroups.other_pod_roots.known().map_or(&[][..], Vec::as_slice);
     let mut summary =
@@ -101,6 +105,16 @@ fn missing_root(
         "cgroupRoot is {configured:?} and the driver {driver}; it is missing in {hierarchies}."
     ));
     Ok(Some(finding.remedy(remedy).actions(actions)))
+}
+
+/// The kubelet adds `.slice` itself. Nobody wants the cgroup that comes of it, so it is not created.
+fn named_as_a_slice(configured: &str, cgroup: &BytePath) -> Finding {
+    let meant = CgroupName::parse(configured, Driver::Systemd)
+        .path(Driver::Cgroupfs)
+        .unwrap_or_else(BytePath::root);
+    Finding::error(format!("the kubelet would not start: it reads cgroupRoot {configured:?} as {cgroup}, which does not exist"))
+        .detail("The systemd driver makes a slice of each component of cgroupRoot.")
+        .remedy(format!("Set cgroupRoot: {meant}, which means that slice."))
 }
 
 fn pod_root_beyond_the_kubelet(view: &View, pods: &PodTree) -> Result<Option<Finding>, Unknown> {

@@ -18,6 +18,7 @@ v1. Kubelets before 1.19 do not run on v2.
 
 The guard only reports this: the cgroup version is chosen at boot. The hook names it when systemd
 restarts a kubelet that has failed, and `check` at any time.",
+    symptoms: &["to not run on a host using cgroup v1", "mountpoint for cpu not found"],
     needs: super::needs_nothing,
     judge,
 };
@@ -27,10 +28,7 @@ fn judge(view: &View, _: &mut Planner) -> Verdict {
     if view.node.version.known().is_none() {
         view.live()?;
     }
-    match mismatch(view) {
-        Err(why) if why.lacks_version() && view.policy.defers_version => Ok(Vec::new()),
-        finding => Ok(finding?.into_iter().collect()),
-    }
+    view.unless_version_is_deferred(mismatch(view).map(Vec::from_iter))
 }
 
 fn mismatch(view: &View) -> Result<Option<Finding>, Unknown> {

@@ -8,19 +8,28 @@ use crate::plan::Finding;
 
 pub const CHECK: Check = Check {
     id: "dead-mounts",
-    title: "A volume's NFS or FUSE mount is hung or disconnected",
+    title: "An NFS mount, or a volume's FUSE mount, is hung or disconnected",
     explanation: "\
 Pods stay in Terminating or ContainerCreating, and the kubelet hangs or logs:
 
     transport endpoint is not connected
     stale file handle
 
-The guard asks each network and FUSE filesystem under the kubelet's directory for its statistics,
-from a child process that it abandons after two seconds.
+Kubelets 1.22 to 1.31 ask every NFS mount for its size as they start. One that is hung, anywhere on
+the node, makes them wait for ever without a word, and is an error.
+
+The guard asks each NFS mount, and each network and FUSE filesystem under the kubelet's directory,
+for its statistics, from a child process that it abandons after two seconds.
 
 `fix` and `exec` leave this out unless `--only` names it, so that a slow server never delays the
 kubelet. The guard only reports: the server may come back, and unmounting would lose what is not yet
 written.",
+    symptoms: &[
+        "transport endpoint is not connected",
+        "stale file handle",
+        "stale NFS file handle",
+        "nfs: server ... not responding",
+    ],
     needs,
     judge,
 };
@@ -31,19 +40,46 @@ fn needs(view: &View, _: &Tree) -> Vec<Need> {
 
 fn judge(view: &View, _: &mut Planner) -> Verdict {
     let live = view.live()?;
-    view.root_dir()?;
+    let root_dir = view.root_dir()?;
     view.whole_table()?;
     let dead = known(&live.dead_mounts, "whether the volumes answer")?;
-    let report = |DeadMount { point, kind, symptom }: &DeadMount| {
-        Finding::warning(format!("the {kind} mount on {point} is dead: {symptom}"))
-            .details(
-                PodVolume::of(point)
-                    .map(|it| format!("It is a volume of {}.", view.pod(&it.uid()))),
-            )
-            .remedy(format!(
-                "Bring its server or daemon back, or give it up with `umount -l {}`.",
-                point.shell_word()
-            ))
+    let waits =
+        view.by_version("whether a hung NFS mount stops the kubelet", |it| it.waits_for_nfs);
+    let stops_the_start = |it: &DeadMount| it.is_hung_nfs() && matches!(waits, Ok(true));
+    let mut findings: Vec<_> =
+        dead.iter().map(|it| describe(view, it, stops_the_start(it))).collect();
+    findings
+        .extend(waits.err().filter(|_| dead.iter().any(DeadMount::is_hung_nfs)).map(Finding::from));
+    let mounts = &view.node.table.mounts;
+    if let Some(unprobed) = mounts
+        .iter()
+        .find(|it| !live.has_probed_all_nfs && it.is_nfs() && !it.point.is_within(root_dir))
+    {
+        let summary = format!(
+            "the NFS mount on {} was not probed, and a hung one can keep the kubelet from starting",
+            unprobed.point
+        );
+        findings.push(Finding::unknown(summary).remedy("Run `kubelet-guard check` on the node."));
+    }
+    Ok(findings)
+}
+
+fn describe(
+    view: &View,
+    DeadMount { point, kind, symptom }: &DeadMount,
+    is_fatal: bool,
+) -> Finding {
+    let summary = format!("the {kind} mount on {point} is dead: {symptom}");
+    let finding = match is_fatal {
+        true => Finding::error(format!("the kubelet would hang at its start: {summary}")),
+        false => Finding::warning(summary),
     };
-    Ok(dead.iter().map(report).collect())
+    finding
+        .details(
+            PodVolume::of(point).map(|it| format!("It is a volume of {}.", view.pod(&it.uid()))),
+        )
+        .remedy(format!(
+            "Bring its server or daemon back, or give it up with `umount -l {}`.",
+            point.shell_word()
+        ))
 }

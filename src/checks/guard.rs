@@ -11,6 +11,7 @@ lock the other checks still look, and harm that they find stays unrepaired.
 
 An invalid settings file means report mode until it is mended. Whatever a run leaves undone, the
 next one finishes.",
+    symptoms: &["kubelet-guard left no verdict"],
     needs: super::needs_nothing,
     // The trouble arises around the checks, not in the facts that they read.
     judge: |_, _| Ok(Vec::new()),

@@ -5,19 +5,28 @@ pub mod cgroup_driver;
 pub mod cgroup_leak;
 pub mod cgroup_root;
 pub mod cgroup_version;
+pub mod checkpoints;
+pub mod cpuset;
 pub mod dead_mounts;
 pub mod guard;
+pub mod inotify;
+pub mod kmsg;
+pub mod kubelet_unit;
 pub mod mount_count;
 pub mod mount_propagation;
 pub mod mount_stack;
 pub mod mount_table;
 pub mod nested_kubepods;
 pub mod reserved_cgroups;
+pub mod runtime;
 pub mod scope_leak;
 pub mod scope_names;
+pub mod swap;
+pub mod sysctls;
 
 pub mod policy;
 mod support;
+pub mod symptoms;
 pub mod view;
 
 use std::collections::BTreeSet;
@@ -35,6 +44,7 @@ pub const ALL: &[Check] = &[
     cgroup_leak::CHECK,
     cgroup_root::CHECK,
     cgroup_controllers::CHECK,
+    cpuset::CHECK,
     cgroup_version::CHECK,
     cgroup_driver::CHECK,
     reserved_cgroups::CHECK,
@@ -45,6 +55,13 @@ pub const ALL: &[Check] = &[
     dead_mounts::CHECK,
     scope_leak::CHECK,
     scope_names::CHECK,
+    checkpoints::CHECK,
+    runtime::CHECK,
+    swap::CHECK,
+    sysctls::CHECK,
+    inotify::CHECK,
+    kmsg::CHECK,
+    kubelet_unit::CHECK,
     guard::CHECK,
 ];
 
@@ -53,6 +70,8 @@ pub struct Check {
     pub title: &'static str,
     /// Markdown, for `explain`, the man page and docs/checks.md.
     pub explanation: &'static str,
+    /// Parts of the errors that it explains, by which `explain` finds it. ` ... ` stands for any text.
+    pub symptoms: &'static [&'static str],
     /// The facts that `judge` reads, besides the mount table and the kubelet's settings. It is asked
     /// again once they are read, since they may lead to others.
     needs: fn(&View, &Tree) -> Vec<Need>,
@@ -87,6 +106,7 @@ pub fn judge(node: &Node, policy: &Policy, on_finding: &dyn Fn(&Finding)) -> Jud
             findings.push(finding);
         }
     }
+    kubelet_unit::drop_if_explained(&mut findings);
     Judgement { overview, findings }
 }
 

@@ -22,6 +22,7 @@ a saved table against the default limit. Before that, it warns of a directory in
 have mounts, or 4,000 where a runtime keeps one for each container.
 
 It repairs nothing itself; `mount-stack` and `cgroup-leak` clear the mounts that are theirs.",
+    symptoms: &["no space left on device"],
     needs: super::needs_nothing,
     judge,
 };

@@ -1,12 +1,15 @@
+use std::collections::BTreeSet;
+
 use super::support::{Planner, cut};
 use super::{Check, Verdict};
 use crate::checks::view::{Unknown, View};
 use crate::model::mounts::Tree;
+use crate::model::words::list;
 use crate::plan::Finding;
 
 pub const CHECK: Check = Check {
     id: "mount-propagation",
-    title: "The kubelet's directory is not on a shared mount",
+    title: "The kubelet's directory or a host path is not on a shared mount",
     explanation: "\
 Pods find their volumes empty, or the kubelet or the runtime says:
 
@@ -19,8 +22,14 @@ is a symbolic link from a shared mount to a private one. And it is in vain where
 mount namespace of its own, in a container or a sandboxed unit, from which mounts do not reach the
 runtime.
 
-It also names a directory of the kubelet that an interrupted repair has left unshared, which
-`mount-stack` mends. The rest is only reported.",
+The kubelet does not do the same for other host paths, so the guard warns if /, /run or /sys/fs/bpf
+is private. It also names a directory of the kubelet that an interrupted repair has left unshared,
+which `mount-stack` mends. The rest is only reported.",
+    symptoms: &[
+        "error configuring root directory",
+        "it is not a shared mount",
+        "it is not a shared or slave mount",
+    ],
     needs: super::needs_nothing,
     judge,
 };
@@ -28,6 +37,7 @@ It also names a directory of the kubelet that an interrupted repair has left uns
 fn judge(view: &View, planner: &mut Planner) -> Verdict {
     let tree = planner.tree();
     let mut findings: Vec<_> = root_directory(view, tree)?.into_iter().collect();
+    findings.extend(private_host_paths(view, tree)?);
     let root_dir = view.root_dir()?;
     let cut = tree
         .tops()
@@ -41,6 +51,27 @@ fn judge(view: &View, planner: &mut Planner) -> Verdict {
         .remedy("The check mount-stack mends it, or says why it cannot.")
     }));
     Ok(findings)
+}
+
+/// The runtime refuses a volume that asks for propagation which its host path does not have.
+fn private_host_paths(view: &View, tree: &Tree) -> Result<Option<Finding>, Unknown> {
+    const COMMON: [&str; 3] = ["/", "/run", "/sys/fs/bpf"];
+    let live = view.live()?;
+    // The runtime's table counts, and this is another.
+    if live.runtime.in_other_mount_namespace || live.has_own_mount_namespace {
+        return Ok(None);
+    }
+    let mounts = COMMON.iter().filter_map(|path| Some(&tree[tree.resolve(path.as_bytes())?]));
+    let private: BTreeSet<_> =
+        mounts.filter(|it| it.shared.or(it.master).is_none()).map(|it| &it.point).collect();
+    Ok(private.first().map(|outermost| {
+        Finding::warning(format!(
+            "pods that ask for mount propagation on {} will not start",
+            list(&private)
+        ))
+        .detail("Those mounts are private. Node exporters, CSI plugins and Cilium ask for it.")
+        .remedy(format!("Run `mount --make-rshared {}`, at every boot.", outermost.shell_word()))
+    }))
 }
 
 fn root_directory(view: &View, tree: &Tree) -> Result<Option<Finding>, Unknown> {

@@ -1,6 +1,6 @@
 use super::support::Planner;
 use super::{Check, Verdict};
-use crate::checks::view::View;
+use crate::checks::view::{Unknown, View};
 use crate::model::mounts::Mount;
 use crate::plan::Finding;
 
@@ -17,6 +17,7 @@ spaces in their options, the kernel does not escape a no-break space or a carria
 path, and an empty source leaves five fields.
 
 The guard only reports this, and never prints the mount's options.",
+    symptoms: &["wrong number of fields (expected 6"],
     needs: super::needs_nothing,
     judge,
 };
@@ -30,6 +31,11 @@ fn judge(view: &View, _: &mut Planner) -> Verdict {
     let is_bad =
         |it: &&Mount| it.fields > EXPECTED_FIELDS || is_live && it.fields < EXPECTED_FIELDS;
     let bad: Vec<_> = view.node.table.mounts.iter().filter(is_bad).collect();
+    if bad.is_empty() && view.node.table.has_omissions {
+        return Err(Unknown::because(
+            "the table has lines left out, and a fault may be among them",
+        ));
+    }
     let Some(first) = bad.first() else { return view.whole_table().map(|()| Vec::new()) };
     let summary = format!(
         "the kubelet would not start: it cannot parse the line of {} in /proc/mounts",

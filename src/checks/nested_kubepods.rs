@@ -27,6 +27,7 @@ process in the top cgroup.
 
 With the cgroupfs driver and a `cgroupRoot` of /kubepods.slice that path is the real pod root. It
 stays, with a warning.",
+    symptoms: &["Orphaned pod found, removing pod cgroups"],
     needs,
     judge,
 };

@@ -18,6 +18,7 @@ scope that is still there takes the name.
 The guard's `systemd-run` link gives each scope a UUID instead. The drop-in and `kubelet-guard exec`
 put it first on the kubelet's PATH, in repair mode. This check warns where names can collide and
 the link is not in effect.",
+    symptoms: &["Unit run- ... .scope already exists"],
     needs: |_, _| vec![Need::Scopes],
     judge,
 };

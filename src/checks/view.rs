@@ -3,6 +3,7 @@
 use std::cell::OnceCell;
 use std::collections::BTreeMap;
 
+use super::Verdict;
 use crate::checks::policy::Policy;
 use crate::facts::{Cgroup, Fact, Live, Namespace, Need, Node, Role};
 use crate::model::cgroups::names::{Driver, PodTree};
@@ -55,6 +56,14 @@ impl Unknown {
         Self { why: why.into(), remedy: "", lacks: None }
     }
 
+    fn not_recorded(why: &str, lacks: Lack) -> Self {
+        Self {
+            why: why.into(),
+            remedy: "Run `kubelet-guard snapshot` on the node, and `check --snapshot` on its output.",
+            lacks: Some(lacks),
+        }
+    }
+
     pub fn lacks_version(&self) -> bool {
         self.lacks == Some(Lack::KubeletVersion)
     }
@@ -63,6 +72,16 @@ impl Unknown {
 /// The fact's value. Without one, `question` stays open.
 pub fn known<'a, T>(fact: &'a Fact<T>, question: &str) -> Result<&'a T, Unknown> {
     fact.get().map_err(|why| Unknown::because(format!("cannot tell {question}: {why}")))
+}
+
+/// The same, for a fact that snapshots of earlier releases lack.
+pub fn recorded<'a, T>(fact: &'a Fact<T>, question: &str) -> Result<&'a T, Unknown> {
+    match fact {
+        Fact::NotRead => {
+            Err(Unknown::not_recorded("this snapshot does not show this", Lack::NewerSnapshot))
+        }
+        _ => known(fact, question),
+    }
 }
 
 impl From<Unknown> for Finding {
@@ -87,10 +106,8 @@ impl<'a> View<'a> {
     }
 
     pub fn live(&self) -> Result<&'a Live, Unknown> {
-        self.node.live.as_ref().ok_or_else(|| Unknown {
-            why: "a saved mount table does not show this".into(),
-            remedy: "Run `kubelet-guard snapshot` on the node, and `check --snapshot` on its output.",
-            lacks: Some(Lack::LiveNode),
+        self.node.live.as_ref().ok_or_else(|| {
+            Unknown::not_recorded("a saved mount table does not show this", Lack::LiveNode)
         })
     }
 
@@ -203,6 +220,36 @@ impl<'a> View<'a> {
             remedy: "Give --kubelet-version, or set KUBELET_GUARD_KUBELET_VERSION.",
             lacks: Some(Lack::KubeletVersion),
         }
+    }
+
+    /// For a check that repairs nothing, which is not worth the wait for the kubelet's version.
+    pub fn unless_version_is_deferred(&self, verdict: Verdict) -> Verdict {
+        match verdict {
+            Err(why) if why.lacks_version() && self.policy.defers_version => Ok(Vec::new()),
+            verdict => verdict,
+        }
+    }
+
+    /// Whether a kubelet that has not failed waits for the guard. Slow probes are then left out.
+    pub fn keeps_a_kubelet_waiting(&self) -> bool {
+        let has_failed = |live: &Live| {
+            live.unit.known().is_some_and(|it| it.as_ref().is_some_and(|it| it.restarts > Some(0)))
+        };
+        self.node.live.as_ref().is_some_and(|it| it.role == Role::PreStart && !has_failed(it))
+    }
+
+    /// Whether the kubelet puts up with what a user namespace denies it.
+    pub fn tolerates_a_user_namespace(&self) -> Result<bool, Unknown> {
+        Ok(self.settings()?.in_user_namespace
+            && *known(&self.live()?.host.in_user_namespace, "whether this is a user namespace")?
+            && self.by_version("whether the kubelet runs in a user namespace", |it| {
+                it.knows_user_namespaces
+            })?)
+    }
+
+    /// What `tolerates_a_user_namespace` needs to be read.
+    pub fn need_for_a_user_namespace(&self) -> Option<Need> {
+        self.settings().ok()?.in_user_namespace.then_some(Need::UserNamespace)
     }
 
     /// Whether the kubelet fails if its cgroups are missing in `hierarchy`.

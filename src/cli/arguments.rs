@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, ValueHint};
 
-use crate::cli::settings::{CheckId, Options};
+use crate::cli::settings::{CheckOrText, Options};
 
 const AFTER_HELP: &str = "\
 Examples:
@@ -42,10 +42,14 @@ pub enum Command {
     Scope(Scope),
     /// Write all that the checks read to standard output, for `check --snapshot`
     Snapshot(Snapshot),
-    /// List the checks, or explain one
+    /// List the checks, explain one, or name those that explain an error
+    #[command(
+        after_help = "Examples:\n  kubelet-guard explain mount-stack\n  journalctl -u kubelet | kubelet-guard explain -"
+    )]
     Explain {
-        #[arg(value_parser = CheckId)]
-        check: Option<&'static str>,
+        /// A check's id, the text of an error, or - for a log on standard input
+        #[arg(value_name = "CHECK|ERROR", value_parser = CheckOrText, hide_possible_values = true)]
+        words: Vec<String>,
     },
     /// For the drop-in: forget the PATH of the kubelet's last start
     #[command(hide = true)]
@@ -64,7 +68,7 @@ pub struct Kubelet {
 
 #[derive(Args)]
 pub struct Check {
-    /// Judge a saved /proc/self/mountinfo instead of this node; - is standard input
+    /// Judge a saved mountinfo, /proc/mounts or output of mount instead of this node; - is standard input
     #[arg(long, value_name = "FILE", conflicts_with = "snapshot")]
     pub mountinfo: Option<PathBuf>,
     /// Judge a file that `snapshot` wrote instead of this node; - is standard input

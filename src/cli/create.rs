@@ -38,7 +38,12 @@ fn create(request: &arguments::Create) -> Result<()> {
         (!request.dry_run).then(|| Lock::acquire(Deadline::after(LOCK_TIMEOUT))).transpose()?;
     let (table, _) = mountinfo::read_own(Deadline::NEVER);
     let node = Node { settings: Fact::NotRead, version: Fact::NotRead, live: None, table };
-    let mut executor = Executor { node: &node, deadline: Deadline::NEVER, mounts: None };
+    let mut executor = Executor {
+        node: &node,
+        deadline: Deadline::NEVER,
+        kubelet_may_run: &|| true,
+        mounts: None,
+    };
     for step in plan(request, &node)? {
         // It is taken all the same: a bare mkdir leaves a cpuset without CPUs.
         let exists = matches!(step, Step::CreateCgroup { .. })

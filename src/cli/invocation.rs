@@ -55,7 +55,7 @@ pub fn resolve(
         None if role == Role::Periodic => Deadline::after(PERIODIC_TIMEOUT),
         None => Deadline::after((start_timeout * 2 / 3).saturating_sub(began.elapsed())),
     };
-    let defers_version = waiting.is_some_and(|it| it.is_first_try)
+    let defers_version = waiting.is_some_and(|it| it.unit.restarts == Some(0))
         && matches!(fail_on, FailOn::Harm | FailOn::Never);
 
     Invocation {

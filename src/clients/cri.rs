@@ -19,11 +19,20 @@ pub fn offered_driver(connection: &mut (impl Read + Write)) -> io::Result<Option
     Ok(reply.as_deref().and_then(driver_in_runtime_config))
 }
 
-/// The driver in the configuration that containerd shows in a verbose Status.
-pub fn configured_driver(connection: &mut (impl Read + Write)) -> io::Result<Option<Driver>> {
+pub struct Status {
+    pub is_served: bool,
+    /// containerd shows it in its configuration.
+    pub driver: Option<Driver>,
+}
+
+pub fn status(connection: &mut (impl Read + Write)) -> io::Result<Status> {
     const VERBOSE: &[u8] = &[0x08, 0x01];
     let reply = grpc::call(connection, "/runtime.v1.RuntimeService/Status", VERBOSE)?;
-    Ok(reply.as_deref().and_then(driver_in_status))
+    Ok(Status { is_served: reply.is_some(), driver: reply.as_deref().and_then(driver_in_status) })
+}
+
+pub fn serves_v1alpha2(connection: &mut (impl Read + Write)) -> io::Result<bool> {
+    Ok(grpc::call(connection, "/runtime.v1alpha2.RuntimeService/Version", &[])?.is_some())
 }
 
 /// The newest instance of each container that the kubelet made, running or not. Each call takes a

@@ -7,7 +7,7 @@ use super::harm::StandingHarm;
 use super::invocation::{Invocation, Mode};
 use super::reconcile::reconcile;
 use crate::checks::policy::Policy;
-use crate::checks::{self, Judgement, guard, mount_stack};
+use crate::checks::{self, Judgement, guard, kubelet_unit, mount_stack};
 use crate::facts::{Fact, Need, Node, Role};
 use crate::model::path::BytePath;
 use crate::observe::mountinfo::SLOW_READ;
@@ -108,7 +108,7 @@ impl<'a> LiveRun<'a> {
             .open
             .take()
             .map(|open| MountRepairs::new(node, open, &kubelet_may_run, deadline));
-        let mut executor = Executor { node, deadline, mounts };
+        let mut executor = Executor { node, deadline, kubelet_may_run: &kubelet_may_run, mounts };
         for findings in judgement.findings.chunk_by_mut(|one, other| one.check == other.check) {
             let mut actions: Vec<_> = findings.iter_mut().flat_map(|it| &mut it.actions).collect();
             repair::announce(&actions);
@@ -135,6 +135,7 @@ impl<'a> LiveRun<'a> {
                 findings.push(harm);
             }
         }
+        kubelet_unit::drop_if_explained(&mut findings);
         Judgement { overview, findings }
     }
 

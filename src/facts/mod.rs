@@ -4,6 +4,7 @@
 //! and never rename or remove one.
 
 mod fact;
+mod host;
 mod need;
 pub mod snapshot;
 
@@ -14,6 +15,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::fact::Fact;
 use self::fact::bare;
+pub use self::host::{Checkpoint, Host, InotifyShortage, Sysctl, Unit};
 pub use self::need::Need;
 use crate::model::cgroups::Memberships;
 use crate::model::cgroups::names::Driver;
@@ -50,6 +52,8 @@ pub struct Live {
     /// The kubelet's unit gave the guard a mount namespace or a root directory of its own.
     #[serde(with = "bare", default = "Fact::empty")]
     pub sandboxed: Fact<bool>,
+    /// Its mount namespace is not that of process 1.
+    pub has_own_mount_namespace: bool,
     #[serde(default = "snapshot::empty_object")]
     pub kernel: Kernel,
     #[serde(with = "bare", default = "Fact::empty")]
@@ -60,6 +64,9 @@ pub struct Live {
     pub cgroups: Cgroups,
     #[serde(default = "snapshot::empty_object")]
     pub runtime: Runtime,
+    pub host: Host,
+    /// Absent if no unit starts the kubelet.
+    pub unit: Fact<Option<Unit>>,
     /// Absent if systemd does not run.
     pub systemd: Option<Systemd>,
     #[serde(with = "bare", default = "Fact::empty")]
@@ -69,6 +76,8 @@ pub struct Live {
     pub real_root_dir: Fact<Option<BytePath>>,
     #[serde(with = "bare")]
     pub dead_mounts: Fact<Vec<DeadMount>>,
+    /// Whether `dead_mounts` also covers the NFS mounts outside the kubelet's directory.
+    pub has_probed_all_nfs: bool,
     /// `NAMESPACE/NAME` by UID. They only put names to findings.
     pub pod_names: BTreeMap<String, String>,
     /// They too only put names to findings.
@@ -201,6 +210,9 @@ pub struct Runtime {
     /// Why a runtime that seems to run could not be asked.
     pub trouble: Option<String>,
     pub in_other_mount_namespace: bool,
+    /// Whether it serves each version of the CRI.
+    pub serves_v1: Fact<bool>,
+    pub serves_v1alpha2: Fact<bool>,
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -233,4 +245,12 @@ pub struct DeadMount {
     pub point: BytePath,
     pub kind: String,
     pub symptom: String,
+}
+
+impl DeadMount {
+    pub const HUNG: &str = "it does not answer";
+
+    pub fn is_hung_nfs(&self) -> bool {
+        self.kind.starts_with("nfs") && self.symptom == Self::HUNG
+    }
 }

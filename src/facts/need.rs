@@ -7,6 +7,10 @@ use crate::model::path::BytePath;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Need {
+    /// Whether an inotify instance is left, and a watch. It is first so that its slow end overlaps the rest.
+    Inotify {
+        tries_a_watch: bool,
+    },
     /// Whether pods run in the systemd driver's slices alone, under this `cgroupRoot`.
     PodsInSlices(String),
     /// A cgroup and its ancestors, in each of the kubelet's hierarchies.
@@ -22,13 +26,23 @@ pub enum Need {
     RealtimeProcesses,
     /// systemd's release, and the kubelet's mount scopes.
     Scopes,
-    /// Which remote filesystems under this directory do not answer.
+    /// Which remote filesystems under this directory, and which NFS mounts anywhere, do not answer.
     DeadMounts(BytePath),
     /// The table of every other mount namespace.
     Namespaces,
     /// Their names, their containers' volumes, and which namespaces are theirs.
     Pods,
     RunningKubelet,
+    Swap,
+    Sysctls,
+    Kmsg,
+    UserNamespace,
+    /// Whether the runtime serves the CRI of older kubelets.
+    OldCri,
+    /// Those in this directory.
+    Checkpoints(BytePath),
+    Hardware,
+    PodProcesses,
 }
 
 impl fmt::Display for Need {
@@ -42,9 +56,20 @@ impl fmt::Display for Need {
             Self::PodSlice(unit) => write!(out, "the state of {unit}"),
             Self::RealtimeProcesses => write!(out, "which processes are real-time"),
             Self::Scopes => write!(out, "systemd's scopes"),
-            Self::DeadMounts(directory) => write!(out, "whether the volumes in {directory} answer"),
+            Self::DeadMounts(directory) => {
+                write!(out, "whether NFS mounts and the volumes in {directory} answer")
+            }
             Self::Pods => write!(out, "the pods' names and volumes"),
             Self::Namespaces => write!(out, "the other mount namespaces"),
+            Self::Inotify { .. } => write!(out, "whether inotify is used up"),
+            Self::Swap => write!(out, "the swap areas"),
+            Self::Sysctls => write!(out, "the sysctls that the kubelet sets"),
+            Self::Kmsg => write!(out, "whether /dev/kmsg opens"),
+            Self::UserNamespace => write!(out, "whether this is a user namespace"),
+            Self::OldCri => write!(out, "whether the runtime serves the CRI v1alpha2"),
+            Self::Checkpoints(directory) => write!(out, "the checkpoints in {directory}"),
+            Self::Hardware => write!(out, "the CPUs and the NUMA nodes"),
+            Self::PodProcesses => write!(out, "whether any pod has a process"),
             Self::RunningKubelet => write!(out, "whether a kubelet runs"),
         }
     }

@@ -139,7 +139,7 @@ impl ForeignMount {
         };
         Namespace {
             name: NamespaceName { inode: None, pid: Some(self.pid) },
-            table: MountTable { mounts: vec![parent, own], incomplete: None },
+            table: MountTable { mounts: vec![parent, own], ..MountTable::default() },
             pod: None,
         }
     }

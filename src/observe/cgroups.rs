@@ -4,6 +4,7 @@ use std::io;
 use std::path::Path;
 
 use super::cgroupfs::{activity, is_populated, presence, subdirectories, usage};
+use super::processes;
 use crate::facts::{Cgroup, Cgroups};
 use crate::model::cgroups::names::{Driver, PodTree};
 use crate::model::cgroups::owner::Owner;
@@ -113,6 +114,13 @@ impl<'a> Reader<'a> {
         }
         found.sort_unstable();
         Ok(found)
+    }
+
+    /// Cgroups count the processes of other PID namespaces too, and /proc shows those under any root.
+    pub fn has_pod_processes(&self) -> Result<bool, String> {
+        let no_pod_root = BytePath::new("/none");
+        Ok(!self.other_pod_roots(&no_pod_root)?.is_empty()
+            || processes::any_is_a_pods().map_err(|it| it.to_string())?)
     }
 
     /// One running pod is an answer, whatever else cannot be read.

@@ -12,8 +12,9 @@ pub fn kernel() -> Kernel {
         [name, _, _, enabled @ ("0" | "1")] => Some((name.to_owned(), enabled == "1")),
         _ => None,
     };
-    let is_about_cgroups =
-        |word: &&str| word.starts_with("cgroup_disable=") || word.starts_with("cgroup_no_v1=");
+    let is_about_cgroups = |word: &&str| {
+        ["cgroup_disable=", "cgroup_enable=", "cgroup_no_v1="].iter().any(|it| word.starts_with(it))
+    };
     Kernel {
         controllers: read("/proc/cgroups", |text| text.lines().filter_map(controller).collect()),
         cgroup_parameters: read("/proc/cmdline", |text| {

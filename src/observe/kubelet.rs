@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use super::command::CommandLine;
 use super::unit;
-use crate::clients::systemd::manager::Loaded;
+use crate::clients::systemd::manager::{self, Loaded};
 use crate::clients::systemd::{reply_deadline, reply_deadline_after_read};
-use crate::facts::{Fact, Role};
+use crate::facts::{Fact, Role, Unit};
 use crate::model::kubelet::{Settings, Version};
 use crate::os::deadline::Deadline;
 use crate::os::progress;
@@ -29,6 +29,7 @@ pub struct KubeletSource {
 pub struct Kubelet {
     command: Result<CommandLine, String>,
     pub settings: Fact<Settings>,
+    pub unit: Fact<Option<Unit>>,
     /// It comes with the unit.
     pub systemd_release: Option<u32>,
 }
@@ -66,7 +67,15 @@ impl Kubelet {
             Err(why) => log::debug!("{why}"),
         }
         let settings = command.as_ref().map_err(String::clone).and_then(CommandLine::settings);
+        let unit = match loaded {
+            Some(it) if source.command.is_empty() => Fact::Known(Some(it.unit.clone())),
+            None if source.command.is_empty() && manager::is_booted() => {
+                Fact::Failed("systemd gave no answer".into())
+            }
+            _ => Fact::Known(None),
+        };
         Self {
+            unit,
             command,
             settings: settings.into(),
             systemd_release: loaded.and_then(|it| it.release),

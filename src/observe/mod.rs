@@ -2,8 +2,11 @@
 
 mod cgroupfs;
 mod cgroups;
+mod checkpoints;
 mod command;
 mod config;
+mod host;
+mod inotify;
 mod kernel;
 mod kubelet;
 pub mod mountinfo;
@@ -113,6 +116,8 @@ impl Observer {
         let live = Live {
             role: self.role,
             sandboxed: processes::is_sandboxed_by_systemd().into(),
+            has_own_mount_namespace: processes::shares_namespace(1, "mnt") == Some(false),
+            unit: self.kubelet.unit.clone(),
             kernel: kernel::kernel(),
             memberships,
             cgroup_names,
@@ -170,7 +175,29 @@ impl Observer {
                         live.systemd.take().map(|_| self.scopes(&hierarchies, reply_by()))
                 }
                 Need::DeadMounts(directory) => {
-                    live.dead_mounts = volumes::dead_mounts(&tree, &directory, self.deadline).into()
+                    live.dead_mounts =
+                        volumes::dead_mounts(&tree, &directory, self.deadline).into();
+                    live.has_probed_all_nfs = true;
+                }
+                Need::Inotify { tries_a_watch } => {
+                    live.host.inotify = inotify::shortage(tries_a_watch).into()
+                }
+                Need::Swap => live.host.swap_areas = host::swap_areas().into(),
+                Need::Sysctls => live.host.sysctls = host::sysctls().into(),
+                Need::Kmsg => live.host.kmsg_error = Fact::Known(host::kmsg_error()),
+                Need::UserNamespace => {
+                    live.host.in_user_namespace = host::in_user_namespace().into()
+                }
+                Need::OldCri => {
+                    live.runtime.serves_v1alpha2 =
+                        runtime::serves_v1alpha2(&node.settings, self.deadline)
+                }
+                Need::Checkpoints(directory) => {
+                    live.host.checkpoints = checkpoints::read(&directory).into()
+                }
+                Need::Hardware => live.host.hardware = checkpoints::hardware().into(),
+                Need::PodProcesses => {
+                    live.host.has_pod_processes = cgroups.has_pod_processes().into()
                 }
                 Need::Pods => {
                     live.pod_names = pods::names();

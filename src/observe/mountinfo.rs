@@ -103,7 +103,7 @@ impl Watch {
                 incomplete.get_or_insert(format!("{}, line {number}: {cause}", self.path));
             }
         }
-        Ok(MountTable { mounts: builder.finish(), incomplete })
+        Ok(MountTable { mounts: builder.finish(), incomplete, ..MountTable::default() })
     }
 
     pub fn read_time(&self) -> Duration {

@@ -9,7 +9,7 @@ use std::{fs, io};
 use super::{kernel, mountinfo};
 use crate::facts::RunningKubelet;
 use crate::model::cgroups::UNIFIED;
-use crate::model::path::BytePath;
+use crate::model::path::{BytePath, contains};
 use crate::os::files::if_exists;
 
 /// Programs that have a kubelet built in.
@@ -122,4 +122,15 @@ pub fn realtime() -> io::Result<Vec<String>> {
         }
     }
     Ok(found)
+}
+
+/// Whether any process is in a pod's cgroup, under whichever driver and root.
+pub fn any_is_a_pods() -> io::Result<bool> {
+    for pid in all()? {
+        let cgroups = if_exists(kernel::cgroups_of(&pid.to_string()))?.unwrap_or_default();
+        if cgroups.iter().any(|(_, cgroup)| contains(cgroup, "kubepods")) {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }

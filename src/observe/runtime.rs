@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::processes;
 use crate::clients::systemd::{manager, reply_deadline};
 use crate::clients::{cri, docker};
-use crate::facts::Runtime;
+use crate::facts::{Fact, Runtime};
 use crate::model::kubelet::{Behaviour, Settings, Version};
 use crate::model::path::BytePath;
 use crate::os::deadline::Deadline;
@@ -27,9 +27,18 @@ pub fn ask(settings: &Settings, version: Option<Version>, deadline: Deadline) ->
                 "the runtime at {socket} has the cgroup driver {}",
                 runtime.driver.map_or("that it does not reveal".into(), |it| it.to_string())
             ),
-            Err(error) => log::debug!("cannot ask the runtime at {socket}: {error}"),
+            Err(error) => {
+                log::debug!("cannot ask the runtime at {socket}: {error}");
+                runtime.serves_v1 = Fact::Failed(
+                    trouble(socket, error)
+                        .unwrap_or_else(|| format!("no runtime listens at {socket}")),
+                );
+            }
         }
         runtime.trouble = outcome.err().and_then(|error| trouble(socket, &error));
+    } else {
+        runtime.serves_v1 =
+            Fact::Failed("the runtime's endpoint is no Unix socket, so it is not asked".into());
     }
     // A connection must not be what starts Docker.
     if let Some(socket) = &settings.docker_socket
@@ -50,6 +59,14 @@ pub fn ask(settings: &Settings, version: Option<Version>, deadline: Deadline) ->
     runtime
 }
 
+pub fn serves_v1alpha2(settings: &Fact<Settings>, deadline: Deadline) -> Fact<bool> {
+    let Some(socket) = settings.known().and_then(|it| it.runtime_socket.as_ref()) else {
+        return Fact::NotRead;
+    };
+    let connection = Socket::connect(socket.as_path(), deadline.share(0.25).at_most(TIMEOUT));
+    connection.and_then(|mut it| cri::serves_v1alpha2(&mut it)).into()
+}
+
 fn ask_cri(runtime: &mut Runtime, connect: &dyn Fn() -> io::Result<Socket>) -> io::Result<()> {
     runtime.is_silent = true;
     let mut socket = connect()?;
@@ -57,10 +74,11 @@ fn ask_cri(runtime: &mut Runtime, connect: &dyn Fn() -> io::Result<Socket>) -> i
     runtime.offered_driver = cri::offered_driver(&mut socket)?;
     runtime.is_silent = false;
     drop(socket);
-    runtime.driver = match runtime.offered_driver {
-        None => cri::configured_driver(&mut connect()?)?,
-        offered => offered,
+    let status = match runtime.offered_driver {
+        None => cri::status(&mut connect()?)?,
+        driver => cri::Status { is_served: true, driver },
     };
+    (runtime.driver, runtime.serves_v1) = (status.driver, Fact::Known(status.is_served));
     Ok(())
 }
 
@@ -79,5 +97,5 @@ fn trouble(socket: &BytePath, error: &io::Error) -> Option<String> {
         ErrorKind::WouldBlock | ErrorKind::InvalidInput => "it did not answer in time".into(),
         _ => error.to_string(),
     };
-    Some(format!("cannot ask the runtime at {socket} for its cgroup driver: {cause}"))
+    Some(format!("cannot ask the runtime at {socket}: {cause}"))
 }

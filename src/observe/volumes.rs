@@ -20,7 +20,7 @@ const PROBES_AT_ONCE: usize = 64;
 const REMOTE_KINDS: &[&str] =
     &["nfs", "nfs4", "cifs", "smb3", "ceph", "9p", "lustre", "fuse", "fuseblk"];
 
-/// Probes each remote filesystem under `root_dir` once.
+/// Probes each remote filesystem under `root_dir`, and each NFS mount elsewhere, once.
 pub fn dead_mounts(
     tree: &Tree,
     root_dir: &BytePath,
@@ -31,7 +31,8 @@ pub fn dead_mounts(
         REMOTE_KINDS.contains(&mount.filesystem.kind.split('.').next().unwrap_or_default())
     };
     let visible = tree.tops().filter(|&it| {
-        is_remote(&tree[it]) && tree[it].point.is_within(root_dir) && tree.is_visible(it)
+        (tree[it].is_nfs() || is_remote(&tree[it]) && tree[it].point.is_within(root_dir))
+            && tree.is_visible(it)
     });
     let mut by_device = BTreeMap::<_, Vec<&Mount>>::new();
     visible.for_each(|it| by_device.entry(tree[it].device).or_default().push(&tree[it]));
@@ -76,7 +77,7 @@ fn symptom(mut probe: Child, deadline: Deadline) -> io::Result<Option<&'static s
             Some(status) => break status,
             None if deadline.has_passed() => {
                 let _ = probe.kill();
-                return Ok(Some("it does not answer"));
+                return Ok(Some(DeadMount::HUNG));
             }
             None => sleep(Duration::from_millis(2)),
         }
@@ -94,6 +95,8 @@ fn symptom(mut probe: Child, deadline: Deadline) -> io::Result<Option<&'static s
         }
         // The volume has been removed since.
         Errno::NOENT => None,
+        // A server that squashes root has answered.
+        Errno::ACCESS if rustix::process::geteuid().is_root() => None,
         other => return Err(other.into()),
     })
 }

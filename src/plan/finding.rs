@@ -81,7 +81,10 @@ impl InvolvedPod {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Lack {
     KubeletVersion,
+    /// The check does not apply to a saved table.
     LiveNode,
+    /// The release that wrote the snapshot did not read the fact.
+    NewerSnapshot,
 }
 
 impl Finding {
@@ -152,6 +155,11 @@ impl Finding {
     pub fn advice(&self) -> impl Iterator<Item = &str> {
         let remedy = Some(&*self.remedy).filter(|_| !self.fixed);
         remedy.into_iter().chain([&*self.prevention]).filter(|it| !it.is_empty())
+    }
+
+    /// Whether it is `unknown` because of the kind of file that was judged.
+    pub fn is_beyond_the_file(&self) -> bool {
+        matches!(self.lacks, Some(Lack::LiveNode | Lack::NewerSnapshot))
     }
 
     /// Whether two looks have found the same fault.

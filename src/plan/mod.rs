@@ -6,4 +6,4 @@ mod step;
 
 pub use self::action::{Action, Reason, Status};
 pub use self::finding::{Finding, InvolvedPod, Lack, PodRole, Severity};
-pub use self::step::{Step, Unmount};
+pub use self::step::{Step, Unmount, name_aside};

@@ -31,6 +31,15 @@ pub enum Step {
     StartSlice {
         unit: String,
     },
+    /// Starts an empty slice that asks systemd for the cpuset controller.
+    KeepCpuset {
+        unit: String,
+    },
+    /// `inode` is that of the file which was judged.
+    SetAside {
+        path: BytePath,
+        inode: u64,
+    },
     ClearScopes {
         scopes: Vec<Scope>,
     },
@@ -78,7 +87,7 @@ impl fmt::Display for Unmount {
 
 impl Step {
     /// Those that a check can plan.
-    pub const OPS: [&str; 8] = [
+    pub const OPS: [&str; 10] = [
         "unmount",
         "unmount-in-namespace",
         "rejoin-peers",
@@ -86,6 +95,8 @@ impl Step {
         "rmdir",
         "enable-controllers",
         "start-slice",
+        "keep-cpuset",
+        "rename",
         "clear-scopes",
     ];
 
@@ -98,6 +109,8 @@ impl Step {
             Self::RemoveCgroup { .. } => "rmdir",
             Self::EnableControllers { .. } => "enable-controllers",
             Self::StartSlice { .. } => "start-slice",
+            Self::KeepCpuset { .. } => "keep-cpuset",
+            Self::SetAside { .. } => "rename",
             Self::ClearScopes { .. } => "clear-scopes",
             Self::RemountWritable { .. } => "remount",
             Self::BindAlias { .. } => "bind",
@@ -113,8 +126,9 @@ impl Step {
             Self::CreateCgroup { hierarchy, cgroup } => Some(hierarchy.join(&**cgroup)),
             Self::RemoveCgroup { path }
             | Self::EnableControllers { path, .. }
+            | Self::SetAside { path, .. }
             | Self::BindAlias { alias: path, .. } => Some(path.clone()),
-            Self::StartSlice { .. } | Self::ClearScopes { .. } => None,
+            Self::StartSlice { .. } | Self::KeepCpuset { .. } | Self::ClearScopes { .. } => None,
         }
     }
 
@@ -137,6 +151,11 @@ impl Step {
     }
 }
 
+/// No other file has the inode, so none that was set aside before has this name.
+pub fn name_aside(path: &BytePath, inode: u64) -> String {
+    format!("{}.refused-{inode}", BytePath::new(path.name()))
+}
+
 impl fmt::Display for Step {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
@@ -152,6 +171,12 @@ impl fmt::Display for Step {
                 write!(out, "enable {} for the children of {path}", list(controllers))
             }
             Self::StartSlice { unit } => write!(out, "start {unit}"),
+            Self::KeepCpuset { unit } => {
+                write!(out, "start {unit}, an empty slice that keeps cpuset on")
+            }
+            Self::SetAside { path, inode } => {
+                write!(out, "rename {path} to {}", name_aside(path, *inode))
+            }
             Self::ClearScopes { scopes } => write!(out, "clear {}", count(scopes.len(), "scope")),
             Self::RemountWritable { mount } => write!(out, "remount {} read-write", mount.point),
             Self::BindAlias { hierarchy, alias } => write!(out, "bind {hierarchy} on {alias}"),

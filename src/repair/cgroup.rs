@@ -66,14 +66,30 @@ fn inherit_cpuset(parent: &OwnedFd, child: &OwnedFd) -> Result<()> {
 }
 
 pub(super) fn start_slice(unit: &str, deadline: Deadline) -> Result<()> {
-    let path = CgroupName::parse(unit, Driver::Systemd).path(Driver::Systemd);
-    permit(&Tree::new(&[]), &BytePath::root(), &path.context("it is no slice name")?)?;
+    permit_slice(unit)?;
     systemctl::run(["start", "--", unit], reply_deadline(deadline))
         .context("systemctl cannot start it")?;
     let is_active = manager::is_active(unit, reply_deadline(deadline))
         .context("cannot ask systemd for its state")?;
     ensure!(is_active, "systemd did not start it");
     Ok(())
+}
+
+/// Any set of CPUs makes systemd want the controller, and an empty slice confines nothing. Both the
+/// property and the slice last until the next boot.
+pub(super) fn keep_cpuset(unit: &str, deadline: Deadline) -> Result<()> {
+    permit_slice(unit)?;
+    systemctl::run(
+        ["set-property", "--runtime", "--", unit, "AllowedCPUs=0"],
+        reply_deadline(deadline),
+    )
+    .context("systemctl cannot set AllowedCPUs")?;
+    start_slice(unit, deadline)
+}
+
+fn permit_slice(unit: &str) -> Result<()> {
+    let path = CgroupName::parse(unit, Driver::Systemd).path(Driver::Systemd);
+    permit(&Tree::new(&[]), &BytePath::root(), &path.context("it is no slice name")?)
 }
 
 pub(super) fn enable(directory: &BytePath, controllers: &[String]) -> Result<()> {

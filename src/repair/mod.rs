@@ -3,6 +3,7 @@
 mod announce;
 pub mod cgroup;
 pub mod cgroup_tree;
+mod checkpoint;
 pub mod link;
 mod lock;
 mod mounts;
@@ -27,6 +28,7 @@ pub struct Executor<'a> {
     /// What the actions were planned from.
     pub node: &'a Node,
     pub deadline: Deadline,
+    pub kubelet_may_run: &'a dyn Fn() -> bool,
     /// Without it nothing is unmounted.
     pub mounts: Option<MountRepairs<'a>>,
 }
@@ -63,6 +65,11 @@ impl Executor<'_> {
             Step::RemoveCgroup { path } => cgroup::remove(path),
             Step::EnableControllers { path, controllers } => cgroup::enable(path, controllers),
             Step::StartSlice { unit } => cgroup::start_slice(unit, deadline),
+            Step::KeepCpuset { unit } => cgroup::keep_cpuset(unit, deadline),
+            Step::SetAside { .. } if (self.kubelet_may_run)() => {
+                Err(Reason::from("a kubelet has started").into())
+            }
+            Step::SetAside { path, inode } => checkpoint::set_aside(path, *inode),
             Step::ClearScopes { scopes } => scopes::clear(node, scopes, deadline),
             Step::RemountWritable { mount } => cgroup_tree::remount_writable(mount),
             Step::BindAlias { hierarchy, alias } => cgroup_tree::bind_alias(hierarchy, alias),

@@ -183,7 +183,7 @@ fn action<'a>(check: &'a str, action: &'a Action) -> JsonAction<'a> {
             json.mount_ids = it.mounts.iter().map(|it| it.id).collect()
         }
         Step::EnableControllers { controllers, .. } => json.controllers = controllers,
-        Step::StartSlice { unit } => json.units = vec![unit],
+        Step::StartSlice { unit } | Step::KeepCpuset { unit } => json.units = vec![unit],
         Step::ClearScopes { scopes } => json.units = scopes.iter().map(|it| &*it.unit).collect(),
         _ => {}
     }

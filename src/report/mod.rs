@@ -12,7 +12,7 @@ use clap::ValueEnum;
 use crate::checks;
 use crate::checks::view::Overview;
 use crate::os::destination::Destination;
-use crate::plan::{Action, Finding, Lack, Severity};
+use crate::plan::{Action, Finding, Severity};
 
 #[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
 pub enum Format {
@@ -109,6 +109,6 @@ impl Report {
 
 impl Finding {
     fn is_open_question(&self) -> bool {
-        self.severity == Severity::Unknown && self.lacks != Some(Lack::LiveNode)
+        self.severity == Severity::Unknown && !self.is_beyond_the_file()
     }
 }

@@ -24,9 +24,8 @@ pub fn write(report: &Report, out: &mut dyn Write, destination: Destination) -> 
     }
     let findings = report.by_urgency();
     let has_fault = findings.iter().any(|it| it.severity <= Severity::Warning);
-    let is_shown = |it: &&Finding| {
-        it.lacks != Some(Lack::LiveNode) && (has_fault || it.severity != Severity::Info)
-    };
+    let is_shown =
+        |it: &&Finding| !it.is_beyond_the_file() && (has_fault || it.severity != Severity::Info);
     let (shown, mentioned): (Vec<_>, Vec<_>) = findings.into_iter().partition(is_shown);
 
     // One cause, such as a missing configuration, can stop many checks. It is said once.
@@ -53,11 +52,17 @@ pub fn write(report: &Report, out: &mut dyn Write, destination: Destination) -> 
     if has_fault {
         asides.iter().try_for_each(|aside| line(Priority::Info, "note: ", aside))
     } else if report.overview.layout.is_some() {
-        let scope = if shown.is_empty() { "" } else { " by the checks that could tell" };
+        let unknowns: Vec<_> =
+            report.findings.iter().filter(|it| it.severity == Severity::Unknown).collect();
+        let (label, scope) = match unknowns.iter().all(|it| it.lacks == Some(Lack::LiveNode)) {
+            _ if unknowns.is_empty() => ("ok: ", ""),
+            true => ("ok: ", " in this table"),
+            false => ("inconclusive: ", " by the checks that could tell"),
+        };
         let verdict = format!("no fault found{scope} ({})", figures(&report.overview));
         line(
             Priority::Info,
-            "ok: ",
+            label,
             &[verdict].into_iter().chain(asides).collect::<Vec<_>>().join("; "),
         )
     } else {
@@ -112,7 +117,7 @@ fn asides(findings: &[&Finding]) -> Vec<String> {
         infos.iter().map(|it| format!("{} [{}]", it.summary, it.check)).collect();
     if !unjudged.is_empty() {
         asides.push(format!(
-            "unknown from a saved table: {}",
+            "this file is not enough for {}",
             list(unjudged.iter().map(|it| it.check))
         ));
     }

@@ -425,8 +425,8 @@ fn a_missing_root_is_blamed_on_the_setting_where_pods_run_elsewhere() {
 fn a_driver_that_is_guessed_from_the_pods_is_said_to_be() {
     let mut node = Node::v2();
     node.live["runtime"] = json!({"is_silent": true, "has_pods_in_slices": true});
-    assert_eq!(verdicts(&node, "1.34"), ["cgroup-driver info"]);
-    assert_eq!(verdicts(&node, "1.30"), [""; 0]);
+    assert_eq!(verdicts(&node, "1.34"), ["runtime unknown", "cgroup-driver info"]);
+    assert_eq!(verdicts(&node, "1.30"), ["runtime unknown"]);
 }
 
 #[test]

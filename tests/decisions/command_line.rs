@@ -82,8 +82,8 @@ fn bad_usage_and_bad_files_exit_2_with_the_cause() {
         ("check --mountinfo /no/such/file", "", "/no/such/file: No such file"),
         (
             "check --mountinfo -",
-            "proc /proc proc rw 0 0\n",
-            "standard input: line 1: this is the format of /proc/mounts",
+            "proc /proc proc rw\n",
+            "standard input: line 1: it looks like a mount",
         ),
         ("check --snapshot -", "{\"kubelet_guard_snapshot\": 2}", "use a newer one"),
         ("check --snapshot -", "{\n\"kubelet_guard", "line 2"),

@@ -312,7 +312,7 @@ fn a_tree_of_copies_goes_whole_or_not_at_all() {
     let copies = node.tree("/", ROOT, "/tmp/cg");
     node.saved("--kubelet-version 1.34")
         .says("7 mounts under /tmp/cg;")
-        .says("left alone, at /tmp/cg\"");
+        .says("left alone, at /tmp/cg: ");
     let report = node.saved("--kubelet-version 1.34 --unmount-copies");
     assert_eq!(report.says("7 copied cgroup mounts").unmounted(), ids(copies));
 }

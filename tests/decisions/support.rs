@@ -109,9 +109,17 @@ impl Node {
         let settings = json!({
             "cgroup_driver": "cgroupfs", "cgroup_root": "/", "cgroups_per_qos": true, "reserved": [],
             "kubelet_cgroups": "", "system_cgroups": "", "root_dir": "/var/lib/kubelet",
-            "in_user_namespace": false,
+            "in_user_namespace": false, "runtime_socket": "/run/containerd/containerd.sock",
         });
-        let live = json!({"systemd": {}, "dead_mounts": [], "cgroups": {"other_pod_roots": []}});
+        let host = json!({
+            "swap_areas": {"Ok": []}, "sysctls": {"Ok": {}}, "kmsg_error": {"Ok": null},
+            "inotify": {"Ok": null}, "checkpoints": {"Ok": []},
+        });
+        let live = json!({
+            "systemd": {}, "dead_mounts": [], "cgroups": {"other_pod_roots": []}, "host": host,
+            "unit": {"Ok": null},
+            "runtime": {"serves_v1": {"Ok": true}, "serves_v1alpha2": {"Ok": true}},
+        });
         let mut node = Self { mounts: Vec::new(), settings, live };
         node.filesystem(0, "/", "ext4");
         node.filesystem(ROOT, "/run", "tmpfs");
@@ -256,14 +264,25 @@ impl Node {
 
     /// Judges the whole node, under a kubelet of `version`; an empty one is not known.
     pub fn live(&self, version: &str, options: &str) -> Report {
+        Report::of("--snapshot", self.snapshot(version).as_bytes(), options)
+    }
+
+    /// The text report on the same.
+    pub fn text(&self, version: &str) -> String {
+        String::from_utf8(
+            guard(&["check", "--snapshot", "-"], self.snapshot(version).as_bytes()).stdout,
+        )
+        .unwrap()
+    }
+
+    fn snapshot(&self, version: &str) -> String {
         let version =
             if version.is_empty() { json!({"Err": "not asked"}) } else { json!({"Ok": version}) };
         let settings = json!({if self.settings.is_string() { "Err" } else { "Ok" }: self.settings});
         let table = json!({"mounts": self.mounts, "incomplete": self.live["incomplete"]});
         let node =
             json!({"settings": settings, "version": version, "live": self.live, "table": table});
-        let snapshot = json!({"kubelet_guard_snapshot": 1, "written_by": "a test", "node": node});
-        Report::of("--snapshot", snapshot.to_string().as_bytes(), options)
+        json!({"kubelet_guard_snapshot": 1, "written_by": "a test", "node": node}).to_string()
     }
 }
 

@@ -8,6 +8,7 @@
 
 mod harness;
 
+mod checkpoints;
 mod create;
 mod dead_mounts;
 mod exec;

@@ -1,4 +1,5 @@
 mod fate;
+mod flat;
 mod suspects;
 mod sweep;
 mod wording;
@@ -40,6 +41,7 @@ have picked stays until it restarts: without it, it would kill its pods.
 
 Copies of a whole hierarchy are reported and stay, unless `--unmount-copies` is given. The mounts
 of kind, Cilium, Calico, lxcfs and cgmanager, and aliases in /sys/fs/cgroup, always stay.",
+    symptoms: &["root container [kubepods] doesn't exist", "has some missing paths"],
     needs,
     judge,
 };
@@ -78,6 +80,9 @@ fn needs(view: &View, tree: &Tree) -> Vec<Need> {
 
 fn judge(view: &View, planner: &mut Planner) -> Verdict {
     let suspects = suspects::find(view, planner.tree());
+    if view.node.table.is_flat {
+        return Ok(flat::findings(view, planner.tree(), &suspects));
+    }
     let mut findings: Vec<_> = emptied_trees(view, planner).into_iter().collect();
     if suspects.is_empty() {
         return view.whole_table().map(|()| findings);

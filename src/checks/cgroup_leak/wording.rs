@@ -4,7 +4,7 @@ use super::fate::Fate;
 use super::suspects::Kind;
 use super::{Culprits, Group};
 use crate::checks::view::View;
-use crate::model::kubelet::pick::Rule;
+use crate::model::kubelet::pick::{Picks, Rule};
 use crate::model::mounts::Tree;
 use crate::model::path::BytePath;
 use crate::model::words::{count, list};
@@ -53,7 +53,8 @@ impl Wording<'_> {
                     .remedy("Restarting the kubelet clears it. Without the drop-in, stop it and run `kubelet-guard fix`.");
                 held.subject += " held";
                 // Knowing the version may set it free.
-                held.lacks = self.view.node.version.known().is_none().then_some(Lack::KubeletVersion);
+                held.lacks =
+                    self.view.node.version.known().is_none().then_some(Lack::KubeletVersion);
                 Some(held)
             }
             Fate::InUse => Some(
@@ -61,19 +62,50 @@ impl Wording<'_> {
                     .detail("It stays, because neither the kubelet nor the runtime picks it.")
                     .remedy("Once the container has ended, `kubelet-guard fix` unmounts it."),
             ),
-            Fate::Reported => Some(
-                finding(Severity::Info, "further cgroup mount", " left alone")?
-                    .remedy("If nothing uses them, `kubelet-guard fix --unmount-copies` unmounts whole copies."),
-            ),
+            Fate::Reported => {
+                let copies = finding(Severity::Info, "further cgroup mount", " left alone")?;
+                Some(match self.picked_copy(tree, groups) {
+                    Some(warning) => Finding { summary: format!("{}: {warning}", copies.summary), ..copies }
+                        .remedy("To be rid of them, stop the kubelet and run `kubelet-guard fix --unmount-copies`."),
+                    None => copies.remedy("If nothing uses them, `kubelet-guard fix --unmount-copies` unmounts whole copies."),
+                })
+            }
             Fate::Ignored => {
-                let culprits: Vec<_> = groups.iter().copied().filter(|group| group.is_culprit).collect();
-                let picked = culprits.first().filter(|_| self.kubelet_fails() && self.view.node.version.known().is_some())?;
-                let finding = Finding::warning("the kubelet may miss its pod root behind a mount that the node needs");
-                Some(finding.detail(describe(self.view, tree, picked)).remedy("Use a kubelet of 1.21 or later, or mount it on a longer path."))
+                let culprits: Vec<_> =
+                    groups.iter().copied().filter(|group| group.is_culprit).collect();
+                let picked = culprits
+                    .first()
+                    .filter(|_| self.kubelet_fails() && self.view.node.version.known().is_some())?;
+                let finding = Finding::warning(
+                    "the kubelet may miss its pod root behind a mount that the node needs",
+                );
+                Some(
+                    finding
+                        .detail(describe(self.view, tree, picked))
+                        .remedy("Use a kubelet of 1.21 or later, or mount it on a longer path."),
+                )
             }
             // What is undecided is part of the open question.
             Fate::Goes | Fate::Undecided => None,
         }
+    }
+
+    /// A kubelet works through a whole copy, and from then on depends on it.
+    fn picked_copy(&self, tree: &Tree, groups: &[&Group]) -> Option<String> {
+        let picks = self.view.picks(tree);
+        let rules_that_pick = |group: &Group| {
+            let takes = |picks: &&Picks| {
+                group.suspects.iter().any(|it| picks.of(it.hierarchy.canonical) == Some(it.mount))
+            };
+            picks.values().filter(takes).count()
+        };
+        let group =
+            groups.iter().find(|it| self.view.layout().is_v1() && rules_that_pick(it) > 0)?;
+        let verb = if rules_that_pick(group) == picks.len() { "picks" } else { "may pick" };
+        Some(format!(
+            "the kubelet {verb} {}, and unmounting that under a running kubelet kills its pods",
+            place(tree, group)
+        ))
     }
 
     /// Where the kubelet's version or flags decide, says what each rule would give.

@@ -2,6 +2,7 @@ mod cause;
 mod collapse;
 mod covered;
 mod find;
+mod flat;
 mod wording;
 
 use super::support::Planner;
@@ -39,6 +40,7 @@ stack small until the pod is mended. A path that an interrupted repair has left 
 These are only reported: a pile of 32 different mounts, such as the tokens of finished Jobs; a pod's
 volume that shows another pod's files; a CSI volume that is staged twice; and network namespaces
 that a later mount on /run/netns hides.",
+    symptoms: &["no space left on device"],
     needs,
     judge,
 };
@@ -56,6 +58,9 @@ fn needs(view: &View, tree: &Tree) -> Vec<Need> {
 }
 
 fn judge(view: &View, planner: &mut Planner) -> Verdict {
+    if view.node.table.is_flat {
+        return Ok(flat::findings(view).into_iter().collect());
+    }
     let mut findings = Vec::new();
     for stacks in find::stacks_by_source(view, planner.tree()) {
         let is_too_large = stacks.iter().any(|it| find::is_too_large(view, planner.tree(), it));

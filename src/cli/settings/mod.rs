@@ -139,6 +139,27 @@ impl TypedValueParser for CheckId {
     }
 }
 
+/// Takes any text, and gives the completions the same list.
+#[derive(Clone)]
+pub struct CheckOrText;
+
+impl TypedValueParser for CheckOrText {
+    type Value = String;
+
+    fn parse_ref(
+        &self,
+        _: &clap::Command,
+        _: Option<&clap::Arg>,
+        value: &OsStr,
+    ) -> Result<String, clap::Error> {
+        Ok(value.to_string_lossy().into())
+    }
+
+    fn possible_values(&self) -> Option<Box<dyn Iterator<Item = PossibleValue> + '_>> {
+        CheckId.possible_values()
+    }
+}
+
 fn seconds(text: &str) -> Result<f64, &'static str> {
     text.parse().ok().filter(|it| (0.0..=1e9).contains(it)).ok_or("expected a number of seconds")
 }

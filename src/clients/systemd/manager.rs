@@ -7,7 +7,10 @@ use std::os::unix::process::parent_id;
 use std::path::Path;
 use std::time::Duration;
 
+use rustix::time::{ClockId, clock_gettime};
+
 use super::dbus::{self, Property, Value};
+use crate::facts::Unit;
 use crate::model::systemd::syntax::{self, Environment, Word};
 use crate::model::systemd::unit::Service;
 use crate::os::deadline::Deadline;
@@ -51,8 +54,7 @@ pub struct Loaded {
     pub control_pid: u64,
     /// How long systemd waits for each such command.
     pub start_timeout: Option<Duration>,
-    /// This start is no automatic restart. systemd tells from release 235.
-    pub is_first_try: bool,
+    pub unit: Unit,
     /// The variables that the manager gives to every service.
     pub inherited: Environment,
     /// UnsetEnvironment=: names, and assignments.
@@ -79,6 +81,9 @@ pub fn load(unit: &str, deadline: Deadline) -> Option<Loaded> {
         (SERVICE, "ControlPID"),
         (SERVICE, "TimeoutStartUSec"),
         (SERVICE, "NRestarts"),
+        (SERVICE, "DelegateControllers"),
+        (UNIT, "SubState"),
+        (UNIT, "ActiveEnterTimestampMonotonic"),
         (MANAGER, "Environment"),
         (MANAGER, "Version"),
     ];
@@ -92,6 +97,9 @@ pub fn load(unit: &str, deadline: Deadline) -> Option<Loaded> {
         control_pid,
         timeout,
         restarts,
+        delegated,
+        state,
+        started,
         inherited,
         version,
     ] = get(unit, names, deadline).ok()?;
@@ -123,11 +131,24 @@ pub fn load(unit: &str, deadline: Deadline) -> Option<Loaded> {
         service,
         control_pid: control_pid.number()?,
         start_timeout: timeout.map(Duration::from_micros),
-        is_first_try: restarts.number() == Some(0),
+        unit: Unit {
+            name: unit.into(),
+            has_failed: state.text() == b"failed",
+            is_stopped: state.text() == b"dead",
+            awaits_restart: state.text().starts_with(b"auto-restart"),
+            restarts: restarts.number(),
+            seconds_since_start: started.number().filter(|&it| it > 0).map(seconds_since),
+            delegates_cpuset: texts(&delegated).contains(&b"cpuset".into()),
+        },
         inherited: syntax::variables(texts(&inherited)),
         unset: texts(&unset),
         release: release(version.text()),
     })
+}
+
+fn seconds_since(monotonic_microseconds: u64) -> u64 {
+    let now = clock_gettime(ClockId::Monotonic).tv_sec.unsigned_abs();
+    now.saturating_sub(monotonic_microseconds / 1_000_000)
 }
 
 /// The release in `252.38-1`, `v255-stable` or the output of `--version`.

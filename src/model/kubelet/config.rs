@@ -14,11 +14,19 @@ pub(super) struct Keys {
     #[serde(rename = "cgroupsPerQOS")]
     pub cgroups_per_qos: Option<bool>,
     pub container_runtime_endpoint: Option<String>,
+    pub cpu_manager_policy: Option<String>,
+    pub cpu_manager_policy_options: Value,
     pub enforce_node_allocatable: Option<Vec<String>>,
     pub fail_cgroup_v1: Option<bool>,
+    pub fail_swap_on: Option<bool>,
     pub feature_gates: Option<std::collections::BTreeMap<String, Option<bool>>>,
     pub kube_reserved_cgroup: Option<String>,
     pub kubelet_cgroups: Option<String>,
+    pub memory_manager_policy: Option<String>,
+    pub protect_kernel_defaults: Option<bool>,
+    pub reserved_memory: Value,
+    #[serde(rename = "reservedSystemCPUs")]
+    pub reserved_system_cpus: Value,
     pub system_cgroups: Option<String>,
     pub system_reserved_cgroup: Option<String>,
 }

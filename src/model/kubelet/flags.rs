@@ -4,13 +4,17 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
 enum Kind {
     Text,
     Boolean,
     List,
     Gates,
+    /// `a=b,c=d`
+    Map,
+    /// `0:memory=1Gi,hugepages-2Mi=4Mi;1:memory=1Gi`
+    MemoryReservations,
 }
 
 /// Each flag with its key in the configuration file, or for flag-only settings one of ours.
@@ -20,12 +24,19 @@ const FLAGS: &[(&str, &str, Kind)] = &[
     ("cgroups-per-qos", "cgroupsPerQOS", Kind::Boolean),
     ("container-runtime", "--container-runtime", Kind::Text),
     ("container-runtime-endpoint", "containerRuntimeEndpoint", Kind::Text),
+    ("cpu-manager-policy", "cpuManagerPolicy", Kind::Text),
+    ("cpu-manager-policy-options", "cpuManagerPolicyOptions", Kind::Map),
     ("docker-endpoint", "--docker-endpoint", Kind::Text),
     ("enforce-node-allocatable", "enforceNodeAllocatable", Kind::List),
     ("fail-cgroupv1", "failCgroupV1", Kind::Boolean),
+    ("fail-swap-on", "failSwapOn", Kind::Boolean),
     ("feature-gates", "featureGates", Kind::Gates),
     ("kube-reserved-cgroup", "kubeReservedCgroup", Kind::Text),
     ("kubelet-cgroups", "kubeletCgroups", Kind::Text),
+    ("memory-manager-policy", "memoryManagerPolicy", Kind::Text),
+    ("protect-kernel-defaults", "protectKernelDefaults", Kind::Boolean),
+    ("reserved-cpus", "reservedSystemCPUs", Kind::Text),
+    ("reserved-memory", "reservedMemory", Kind::MemoryReservations),
     ("root-dir", "--root-dir", Kind::Text),
     ("runtime-cgroups", "--runtime-cgroups", Kind::Text),
     ("system-cgroups", "systemCgroups", Kind::Text),
@@ -113,13 +124,29 @@ impl Kind {
                 }
                 *slot = gates.into();
             }
+            Self::Map => *slot = pairs(value)?,
+            Self::MemoryReservations => {
+                let mut all = slot.as_array().cloned().unwrap_or_default();
+                for reservation in value.split(';').filter(|it| !it.is_empty()) {
+                    let (node, limits) = reservation.split_once(':')?;
+                    all.push(
+                        json!({"numaNode": node.parse::<u32>().ok()?, "limits": pairs(limits)?}),
+                    );
+                }
+                *slot = all.into();
+            }
         }
         Some(())
     }
 }
 
+fn pairs(list: &str) -> Option<Value> {
+    let items = list.split(',').filter(|it| !it.is_empty());
+    items.map(|it| it.split_once('=').map(|(key, value)| (key.trim(), value.trim()))).collect()
+}
+
 /// Go's `strconv.ParseBool`.
-fn boolean(text: &str) -> Option<bool> {
+pub(super) fn boolean(text: &str) -> Option<bool> {
     match text {
         "1" | "t" | "T" | "true" | "True" | "TRUE" => Some(true),
         "0" | "f" | "F" | "false" | "False" | "FALSE" => Some(false),
@@ -129,8 +156,6 @@ fn boolean(text: &str) -> Option<bool> {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
 
     fn parse(line: &str) -> Result<Flags, String> {

@@ -1,10 +1,12 @@
 //! How a kubelet reads its settings and sees the node.
 
+pub mod checkpoint;
 pub mod config;
 pub mod flags;
 pub mod pick;
 pub mod pods;
 mod settings;
+pub mod sysctls;
 mod version;
 mod yaml;
 

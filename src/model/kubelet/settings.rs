@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::checkpoint::Managers;
 use super::config::{self, Keys};
 use super::flags::Flags;
 use crate::model::cgroups::names::Driver;
@@ -32,8 +33,15 @@ pub struct Settings {
     /// Both gates for PID limits are off, as they can be up to 1.19.
     #[serde(default)]
     pub ignores_pids: bool,
-    /// It changes no verdict, and is here because snapshots have it.
+    /// The gate KubeletInUserNamespace.
     pub in_user_namespace: bool,
+    /// failSwapOn is off.
+    #[serde(default)]
+    pub allows_swap: bool,
+    #[serde(default)]
+    pub protects_kernel_defaults: bool,
+    #[serde(default)]
+    pub managers: Managers,
     #[serde(default)]
     pub runtime_cgroups: String,
     /// Unix sockets; other endpoints are not asked.
@@ -69,6 +77,7 @@ impl Settings {
             let path = endpoint.strip_prefix("unix://").unwrap_or(&endpoint);
             path.starts_with('/').then(|| BytePath::new(path))
         };
+        let managers = Managers::of(&keys);
         let gates = keys.feature_gates.unwrap_or_default();
         let gate = |name: &str| gates.get(name).copied().flatten();
         let enforced = keys.enforce_node_allocatable.unwrap_or_default();
@@ -102,6 +111,9 @@ impl Settings {
                 .all(|name| gate(name) == Some(false)),
             runtime_cgroups: or(runtime_cgroups, ""),
             in_user_namespace: gate("KubeletInUserNamespace").unwrap_or(false),
+            allows_swap: keys.fail_swap_on == Some(false),
+            protects_kernel_defaults: keys.protect_kernel_defaults.unwrap_or(false),
+            managers,
             runtime_socket: socket(or(keys.container_runtime_endpoint, CONTAINERD)),
             docker_socket: socket(or(docker, DOCKER)).filter(|_| may_use_docker),
         })

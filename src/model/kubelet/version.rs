@@ -6,6 +6,7 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 
 use super::Settings;
+use super::checkpoint::Kind;
 use super::pick::Rule;
 
 /// What a kubelet does differently by version. docs/matrix.md has the evidence for each boundary.
@@ -18,6 +19,20 @@ pub struct Behaviour {
     /// On v1, its cgroups must exist in the hugetlb hierarchy too.
     pub validates_v1_hugetlb: bool,
     pub has_dockershim: bool,
+    /// The versions of the CRI that it speaks.
+    pub speaks_cri_v1: bool,
+    pub speaks_cri_v1alpha2: bool,
+    /// The gate KubeletInUserNamespace exists.
+    pub knows_user_namespaces: bool,
+    /// cAdvisor asks each NFS mount for its size at the start, with no deadline.
+    pub waits_for_nfs: bool,
+    /// Its checkpoints may have a format that the guard does not know.
+    pub has_later_checkpoints: bool,
+    /// It enables cpuset behind systemd's back: under CPU manager policy `none`, and under `static`.
+    enables_cpuset_itself: (bool, bool),
+    /// The gates MemoryManager and InPlacePodVerticalScaling.
+    memory_manager: Stage,
+    pod_resize: Stage,
     /// The default of failCgroupV1, where it exists.
     fail_cgroup_v1: Option<bool>,
     /// The KubeletCgroupDriverFromCRI gate.
@@ -26,7 +41,7 @@ pub struct Behaviour {
 
 impl Behaviour {
     /// Versions outside this range behave like its ends.
-    const MINORS: std::ops::RangeInclusive<u16> = 17..=35;
+    const MINORS: std::ops::RangeInclusive<u16> = 17..=36;
 
     fn of_minor(minor: u16) -> Self {
         Self {
@@ -35,13 +50,16 @@ impl Behaviour {
             needs_v1_pids: minor < 22,
             validates_v1_hugetlb: minor >= 18,
             has_dockershim: minor < 24,
+            speaks_cri_v1: minor >= 23,
+            speaks_cri_v1alpha2: minor < 26,
+            knows_user_namespaces: minor >= 22,
+            waits_for_nfs: (22..32).contains(&minor),
+            has_later_checkpoints: minor >= 36,
+            enables_cpuset_itself: ((22..32).contains(&minor), minor >= 22),
+            memory_manager: Stage::at(minor, [21, 22, 32]),
+            pod_resize: Stage::at(minor, [27, 33, 35]),
             fail_cgroup_v1: (minor >= 31).then_some(minor >= 35),
-            driver_from_runtime: match minor {
-                ..28 => Stage::Absent,
-                28..31 => Stage::Alpha,
-                31..34 => Stage::Beta,
-                34.. => Stage::Locked,
-            },
+            driver_from_runtime: Stage::at(minor, [28, 31, 34]),
         }
     }
 
@@ -55,22 +73,50 @@ impl Behaviour {
     }
 
     pub fn asks_runtime_for_driver(self, settings: &Settings) -> bool {
-        match self.driver_from_runtime {
-            Stage::Absent => false,
-            Stage::Alpha => settings.driver_from_runtime.or(settings.all_alpha).unwrap_or(false),
-            Stage::Beta => settings.driver_from_runtime.or(settings.all_beta).unwrap_or(true),
-            Stage::Locked => true,
+        self.driver_from_runtime.is_on(settings.driver_from_runtime, settings)
+    }
+
+    /// Whether it fails when systemd turns cpuset off under it: kubernetes issue 122955.
+    pub fn loses_cpuset(self, settings: &Settings) -> bool {
+        let (under_none, under_static) = self.enables_cpuset_itself;
+        if settings.managers.cpu_policy == "static" { under_static } else { under_none }
+    }
+
+    pub fn reads_checkpoint(self, kind: Kind, settings: &Settings) -> bool {
+        let resizes = self.pod_resize.is_on(settings.managers.resize_gate, settings);
+        match kind {
+            Kind::Cpu => true,
+            Kind::Memory => self.memory_manager.is_on(settings.managers.memory_gate, settings),
+            Kind::EarlyPods => resizes && self.pod_resize == Stage::Alpha,
+            Kind::Pods => resizes && self.pod_resize != Stage::Alpha,
         }
     }
 }
 
 /// Of a feature gate.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 enum Stage {
     Absent,
     Alpha,
     Beta,
     Locked,
+}
+
+impl Stage {
+    /// The gate reached its stages in these releases.
+    fn at(minor: u16, releases: [u16; 3]) -> Self {
+        let reached = releases.iter().filter(|&&it| minor >= it).count();
+        [Self::Absent, Self::Alpha, Self::Beta, Self::Locked][reached]
+    }
+
+    fn is_on(self, gate: Option<bool>, settings: &Settings) -> bool {
+        match self {
+            Self::Absent => false,
+            Self::Alpha => gate.or(settings.all_alpha).unwrap_or(false),
+            Self::Beta => gate.or(settings.all_beta).unwrap_or(true),
+            Self::Locked => true,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

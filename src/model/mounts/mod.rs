@@ -74,13 +74,19 @@ pub struct MountTable {
     pub mounts: Vec<Mount>,
     /// Why lines may be missing. Nothing is unmounted from such a table.
     pub incomplete: Option<String>,
+    /// It was saved from /proc/mounts or mount(8), so its roots and its parents are guesses.
+    #[serde(skip)]
+    pub is_flat: bool,
+    /// Whoever pasted it marked lines as left out.
+    #[serde(skip)]
+    pub has_omissions: bool,
 }
 
 pub type Identity<'a> = (u32, &'a BytePath, Source<'a>, bool);
 
 impl MountTable {
     pub fn unreadable(why: String) -> Self {
-        Self { mounts: Vec::new(), incomplete: Some(why) }
+        Self { incomplete: Some(why), ..Self::default() }
     }
 }
 
@@ -91,6 +97,10 @@ impl Mount {
 
     pub fn is_cgroup(&self) -> bool {
         self.is("cgroup") || self.is("cgroup2")
+    }
+
+    pub fn is_nfs(&self) -> bool {
+        self.is("nfs") || self.is("nfs4")
     }
 
     /// Whether both show the same directory of the same filesystem.

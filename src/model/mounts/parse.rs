@@ -26,6 +26,14 @@ const CGROUP_OPTIONS: &[&str] = &[
     "dirsync",
     "mand",
     "lazytime",
+    // /proc/mounts lists the mount's own options among them.
+    "nosuid",
+    "nodev",
+    "noexec",
+    "nosymfollow",
+    "noatime",
+    "nodiratime",
+    "relatime",
 ];
 
 /// Collects mounts line by line.
@@ -44,8 +52,13 @@ impl TableBuilder {
         Ok(())
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.mounts.is_empty()
+    pub fn last(&self) -> Option<&Mount> {
+        self.mounts.last()
+    }
+
+    /// Each type counts once, and for cgroup v1 each spelling of the options.
+    pub fn count_filesystems(&self) -> usize {
+        self.filesystems.len()
     }
 
     /// A line that is there twice, from a paste or a read during changes, counts once.

@@ -204,6 +204,11 @@ impl<'a> Tree<'a> {
         (0..self.tables.len() as u32).map(NamespaceIndex)
     }
 
+    /// Whether its own table has `/`, and the mount that each other one is in.
+    pub fn is_whole(&self) -> bool {
+        !self.tables[0].has_gaps && self.root(NamespaceIndex::OWN).is_some()
+    }
+
     pub fn namespace(&self, mount: Index) -> NamespaceIndex {
         self.entry(mount).namespace
     }

@@ -25,7 +25,7 @@ run_row() {
   use_runtime "$runtime" "$runtime_driver" || { fail 'containerd starts'; return; }
   eval "${row[steps]:-}" || { fail 'the node is built'; return; }
   predict "$name" || fail 'the guard takes a snapshot'
-  try_kubelet
+  MAX_WAIT=${row[wait]:-$MAX_WAIT} try_kubelet
   cp "$KUBELET_LOG" "/out/$name.kubelet.log"
 
   [[ $OUTCOME == "$expected" ]] || fail "the kubelet's outcome is $OUTCOME, not $expected"

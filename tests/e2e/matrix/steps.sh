@@ -133,3 +133,77 @@ fuse_volume() {
   fi
   exec {device}>&-
 }
+
+# hung_nfs PATH: a hard NFS mount whose server has stopped.
+hung_nfs() {
+  if ! mountpoint -q /proc/fs/nfsd; then
+    echo '/run 127.0.0.1(ro,fsid=0,no_subtree_check)' >/etc/exports
+    modprobe nfsd && mount -t nfsd nfsd /proc/fs/nfsd && exportfs -r && rpc.mountd -N 3 || return
+    # shellcheck disable=SC2034
+    CLEAN_MOUNTS=$(mount_table)
+  fi
+  undo "umount -i --lazy --force --no-canonicalize $1"
+  mkdir -p "$1" && rpc.nfsd -N 3 1 && mount -t nfs4 -o nosharecache 127.0.0.1:/ "$1" && rpc.nfsd 0
+}
+
+## The rest of the node
+
+swap_on() {
+  undo swapoff /swap
+  [[ -f /swap ]] || { dd if=/dev/zero of=/swap bs=1M count=4 status=none && chmod 600 /swap && mkswap -q /swap; }
+  swapon /swap
+}
+
+# set_sysctl NAME VALUE
+set_sysctl() {
+  undo sysctl -qw "$1=$(sysctl -n "$1")"
+  sysctl -qw "$1=$2"
+}
+
+kubelets_sysctls() { sysctl -qw vm.overcommit_memory=1 kernel.panic=10 kernel.panic_on_oops=1; }
+
+# instances_left COUNT: root can make that many more inotify instances.
+instances_left() {
+  set_sysctl fs.inotify.max_user_instances $(($(find /proc/[0-9]*/fd -lname anon_inode:inotify 2>/dev/null | wc -l) + $1))
+}
+
+no_kmsg() {
+  undo mv /dev/kmsg{.away,}
+  mv /dev/kmsg{,.away}
+}
+
+no_cri() {
+  undo 'sed -i 1d /etc/containerd/config.toml; stop_runtime'
+  sed -i '1i disabled_plugins = ["io.containerd.grpc.v1.cri"]' /etc/containerd/config.toml
+  systemctl restart containerd
+}
+
+# runtime_unit LINE...: containerd's unit has these too.
+runtime_unit() {
+  local file=/etc/systemd/system/containerd.service.d/30-row.conf
+  undo "rm $file; systemctl daemon-reload; stop_runtime"
+  printf '%s\n' '[Service]' "$@" >$file && systemctl daemon-reload && systemctl restart containerd
+}
+
+## Checkpoints
+
+static_cpus() { config 'cpuManagerPolicy: static' 'reservedSystemCPUs: "0"'; }
+
+static_memory() {
+  config 'memoryManagerPolicy: Static' 'systemReserved: {memory: 100Mi}' \
+    'reservedMemory: [{numaNode: 0, limits: {memory: 200Mi}}]'
+}
+
+# checkpoint cpu_manager|memory_manager|allocated_pods|pod_status_manager TEXT
+checkpoint() { printf %s "$2" >"/var/lib/kubelet/$1_state"; }
+
+# The files of a kubelet that ran with the settings so far.
+old_checkpoints() {
+  launch_kubelet
+  wait_for "$MAX_WAIT" logged 'Starting Kubelet Plugin Manager' && systemctl stop kubelet
+}
+
+cpu_offline() {
+  undo 'echo 1 >/sys/devices/system/cpu/cpu1/online'
+  echo 0 >/sys/devices/system/cpu/cpu1/online
+}

@@ -40,6 +40,7 @@ pub fn enter(name: &str, directory: &Path, files: &[(PathBuf, String)]) {
     for device in ["/dev/null", "/dev/random", "/dev/urandom"] {
         bind_read_only(Path::new(device), &inside(device));
     }
+    symlink("null", inside("/dev/kmsg")).unwrap();
     files.iter().for_each(|(file, path)| bind_read_only(file, &inside(path)));
 
     env::set_current_dir(directory).unwrap();

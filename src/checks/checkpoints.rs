@@ -1,0 +1,114 @@
+use super::support::Planner;
+use super::{Check, Verdict};
+use crate::checks::view::{Unknown, View, known, recorded};
+use crate::facts::{Checkpoint, Need};
+use crate::model::kubelet::checkpoint::{Hardware, State};
+use crate::model::mounts::Tree;
+use crate::plan::{Action, Finding, Step};
+
+pub const CHECK: Check = Check {
+    id: "checkpoints",
+    title: "The kubelet will refuse one of its checkpoints",
+    explanation: "\
+The kubelet exits with one of:
+
+    could not restore state from checkpoint: ..., please drain this node and delete the ... file
+    current set of available CPUs ... doesn't match with CPUs in state
+    the expected machine state is different from the real one
+
+The CPU manager, the memory manager and the pods' allocations each have a file in the kubelet's
+directory. It refuses one that is empty, cut short or has a wrong checksum, as after a crash, and
+one that was written under another policy, or for other CPUs, NUMA memory or reservations.
+
+While no kubelet runs and no pod has a process, as after a reboot, `fix` renames the file to
+`NAME.refused-INODE`, and the kubelet starts a new one. Otherwise drain the node first: without the
+file, running pods would lose the CPUs and the memory that are theirs alone.",
+    symptoms: &[
+        "could not restore state from checkpoint",
+        "start cpu manager error",
+        "start memory manager error",
+        "please drain node and remove policy state file",
+        "doesn't match with CPUs in state",
+        "not all reserved cpus",
+        "expected machine state is different",
+        "checkpoint is corrupted",
+        "differs from state checkpoint policy",
+    ],
+    needs,
+    judge,
+};
+
+fn needs(view: &View, _: &Tree) -> Vec<Need> {
+    let (Ok(live), Ok(directory)) = (view.live(), view.root_dir()) else { return Vec::new() };
+    let mut needs = vec![Need::Checkpoints(directory.clone())];
+    for checkpoint in live.host.checkpoints.known().into_iter().flatten() {
+        needs.extend(checkpoint.state.depends_on_hardware().then_some(Need::Hardware));
+        if let Ok(Some(_)) = objection(view, checkpoint) {
+            needs.extend([Need::PodProcesses, Need::RunningKubelet]);
+        }
+    }
+    needs
+}
+
+fn judge(view: &View, _: &mut Planner) -> Verdict {
+    let live = view.live()?;
+    view.root_dir()?;
+    let checkpoints =
+        recorded(&live.host.checkpoints, "whether the kubelet accepts its checkpoints")?;
+    let findings =
+        checkpoints.iter().map(|it| refusal(view, it).unwrap_or_else(|why| Some(why.into())));
+    Ok(findings.flatten().collect())
+}
+
+/// What a kubelet that reads the file has against it.
+fn objection(view: &View, checkpoint: &Checkpoint) -> Result<Option<String>, Unknown> {
+    let hardware = match &checkpoint.state {
+        State::Damaged(why) | State::Corrupt(why) => return Ok(Some(why.clone())),
+        state if state.depends_on_hardware() => {
+            known(&view.live()?.host.hardware, "which CPUs and memory the node has")?
+        }
+        _ => &Hardware::default(),
+    };
+    Ok(checkpoint.state.mismatch(&view.settings()?.managers, hardware))
+}
+
+fn refusal(view: &View, checkpoint: &Checkpoint) -> Result<Option<Finding>, Unknown> {
+    let Some(objection) = objection(view, checkpoint)? else { return Ok(None) };
+    let (path, settings) = (view.root_dir()?.join(checkpoint.kind.file_name()), view.settings()?);
+    if !view.by_version(&format!("whether the kubelet reads {path}"), |it| {
+        it.reads_checkpoint(checkpoint.kind, settings)
+    })? {
+        return Ok(None);
+    } else if matches!(checkpoint.state, State::Corrupt(_))
+        && view.by_version(&format!("the format of {path}"), |it| it.has_later_checkpoints)?
+    {
+        return Err(Unknown::because(format!(
+            "{path} is corrupt, or in a format that is newer than the guard"
+        )));
+    }
+    let finding = Finding::error(format!(
+        "the kubelet would not start: it refuses {path}, because {objection}"
+    ))
+    .about(checkpoint.kind.file_name());
+    let action = Action::planned(Step::SetAside { path: path.clone(), inode: checkpoint.inode });
+    Ok(Some(match obstacle(view)? {
+        None => finding.remedy("`kubelet-guard fix` renames it, and the kubelet starts a new one.").actions(vec![action]),
+        Some(obstacle) => finding.actions(vec![action.refused(obstacle)]).remedy(format!(
+            "Undo the change, or drain the node, stop the kubelet and remove {}. With the drop-in, a reboot clears it.",
+            path.shell_word()
+        )),
+    }))
+}
+
+fn obstacle(view: &View) -> Result<Option<String>, Unknown> {
+    Ok(match view.live()?.host.has_pod_processes.get() {
+        Ok(true) => Some("pods are running, and could lose what is allocated to them".into()),
+        Err(why) => Some(format!("whether pods run could not be seen: {why}")),
+        _ if !view.settings()?.cgroups_per_qos => {
+            Some("with cgroupsPerQOS off, cgroups do not show whether pods run".into())
+        }
+        _ => view
+            .kubelet_may_run()
+            .then(|| "a kubelet may be running, and would write it again".into()),
+    })
+}

@@ -1,0 +1,39 @@
+use super::support::Planner;
+use super::{Check, Verdict};
+use crate::checks::view::{View, recorded};
+use crate::facts::Need;
+use crate::plan::Finding;
+
+pub const CHECK: Check = Check {
+    id: "kmsg",
+    title: "The kubelet cannot open /dev/kmsg",
+    explanation: "\
+The kubelet exits with:
+
+    failed to create kubelet: open /dev/kmsg: no such file or directory
+
+It reads the kernel's log to learn of processes that are killed for lack of memory. Nodes that are
+LXC containers, and units with `PrivateDevices=` or `ProtectKernelLogs=`, do not have it. In a user
+namespace the `KubeletInUserNamespace` gate makes the kubelet do without.
+
+The guard only reports this.",
+    symptoms: &["open /dev/kmsg"],
+    needs: |view, _| [Need::Kmsg].into_iter().chain(view.need_for_a_user_namespace()).collect(),
+    judge: |view, planner| view.unless_version_is_deferred(judge(view, planner)),
+};
+
+fn judge(view: &View, _: &mut Planner) -> Verdict {
+    let error = recorded(&view.live()?.host.kmsg_error, "whether /dev/kmsg opens")?;
+    let Some(error) = error else { return Ok(Vec::new()) };
+    if view.tolerates_a_user_namespace()? {
+        return Ok(Vec::new());
+    }
+    let finding = Finding::error(format!(
+        "the kubelet would not start: it cannot open /dev/kmsg: {error}"
+    ))
+    .remedy(
+        "Give its container or unit the device, or run `mknod /dev/kmsg c 1 11` at every boot. \
+         In a user namespace, turn the KubeletInUserNamespace gate on.",
+    );
+    Ok(vec![finding])
+}

@@ -1,0 +1,92 @@
+use super::support::Planner;
+use super::{Check, Verdict};
+use crate::checks::view::{View, known, recorded};
+use crate::facts::{Fact, Need};
+use crate::model::mounts::Tree;
+use crate::model::path::{BytePath, contains};
+use crate::plan::Finding;
+
+pub const CHECK: Check = Check {
+    id: "runtime",
+    title: "The runtime does not serve the CRI that the kubelet speaks",
+    explanation: "\
+The kubelet exits with one of:
+
+    validate CRI v1 runtime API for endpoint ... unknown service runtime.v1.RuntimeService
+    unknown service runtime.v1alpha2.RuntimeService
+
+Docker's package of containerd turns the CRI off, and so does an error in containerd's settings for
+it. Or the versions do not meet: kubelets from 1.26 speak only v1, which containerd serves from 1.6,
+and those up to 1.22 only v1alpha2, which containerd 2 has dropped.
+
+A runtime that does not answer is `unknown`: the kubelet exits without it, but its unit may start
+it. The hook says so only once the kubelet has failed, since at boot it often comes first.
+
+The guard only reports this.",
+    symptoms: &[
+        "unknown service runtime.",
+        "validate CRI v1 runtime API",
+        "CRI v1 runtime API is not implemented",
+        "get remote runtime typed version failed",
+    ],
+    needs,
+    judge: |view, planner| view.unless_version_is_deferred(judge(view, planner)),
+};
+
+fn needs(view: &View, _: &Tree) -> Vec<Need> {
+    let serves_v1 = view.live().ok().and_then(|it| it.runtime.serves_v1.known());
+    let matters = |&serves_v1: &bool| !serves_v1 || !view.keeps_a_kubelet_waiting();
+    serves_v1.is_some_and(matters).then_some(Need::OldCri).into_iter().collect()
+}
+
+fn judge(view: &View, _: &mut Planner) -> Verdict {
+    let runtime = &view.live()?.runtime;
+    let settings = view.settings()?;
+    match runtime.serves_v1 {
+        Fact::Known(true) | Fact::Failed(_) if view.keeps_a_kubelet_waiting() => {
+            return Ok(Vec::new());
+        }
+        _ if view.uses_docker()? => return Ok(Vec::new()),
+        Fact::Failed(ref why) => {
+            let finding = Finding::unknown(why);
+            return Ok(vec![finding.remedy(
+                "The kubelet exits unless the runtime answers by the time that it starts.",
+            )]);
+        }
+        _ => {}
+    }
+    let v1 = *recorded(&runtime.serves_v1, "whether the runtime serves the CRI")?;
+    let v1alpha2 = known(&runtime.serves_v1alpha2, "whether the runtime serves older kubelets");
+    let is_understood = view.by_version("which CRI the kubelet speaks", |it| match v1alpha2 {
+        _ if it.speaks_cri_v1 && v1 => Some(true),
+        _ if !it.speaks_cri_v1alpha2 => Some(false),
+        ref served => served.as_ref().ok().map(|it| **it),
+    })?;
+    Ok(match is_understood {
+        Some(true) => Vec::new(),
+        Some(false) => vec![misunderstanding(
+            &settings.runtime_socket.clone().unwrap_or_else(BytePath::root),
+            v1,
+            v1alpha2.is_ok_and(|it| *it),
+        )],
+        None => v1alpha2.map(|_| Vec::new())?,
+    })
+}
+
+fn misunderstanding(socket: &BytePath, v1: bool, v1alpha2: bool) -> Finding {
+    let (serves, remedy) = match (v1, v1alpha2) {
+        (true, _) => ("only the CRI v1", "Use a kubelet of 1.23 or later, or an older runtime."),
+        (_, true) => ("only the CRI v1alpha2", "Upgrade the runtime: containerd to 1.6 or later."),
+        _ if contains(socket, "containerd") => (
+            "no CRI",
+            "Take \"cri\" out of disabled_plugins in /etc/containerd/config.toml, and restart containerd. \
+             If it is not there, containerd's log says why the plugin failed to load.",
+        ),
+        _ => (
+            "no CRI",
+            "Set containerRuntimeEndpoint to the socket of containerd, CRI-O or cri-dockerd.",
+        ),
+    };
+    Finding::error(format!("the kubelet would not start: the runtime at {socket} serves {serves}"))
+        .remedy(remedy)
+}

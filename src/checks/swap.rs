@@ -1,0 +1,34 @@
+use super::support::Planner;
+use super::{Check, Verdict};
+use crate::checks::view::{View, recorded};
+use crate::facts::Need;
+use crate::model::words::list;
+use crate::plan::Finding;
+
+pub const CHECK: Check = Check {
+    id: "swap",
+    title: "Swap is on, and the kubelet refuses it",
+    explanation: "\
+The kubelet exits with:
+
+    running with swap on is not supported, please disable swap
+
+`failSwapOn` is true unless it is set otherwise. Swap often comes back at a reboot, from /etc/fstab
+or a zram generator.
+
+The guard only reports this: turning swap off can run the node out of memory.",
+    symptoms: &["running with swap on is not supported"],
+    needs: |_, _| vec![Need::Swap],
+    judge,
+};
+
+fn judge(view: &View, _: &mut Planner) -> Verdict {
+    let areas = recorded(&view.live()?.host.swap_areas, "whether swap is on")?;
+    if areas.is_empty() || view.settings()?.allows_swap {
+        return Ok(Vec::new());
+    }
+    let finding = Finding::error(format!("the kubelet would not start: swap is on, at {}", list(areas))).remedy(
+        "Run `swapoff -a`, and take swap out of /etc/fstab or mask its systemd unit. To keep it, set failSwapOn: false.",
+    );
+    Ok(vec![finding])
+}

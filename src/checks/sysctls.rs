@@ -1,0 +1,67 @@
+use super::support::Planner;
+use super::{Check, Verdict};
+use crate::checks::view::{View, recorded};
+use crate::facts::Need;
+use crate::model::kubelet::sysctls::WANTED;
+use crate::model::words::list;
+use crate::plan::Finding;
+
+pub const CHECK: Check = Check {
+    id: "sysctls",
+    title: "A sysctl is not as the kubelet wants it, and it may not change it",
+    explanation: "\
+The kubelet exits with one of:
+
+    invalid kernel flag: vm/overcommit_memory, expected value: 1, actual value: 0
+    open /proc/sys/vm/overcommit_memory: read-only file system
+
+It wants six sysctls, and sets them itself unless `protectKernelDefaults` is on or /proc/sys cannot
+be written, as in many containers.
+
+The guard only reports this, with the values to set.",
+    symptoms: &[
+        "invalid kernel flag",
+        "open /proc/sys/vm/",
+        "open /proc/sys/kernel/panic",
+        "open /proc/sys/kernel/keys/",
+    ],
+    needs: |view, _| [Need::Sysctls].into_iter().chain(view.need_for_a_user_namespace()).collect(),
+    judge: |view, planner| view.unless_version_is_deferred(judge(view, planner)),
+};
+
+fn judge(view: &View, _: &mut Planner) -> Verdict {
+    let sysctls = recorded(&view.live()?.host.sysctls, "how the kernel is set")?;
+    let differing = WANTED.iter().filter_map(|&(name, wanted)| {
+        Some((name, wanted, sysctls.get(name).filter(|it| it.value != wanted)?))
+    });
+    let mut wrong: Vec<_> = differing.collect();
+    if wrong.is_empty() {
+        return Ok(Vec::new());
+    }
+    let is_protected = view.settings()?.protects_kernel_defaults;
+    wrong.retain(|(.., sysctl)| is_protected || !sysctl.is_writable);
+    if wrong.is_empty() || !is_protected && view.tolerates_a_user_namespace()? {
+        return Ok(Vec::new());
+    }
+    let cause = if is_protected {
+        "protectKernelDefaults keeps it from setting"
+    } else {
+        "it cannot write"
+    };
+    let assignments: Vec<_> =
+        wrong.iter().map(|(name, wanted, _)| format!("{name}={wanted}")).collect();
+    let finding = Finding::error(format!(
+        "the kubelet would not start: {cause} {}",
+        list(wrong.iter().map(|it| it.0))
+    ))
+    .details(
+        wrong
+            .iter()
+            .map(|(name, wanted, sysctl)| format!("{name} is {}, not {wanted}", sysctl.value)),
+    )
+    .remedy(format!(
+        "On the host, run `sysctl -w {}`, and put the same in /etc/sysctl.d/.",
+        assignments.join(" ")
+    ));
+    Ok(vec![finding])
+}

@@ -1,0 +1,61 @@
+//! What the kubelet asks of the node besides its cgroups and mounts.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::Fact;
+use crate::model::kubelet::checkpoint::{Hardware, Kind, State};
+use crate::model::path::BytePath;
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Host {
+    pub swap_areas: Fact<Vec<BytePath>>,
+    /// Those that the kubelet sets, by their dotted names.
+    pub sysctls: Fact<BTreeMap<String, Sysctl>>,
+    /// Why /dev/kmsg cannot be opened, if it cannot.
+    pub kmsg_error: Fact<Option<String>>,
+    pub in_user_namespace: Fact<bool>,
+    pub inotify: Fact<Option<InotifyShortage>>,
+    pub checkpoints: Fact<Vec<Checkpoint>>,
+    pub hardware: Fact<Hardware>,
+    pub has_pod_processes: Fact<bool>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Sysctl {
+    pub value: i64,
+    pub is_writable: bool,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct InotifyShortage {
+    /// The sysctl that is used up, and its value.
+    pub limit: String,
+    pub value: Option<u64>,
+    /// The programs of root that hold the most, each with its count.
+    pub holders: Vec<(BytePath, usize)>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Checkpoint {
+    pub kind: Kind,
+    pub inode: u64,
+    pub state: State,
+}
+
+/// The systemd unit that starts the kubelet.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Unit {
+    pub name: String,
+    pub has_failed: bool,
+    pub is_stopped: bool,
+    /// It has ended, and systemd will start it again.
+    pub awaits_restart: bool,
+    /// Automatic ones, since it was last started by hand. systemd counts them from release 235.
+    pub restarts: Option<u64>,
+    pub seconds_since_start: Option<u64>,
+    pub delegates_cpuset: bool,
+}

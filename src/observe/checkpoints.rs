@@ -1,0 +1,67 @@
+//! The kubelet's checkpoints, and the hardware that they describe.
+
+use std::fs;
+use std::io::{self, ErrorKind};
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+
+use crate::facts::Checkpoint;
+use crate::model::kubelet::checkpoint::{ALL_MEMORY, Amounts, Hardware, Kind};
+use crate::model::path::BytePath;
+use crate::os::files::{self, if_exists};
+
+pub fn read(directory: &BytePath) -> Result<Vec<Checkpoint>, String> {
+    let read = |kind: Kind| {
+        let file = directory.join(kind.file_name());
+        let read = || {
+            let inode = fs::symlink_metadata(file.as_path())?.ino();
+            Ok(Checkpoint { kind, inode, state: kind.parse(&files::read_small(file.as_path())?) })
+        };
+        if_exists(read()).map_err(|error| format!("cannot read {file}: {error}")).transpose()
+    };
+    Kind::ALL.into_iter().filter_map(read).collect()
+}
+
+/// From the files that cAdvisor reads.
+pub fn hardware() -> Result<Hardware, String> {
+    let read = || -> io::Result<_> {
+        let online = fs::read_to_string("/sys/devices/system/cpu/online")?;
+        let mut hardware = Hardware {
+            cpus: online.trim().parse().map_err(|()| ErrorKind::InvalidData)?,
+            ..Hardware::default()
+        };
+        for entry in if_exists(fs::read_dir("/sys/devices/system/node"))?.into_iter().flatten() {
+            let entry = entry?;
+            if let Some(node) =
+                entry.file_name().to_str().and_then(|it| it.strip_prefix("node")?.parse().ok())
+            {
+                hardware.memory.insert(node, memory_of(&entry.path())?);
+            }
+        }
+        Ok(hardware)
+    };
+    read().map_err(|error| format!("cannot read /sys/devices/system: {error}"))
+}
+
+fn memory_of(node: &Path) -> io::Result<Amounts> {
+    let number = |text: Option<&str>| {
+        text.and_then(|it| it.trim().parse::<u64>().ok()).ok_or(ErrorKind::InvalidData)
+    };
+    let info = fs::read_to_string(node.join("meminfo"))?;
+    let total = number(info.split_whitespace().skip_while(|it| *it != "MemTotal:").nth(1))?;
+    let mut amounts = Amounts::from([(ALL_MEMORY, total << 10)]);
+    for entry in if_exists(fs::read_dir(node.join("hugepages")))?.into_iter().flatten() {
+        let entry = entry?;
+        let size = number(
+            entry
+                .file_name()
+                .to_str()
+                .and_then(|it| it.strip_prefix("hugepages-")?.strip_suffix("kB")),
+        )? << 10;
+        amounts.insert(
+            size,
+            size * number(Some(&fs::read_to_string(entry.path().join("nr_hugepages"))?))?,
+        );
+    }
+    Ok(amounts)
+}

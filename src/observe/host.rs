@@ -1,0 +1,66 @@
+//! Swap, sysctls and /dev/kmsg.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::io::ErrorKind;
+use std::os::unix::fs::OpenOptionsExt;
+use std::str::FromStr;
+
+use rustix::fs::{Access, access};
+use rustix::process::geteuid;
+
+use crate::facts::Sysctl;
+use crate::model::kubelet::sysctls;
+use crate::model::path::BytePath;
+use crate::os::files::if_exists;
+
+/// A kernel that is built without swap has no such file.
+pub fn swap_areas() -> Result<Vec<BytePath>, String> {
+    let text = if_exists(fs::read("/proc/swaps"))
+        .map_err(|error| format!("cannot read /proc/swaps: {error}"))?;
+    let text = text.unwrap_or_default();
+    let lines = text.trim_ascii().split(|&byte| byte == b'\n').skip(1);
+    Ok(lines
+        .filter_map(|line| line.split(u8::is_ascii_whitespace).next())
+        .map(BytePath::new)
+        .collect())
+}
+
+pub fn sysctls() -> Result<BTreeMap<String, Sysctl>, String> {
+    let read = |&(name, wanted): &(&str, i64)| {
+        let value = sysctl(name)?;
+        // Other users cannot tell what root may write.
+        let is_writable = value == wanted
+            || !geteuid().is_root()
+            || access(path_of(name), Access::WRITE_OK).is_ok();
+        Ok((name.to_owned(), Sysctl { value, is_writable }))
+    };
+    sysctls::WANTED.iter().map(read).collect()
+}
+
+pub fn sysctl<T: FromStr>(name: &str) -> Result<T, String> {
+    let text = fs::read_to_string(path_of(name))
+        .map_err(|error| format!("cannot read {name}: {error}"))?;
+    text.trim().parse().map_err(|_| format!("{name} is not a number"))
+}
+
+fn path_of(sysctl: &str) -> String {
+    format!("/proc/sys/{}", sysctl.replace('.', "/"))
+}
+
+/// It may be a link to the console, which must neither block nor become the guard's terminal.
+pub fn kmsg_error() -> Option<String> {
+    let opened = File::options()
+        .read(true)
+        .custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY)
+        .open("/dev/kmsg");
+    let is_the_kubelets_too = |kind| kind != ErrorKind::PermissionDenied || geteuid().is_root();
+    opened.err().filter(|it| is_the_kubelets_too(it.kind())).map(|it| it.to_string())
+}
+
+/// The first user namespace maps every id to itself.
+pub fn in_user_namespace() -> Result<bool, String> {
+    let map = if_exists(fs::read_to_string("/proc/self/uid_map"))
+        .map_err(|error| format!("cannot read /proc/self/uid_map: {error}"))?;
+    Ok(map.is_some_and(|it| !it.split_whitespace().eq(["0", "0", "4294967295"])))
+}
