@@ -107,3 +107,7 @@ fn is_device(word: &[u8]) -> bool {
 pub fn is_options(word: &[u8]) -> bool {
     matches!(word, [b'r', b'w' | b'o'] | [b'r', b'w' | b'o', b',' | b')', ..])
 }
+
+pub fn ends_in_options(line: &[u8]) -> bool {
+    line.rsplit(u8::is_ascii_whitespace).next().is_some_and(is_options)
+}

@@ -83,7 +83,7 @@ impl Paste {
         } else if *self.is_flat.get_or_insert(is_flat) != is_flat {
             bail!("line {number}: its format is not that of the lines before; give one table");
         } else if self.table.count_filesystems() > filesystems {
-            self.confirm_is_whole(number)?;
+            self.confirm_is_whole(number, is_flat || line::ends_in_options(text))?;
         }
         Ok(())
     }
@@ -127,12 +127,12 @@ impl Paste {
     }
 
     /// The end of a cgroup mount's line names its hierarchy. Cut, a leak would pass for a new one.
-    fn confirm_is_whole(&mut self, number: usize) -> Result<()> {
+    fn confirm_is_whole(&mut self, number: usize, has_options: bool) -> Result<()> {
         const MOST_HIERARCHIES: usize = 256;
         let mount = self.table.last().context("no mount was added")?;
         let names = |it: &Mount| it.filesystem.subsystems.join(",");
         let is_cut_type = mount.fields < 5 && "cgroup".starts_with(&mount.filesystem.kind);
-        if is_cut_type || mount.is("cgroup") && names(mount).is_empty() {
+        if is_cut_type || mount.is("cgroup") && (!has_options || names(mount).is_empty()) {
             bail!("line {number}: {CUT_SHORT}");
         } else if !mount.is("cgroup") || self.hierarchies.len() == MOST_HIERARCHIES {
             return Ok(());
