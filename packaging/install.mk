@@ -7,6 +7,9 @@ SETTINGS ?= /etc/default/kubelet-guard
 ZSHDIR ?= $(PREFIX)/share/zsh/site-functions
 
 UNITS = kubelet-guard.service kubelet-guard.timer kubelet.service.d/zz-kubelet-guard.conf
+# Each gets the kubelet's drop-in, without the lines for PATH: two units cannot share that file.
+LAUNCHERS = $(shell cat systemd/launchers)
+HOOKS = $(addsuffix .service.d/zz-kubelet-guard.conf,$(LAUNCHERS))
 LINKDIR = $(PREFIX)/lib/kubelet-guard/bin
 SHAREDIR = $(PREFIX)/share/kubelet-guard
 MANPAGE = $(PREFIX)/share/man/man8/kubelet-guard.8
@@ -25,6 +28,10 @@ install: $(BINARY)
 	for unit in $(UNITS); do \
 		$(call install_with_prefix,systemd/$$unit,$(DESTDIR)$(UNITDIR)/$$unit) || exit; \
 	done
+	for hook in $(addprefix $(DESTDIR)$(UNITDIR)/,$(HOOKS)); do \
+		$(call install_with_prefix,systemd/kubelet.service.d/zz-kubelet-guard.conf,$$hook) && \
+		sed -i '/^# The guard passes/,$$d' $$hook || exit; \
+	done
 	[ -e $(DESTDIR)$(SETTINGS) ] || [ -L $(DESTDIR)$(SETTINGS) ] || \
 		install -D -m 644 packaging/settings $(DESTDIR)$(SETTINGS)
 	install -D -m 644 packaging/kubelet-guard.8 $(DESTDIR)$(MANPAGE)
@@ -39,7 +46,7 @@ install: $(BINARY)
 # Settings that were edited stay.
 .PHONY: uninstall
 uninstall:
-	rm -f $(addprefix $(DESTDIR)$(UNITDIR)/,$(UNITS)) $(DESTDIR)$(PREFIX)/bin/kubelet-guard
+	rm -f $(addprefix $(DESTDIR)$(UNITDIR)/,$(UNITS) $(HOOKS)) $(DESTDIR)$(PREFIX)/bin/kubelet-guard
 	rm -f $(addprefix $(DESTDIR),$(MANPAGE) $(BASH_COMPLETION) $(ZSH_COMPLETION) $(FISH_COMPLETION))
 	rm -rf $(DESTDIR)$(PREFIX)/lib/kubelet-guard $(DESTDIR)$(SHAREDIR)
 	! cmp -s packaging/settings $(DESTDIR)$(SETTINGS) || rm $(DESTDIR)$(SETTINGS)

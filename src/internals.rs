@@ -81,7 +81,7 @@ pub mod fuzz {
 
     pub fn cri_reply(data: &[u8]) {
         let _ = cri::offered_driver(&mut Replay(data));
-        let _ = cri::status(&mut Replay(data));
+        let _ = cri::status(&mut Replay(data), "v1");
         let _ = cri::containers(|| Ok(Replay(data)));
     }
 }

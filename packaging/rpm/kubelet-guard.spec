@@ -44,9 +44,9 @@ cp -a %{_sourcedir}/root/. %{buildroot}
 %config(noreplace) /etc/sysconfig/kubelet-guard
 /usr/bin/kubelet-guard
 /usr/lib/kubelet-guard
-%dir /usr/lib/systemd/system/kubelet.service.d
+%dir /usr/lib/systemd/system/*.service.d
 # An upgrade gives an unchanged unit its old time back.
-%verify(not mtime) /usr/lib/systemd/system/kubelet.service.d/zz-kubelet-guard.conf
+%verify(not mtime) /usr/lib/systemd/system/*.service.d/zz-kubelet-guard.conf
 %verify(not mtime) /usr/lib/systemd/system/kubelet-guard.service
 %verify(not mtime) /usr/lib/systemd/system/kubelet-guard.timer
 /usr/share/kubelet-guard

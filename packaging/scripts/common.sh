@@ -1,10 +1,11 @@
-# shellcheck shell=sh disable=SC2034
+# shellcheck shell=sh disable=SC2034,SC2043
 # Opens each script of the deb and the rpm. No percent sign here: rpm would take it for a macro.
 set -e
 
 binary=/usr/bin/kubelet-guard
 unit_directory=/usr/lib/systemd/system
 units='kubelet-guard.service kubelet-guard.timer kubelet.service.d/zz-kubelet-guard.conf'
+for launcher in @LAUNCHERS@; do units="$units $launcher.service.d/zz-kubelet-guard.conf"; done
 # What one script tells the next.
 state=/run/kubelet-guard-package
 gate=kubelet-guard-removal.service

@@ -2,7 +2,7 @@ use super::support::{Planner, Required};
 use super::{Check, Verdict};
 use crate::checks::view::{Kubelet, Unknown, View, known};
 use crate::facts::{Live, Need};
-use crate::model::cgroups::names::PodTree;
+use crate::model::cgroups::names::{Driver, PodTree};
 use crate::model::cgroups::{Hierarchy, Layout};
 use crate::model::mounts::Tree;
 use crate::model::path::BytePath;
@@ -37,9 +37,9 @@ the guard does it only just before the kubelet starts. It refuses while pods run
 
 fn needs(view: &View, _: &Tree) -> Vec<Need> {
     let mut needs = vec![Need::Cgroup(BytePath::root())];
-    if let Some(pods) = view.pods() {
-        needs.extend(Required::needs_of_the_root(&pods));
-        needs.extend(is_cpu_off_at_the_top(view).then_some(Need::RealtimeProcesses));
+    needs.extend(view.pods().iter().flat_map(Required::needs_of_the_root));
+    if is_cpu_off_at_the_top(view) && (view.pods().is_some() || view.settings().is_err()) {
+        needs.push(Need::RealtimeProcesses);
     }
     needs
 }
@@ -128,11 +128,19 @@ fn on_v1(view: &View, live: &Live) -> Result<Option<Finding>, Unknown> {
 fn on_v2(view: &View, live: &Live, unified: &Hierarchy) -> Result<Option<Finding>, Unknown> {
     let absent = absent_on_v2(view, live, unified)?;
     let kubelet = match view.kubelet() {
+        Ok(kubelet) => kubelet,
         Err(_) if absent.is_some() => return Ok(absent),
-        kubelet => kubelet?,
+        // Whatever the flags, the pod root lies below the top.
+        Err(_) if view.settings().is_err() && view.confirm_has_a_kubelet().is_ok() => {
+            let pod_root =
+                Required { view, cgroup: BytePath::new("/kubepods"), driver: Driver::Cgroupfs };
+            return blocked_above_the_pod_root(view, unified, &pod_root);
+        }
+        Err(unknown) => return Err(unknown),
     };
     let Some(pods) = &kubelet.pods else { return Ok(absent) };
-    let blocked = blocked_above_the_pod_root(view, unified, &kubelet, pods)?;
+    let pod_root = Required { view, cgroup: pods.pod_root.clone(), driver: kubelet.driver };
+    let blocked = blocked_above_the_pod_root(view, unified, &pod_root)?;
     Ok(blocked.or(withheld_from_the_root(view, unified, &kubelet, pods)?).or(absent))
 }
 
@@ -191,10 +199,8 @@ fn causes(live: &Live, missing: &[&str], layout: Layout, otherwise: &str) -> Str
 fn blocked_above_the_pod_root(
     view: &View,
     unified: &Hierarchy,
-    kubelet: &Kubelet,
-    pods: &PodTree,
+    pod_root: &Required,
 ) -> Result<Option<Finding>, Unknown> {
-    let pod_root = Required { view, cgroup: pods.pod_root.clone(), driver: kubelet.driver };
     for ancestor in pod_root.ancestors() {
         let withheld = pod_root.withheld_by(&ancestor)?;
         if view.cgroup(unified, &ancestor)?.is_occupied && withheld.iter().any(|it| it == "memory")
@@ -210,6 +216,15 @@ fn blocked_above_the_pod_root(
         return Ok(None);
     }
     let cgroups = &view.live()?.cgroups;
+    // A kubelet has been here, and each one tries to enable cpu.
+    if cgroups.realtime_processes.known().is_none()
+        && view.cgroup(unified, &pod_root.cgroup).is_ok_and(|it| it.exists)
+    {
+        let finding = Finding::warning(format!("the cpu controller could not be enabled for {}", pod_root.cgroup))
+            .detail("Real-time threads outside the top cgroup keep it off, on a kernel with CONFIG_RT_GROUP_SCHED.")
+            .remedy("`ps -eLo pid,rtprio,comm` shows them. Stop them until the kubelet has started.");
+        return Ok(Some(finding));
+    }
     let realtime = known(&cgroups.realtime_processes, "whether real-time processes run")?;
     let processes = list(realtime);
     match cgroups.realtime_groups {

@@ -1,6 +1,7 @@
 use super::support::Planner;
 use super::{Check, Verdict};
 use crate::checks::view::{Unknown, View};
+use crate::facts::{Fact, Runtime};
 use crate::model::cgroups::names::Driver;
 use crate::plan::{Finding, Severity};
 
@@ -20,7 +21,8 @@ makes the same call, and every check uses the answer. It reads older containerd'
 CRI call Status, and Docker's from its /info.
 
 Asking takes root. While the runtime gives no answer the configured driver is assumed, unless pods
-run in the systemd driver's slices alone. A Docker that waits for its first connection is not asked.
+run in the systemd driver's slices alone. A runtime that reveals none is `unknown`. One whose socket
+systemd holds until the first connection is not asked.
 
 The guard only reports this: changing a driver restarts every pod.",
     symptoms: &[
@@ -76,8 +78,18 @@ fn judge(view: &View, _: &mut Planner) -> Verdict {
             Severity::Info,
             "the runtime is silent, and is taken to offer the systemd driver that the running pods have",
         )
+    } else if runtime.trouble.is_none() && hides_its_driver(runtime) && !view.uses_docker()? {
+        Finding::unknown(format!(
+            "the runtime does not reveal its cgroup driver, which must be {ours} too"
+        ))
+        .remedy("Compare it by hand. If it is the same, `--skip cgroup-driver` leaves this out.")
     } else {
         return runtime.trouble.as_ref().map_or(Ok(Vec::new()), |why| Err(Unknown::because(why)));
     };
     Ok(vec![finding])
+}
+
+fn hides_its_driver(runtime: &Runtime) -> bool {
+    runtime.driver.is_none()
+        && [&runtime.serves_v1, &runtime.serves_v1alpha2].contains(&&Fact::Known(true))
 }

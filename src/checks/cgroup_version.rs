@@ -2,6 +2,7 @@ use super::support::Planner;
 use super::{Check, Verdict};
 use crate::checks::view::{Unknown, View};
 use crate::model::cgroups::Layout;
+use crate::model::kubelet::Behaviour;
 use crate::plan::Finding;
 
 pub const CHECK: Check = Check {
@@ -23,6 +24,9 @@ restarts a kubelet that has failed, and `check` at any time.",
     judge,
 };
 
+const REMEDY_ON_V1: &str =
+    "Boot with systemd.unified_cgroup_hierarchy=1, or set failCgroupV1: false.";
+
 fn judge(view: &View, _: &mut Planner) -> Verdict {
     // A saved table shows the layout, so a version given with it is enough.
     if view.node.version.known().is_none() {
@@ -42,8 +46,13 @@ fn mismatch(view: &View) -> Result<Option<Finding>, Unknown> {
             })
         }
         Layout::V1 | Layout::Hybrid => {
-            let settings = view.settings()?;
             let question = "whether the kubelet refuses cgroup v1";
+            let Ok(settings) = view.settings() else {
+                view.confirm_has_a_kubelet()?;
+                return Ok(view.by_version(question, Behaviour::refuses_v1_by_default)?.then(|| {
+                    Finding::warning("the kubelet refuses cgroup v1 unless failCgroupV1 is false, and its flags are hidden").remedy(REMEDY_ON_V1)
+                }));
+            };
             view.by_version(question, |it| it.refuses_v1(settings))?.then(|| {
                 let how = if settings.fail_cgroup_v1.is_some() {
                     "set to true"
@@ -55,9 +64,7 @@ fn mismatch(view: &View) -> Result<Option<Finding>, Unknown> {
                         "failCgroupV1 is {how}, and the layout is {}.",
                         view.layout().name()
                     ))
-                    .remedy(
-                        "Boot with systemd.unified_cgroup_hierarchy=1, or set failCgroupV1: false.",
-                    )
+                    .remedy(REMEDY_ON_V1)
             })
         }
         Layout::None => view.whole_table().map(|()| None)?,

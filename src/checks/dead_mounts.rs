@@ -1,9 +1,11 @@
 use super::support::Planner;
 use super::{Check, Verdict};
-use crate::checks::view::{View, known};
+use crate::checks::view::{Unknown, View, known};
 use crate::facts::{DeadMount, Need};
+use crate::model::kubelet::DEFAULT_ROOT_DIR;
 use crate::model::kubelet::pods::PodVolume;
 use crate::model::mounts::Tree;
+use crate::model::path::BytePath;
 use crate::plan::Finding;
 
 pub const CHECK: Check = Check {
@@ -15,7 +17,7 @@ Pods stay in Terminating or ContainerCreating, and the kubelet hangs or logs:
     transport endpoint is not connected
     stale file handle
 
-Kubelets 1.22 to 1.31 ask every NFS mount for its size as they start. One that is hung, anywhere on
+Kubelets 1.21 to 1.31 ask every NFS mount for its size as they start. One that is hung, anywhere on
 the node, makes them wait for ever without a word, and is an error.
 
 The guard asks each NFS mount, and each network and FUSE filesystem under the kubelet's directory,
@@ -35,12 +37,22 @@ written.",
 };
 
 fn needs(view: &View, _: &Tree) -> Vec<Need> {
-    view.root_dir().map(|it| Need::DeadMounts(it.clone())).into_iter().collect()
+    root_dir(view).map(Need::DeadMounts).into_iter().collect()
+}
+
+/// Few launchers have another than the default.
+fn root_dir(view: &View) -> Result<BytePath, Unknown> {
+    view.confirm_has_a_kubelet()?;
+    if view.settings().is_ok() {
+        view.root_dir().cloned()
+    } else {
+        Ok(BytePath::new(DEFAULT_ROOT_DIR))
+    }
 }
 
 fn judge(view: &View, _: &mut Planner) -> Verdict {
     let live = view.live()?;
-    let root_dir = view.root_dir()?;
+    let root_dir = &root_dir(view)?;
     view.whole_table()?;
     let dead = known(&live.dead_mounts, "whether the volumes answer")?;
     let waits =

@@ -16,7 +16,7 @@ The kubelet exits with `Failed to start cAdvisor` and one of:
     inotify_add_watch /sys/fs/cgroup: no space left on device
 
 The limits are per user, and every container that runs as root shares them. The guard tries for the
-four instances that a kubelet needs to start, and for one watch, and names the programs that hold
+five instances that a kubelet needs to start, and for one watch, and names the programs that hold
 the most. Beside a running kubelet it is a warning, since a restart frees that kubelet's own.
 
 It only reports this. The hook tries for a watch, which takes some 10 ms, once the kubelet has failed.",

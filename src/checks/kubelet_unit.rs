@@ -20,9 +20,6 @@ the kubelet rejects are found only in this way, once it has tried.",
     judge,
 };
 
-/// Longer than a kubelet takes to fail and be started again.
-const SETTLED_AFTER_SECONDS: u64 = 120;
-
 fn judge(view: &View, _: &mut Planner) -> Verdict {
     let live = view.live()?;
     if live.unit.known().is_none() {
@@ -43,12 +40,10 @@ fn judge(view: &View, _: &mut Planner) -> Verdict {
 }
 
 fn trouble(unit: &Unit) -> Option<&'static str> {
-    let is_settled = unit.seconds_since_start.is_some_and(|it| it > SETTLED_AFTER_SECONDS);
     if unit.has_failed {
         Some("has failed")
     } else {
-        (unit.awaits_restart || unit.restarts >= Some(2) && !is_settled && !unit.is_stopped)
-            .then_some("keeps restarting")
+        unit.keeps_restarting().then_some("keeps restarting")
     }
 }
 

@@ -25,6 +25,7 @@ pub mod swap;
 pub mod sysctls;
 
 pub mod policy;
+mod stale;
 mod support;
 pub mod symptoms;
 pub mod view;
@@ -101,7 +102,7 @@ pub fn judge(node: &Node, policy: &Policy, on_finding: &dyn Fn(&Finding)) -> Jud
     let mut findings = Vec::new();
     for check in selected(policy) {
         for finding in (check.judge)(&view, &mut planner).unwrap_or_else(|why| vec![why.into()]) {
-            let finding = Finding { check: check.id, ..finding };
+            let finding = stale::soften(&view, Finding { check: check.id, ..finding });
             on_finding(&finding);
             findings.push(finding);
         }

@@ -36,9 +36,13 @@ which `mount-stack` mends. The rest is only reported.",
 
 fn judge(view: &View, planner: &mut Planner) -> Verdict {
     let tree = planner.tree();
-    let mut findings: Vec<_> = root_directory(view, tree)?.into_iter().collect();
-    findings.extend(private_host_paths(view, tree)?);
-    let root_dir = view.root_dir()?;
+    view.live()?;
+    view.confirm_has_a_kubelet()?;
+    view.whole_table()?;
+    let of_root_dir = root_directory(view, tree).unwrap_or_else(|why| Some(why.into()));
+    let mut findings: Vec<_> =
+        of_root_dir.into_iter().chain(private_host_paths(view, tree)?).collect();
+    let Ok(root_dir) = view.root_dir() else { return Ok(findings) };
     let cut = tree
         .tops()
         .filter(|&it| tree[it].point.is_within(root_dir) && cut::is_unshared(view, tree, it));
@@ -77,7 +81,6 @@ fn private_host_paths(view: &View, tree: &Tree) -> Result<Option<Finding>, Unkno
 fn root_directory(view: &View, tree: &Tree) -> Result<Option<Finding>, Unknown> {
     let live = view.live()?;
     let named = &view.settings()?.root_dir;
-    view.whole_table()?;
     let real = view.root_dir()?;
     let Some(mount) = tree.resolve(real).map(|mount| &tree[mount]) else { return Ok(None) };
     // The kubelet's `MakeRShared` follows no link, and believes the last line that matches.

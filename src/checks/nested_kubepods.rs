@@ -6,7 +6,7 @@ use crate::model::cgroups::names::{Driver, PodTree};
 use crate::model::cgroups::{Layout, orphans};
 use crate::model::mounts::Tree;
 use crate::model::path::BytePath;
-use crate::plan::{Action, Finding, Step};
+use crate::plan::{Action, Finding, Severity, Step};
 
 pub const CHECK: Check = Check {
     id: "nested-kubepods",
@@ -25,6 +25,8 @@ that has processes or children stays, and the kubelet is held back. So is a kube
 `kubeletCgroups` or `systemCgroups` would create a stray; it makes the latter as soon as it sees a
 process in the top cgroup.
 
+Where the flags are hidden, or may be stale, a stray is harm if pods run in slices beside it.
+
 With the cgroupfs driver and a `cgroupRoot` of /kubepods.slice that path is the real pod root. It
 stays, with a warning.",
     symptoms: &["Orphaned pod found, removing pod cgroups"],
@@ -35,26 +37,74 @@ stays, with a warning.",
 const WOULD_KILL: &str = "the kubelet would take it for an orphaned pod and kill every pod";
 
 fn needs(view: &View, _: &Tree) -> Vec<Need> {
-    match view.kubelet() {
-        Ok(Kubelet { driver: Driver::Systemd, pods: Some(pods), .. }) => {
-            vec![Need::Cgroup(BytePath::root()), Need::Strays(pods)]
-        }
-        _ => Vec::new(),
+    let mut needs: Vec<_> =
+        (!is_sure_of_the_pod_root(view)).then_some(Need::RootsWithSlices).into_iter().collect();
+    for pods in configured_slices(view).into_iter().chain(running_slices(view)) {
+        needs.extend([Need::Cgroup(BytePath::root()), Need::Strays(pods)]);
     }
+    needs
+}
+
+fn is_sure_of_the_pod_root(view: &View) -> bool {
+    view.kubelet().is_ok_and(|it| {
+        !it.settings.is_stale("cgroupDriver") && !it.settings.is_stale("cgroupRoot")
+    })
+}
+
+fn configured_slices(view: &View) -> Option<PodTree> {
+    view.kubelet().ok().filter(|it| it.driver == Driver::Systemd)?.pods
+}
+
+/// Without flags that can be trusted, the running pods show the driver and the root.
+fn running_slices(view: &View) -> Vec<PodTree> {
+    let roots = view
+        .live()
+        .ok()
+        .filter(|_| !is_sure_of_the_pod_root(view))
+        .and_then(|it| it.cgroups.roots_with_slices.known());
+    roots.into_iter().flatten().filter_map(|root| PodTree::new(root, Driver::Systemd)).collect()
 }
 
 fn judge(view: &View, _: &mut Planner) -> Verdict {
-    view.live()?;
-    let kubelet = view.kubelet()?;
-    let Some(pods) = &kubelet.pods else { return Ok(Vec::new()) };
-    if kubelet.driver == Driver::Cgroupfs {
-        return Ok(pod_root_in_a_slice(pods).into_iter().collect());
+    let live = view.live()?;
+    let running = running_slices(view);
+    let mut findings = Vec::new();
+    for pods in &running {
+        findings.extend(strays(view, pods)?);
     }
-    let mut findings = settings_that_create_one(&kubelet, pods);
+    let kubelet = match view.kubelet() {
+        Err(unknown) if running.is_empty() => return Err(unknown),
+        kubelet => kubelet.ok(),
+    };
+    match kubelet.as_ref().and_then(|it| Some((it, it.pods.as_ref()?))) {
+        Some((kubelet, pods)) if kubelet.driver == Driver::Systemd => {
+            findings.extend(settings_that_create_one(kubelet, pods));
+            let stray = if running.contains(pods) { None } else { strays(view, pods)? };
+            findings.extend(
+                stray.map(|it| if is_sure_of_the_pod_root(view) { it } else { without_pods(it) }),
+            );
+        }
+        Some((_, pods)) => findings.extend(pod_root_in_a_slice(pods)),
+        None => {}
+    }
     // Harm that is seen stands, whatever else could not be read.
-    findings.extend(strays(view, pods)?);
-    findings.extend(confirm_all_were_seen(view).err().map(Finding::from));
+    if !running.is_empty() || configured_slices(view).is_some() {
+        findings.extend(confirm_all_were_seen(view).err().map(Finding::from));
+    }
+    if !is_sure_of_the_pod_root(view) {
+        findings.extend(
+            known(&live.cgroups.roots_with_slices, "whether pods run in slices")
+                .err()
+                .map(Finding::from),
+        );
+    }
     Ok(findings)
+}
+
+/// Settings that may be stale hold no kubelet back.
+fn without_pods(stray: Finding) -> Finding {
+    Finding { harm: false, severity: Severity::Warning, ..stray }
+        .detail("No pod runs under it now.")
 }
 
 fn confirm_all_were_seen(view: &View) -> Result<(), Unknown> {
@@ -88,7 +138,7 @@ fn strays(view: &View, pods: &PodTree) -> Result<Option<Finding>, Unknown> {
     let finding = Finding::harm(format!("{first} is a stray cgroup: {WOULD_KILL}")).prevention(
         "If an entrypoint's mkdir loop makes it, use `kubelet-guard create kubepods` instead.",
     );
-    Ok(Some(finding.about("stray").remedy(remedy).actions(actions)))
+    Ok(Some(finding.about(format!("stray in {}", pods.pod_root)).remedy(remedy).actions(actions)))
 }
 
 fn removal(path: BytePath, stray: &Cgroup) -> Action {
@@ -109,7 +159,8 @@ fn settings_that_create_one(kubelet: &Kubelet, pods: &PodTree) -> Vec<Finding> {
         .filter_map(|(key, value)| {
             let path = BytePath::cleaned(value);
             let stray = path.descent().map(BytePath::new).find(|it| orphans::is_fatal(it, pods))?;
-            let finding = Finding::harm(format!("{key} would create {stray}: {WOULD_KILL}"));
+            let report = if settings.is_stale(key) { Finding::warning } else { Finding::harm };
+            let finding = report(format!("{key} would create {stray}: {WOULD_KILL}"));
             Some(finding.remedy(format!("Set {key} to a cgroup outside {}.", pods.pod_root)))
         })
         .collect()

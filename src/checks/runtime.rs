@@ -20,7 +20,8 @@ it. Or the versions do not meet: kubelets from 1.26 speak only v1, which contain
 and those up to 1.22 only v1alpha2, which containerd 2 has dropped.
 
 A runtime that does not answer is `unknown`: the kubelet exits without it, but its unit may start
-it. The hook says so only once the kubelet has failed, since at boot it often comes first.
+it. The hook says so only once the kubelet has failed, since at boot it often comes first. One
+that k3s, RKE2 or k0s starts is not expected before they run.
 
 The guard only reports this.",
     symptoms: &[
@@ -46,7 +47,7 @@ fn judge(view: &View, _: &mut Planner) -> Verdict {
         Fact::Known(true) | Fact::Failed(_) if view.keeps_a_kubelet_waiting() => {
             return Ok(Vec::new());
         }
-        _ if view.uses_docker()? => return Ok(Vec::new()),
+        _ if view.launcher_starts_the_runtime() || view.uses_docker()? => return Ok(Vec::new()),
         Fact::Failed(ref why) => {
             let finding = Finding::unknown(why);
             return Ok(vec![finding.remedy(

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use super::Verdict;
 use crate::checks::policy::Policy;
-use crate::facts::{Cgroup, Fact, Live, Namespace, Need, Node, Role};
+use crate::facts::{Cgroup, Fact, Launch, Live, Namespace, Need, Node, Role};
 use crate::model::cgroups::names::{Driver, PodTree};
 use crate::model::cgroups::{Hierarchies, Hierarchy, Layout};
 use crate::model::kubelet::pick::{Picks, Rule};
@@ -42,6 +42,8 @@ pub struct Overview {
     pub mounts: usize,
     pub mount_max: Option<usize>,
     pub deepest_stack: usize,
+    pub launch: Option<Launch>,
+    pub runtime_socket: Option<BytePath>,
 }
 
 /// Why a check could not tell.
@@ -122,6 +124,24 @@ impl<'a> View<'a> {
             remedy: "If the kubelet is set up, name it: `kubelet-guard check -- KUBELET ARG...`, or --unit.",
             lacks: None,
         })
+    }
+
+    /// For verdicts that need no flags, but mean nothing on a machine without a kubelet.
+    pub fn confirm_has_a_kubelet(&self) -> Result<(), Unknown> {
+        let launch = self.node.live.as_ref().and_then(|it| it.launch.as_ref());
+        if launch.is_some_and(|it| it.launcher.is_none()) {
+            self.settings().map(drop)
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Whether the runtime is down only because its launcher is.
+    pub fn launcher_starts_the_runtime(&self) -> bool {
+        let starts_it = |it: &Live| {
+            it.runtime.is_silent && it.launch.as_ref().is_some_and(|it| it.has_own_runtime)
+        };
+        self.node.live.as_ref().is_some_and(starts_it)
     }
 
     pub fn kubelet(&self) -> Result<Kubelet<'a>, Unknown> {
@@ -240,8 +260,10 @@ impl<'a> View<'a> {
 
     /// Whether the kubelet puts up with what a user namespace denies it.
     pub fn tolerates_a_user_namespace(&self) -> Result<bool, Unknown> {
-        Ok(self.settings()?.in_user_namespace
+        self.confirm_has_a_kubelet()?;
+        Ok(self.need_for_a_user_namespace().is_some()
             && *known(&self.live()?.host.in_user_namespace, "whether this is a user namespace")?
+            && self.settings()?.in_user_namespace
             && self.by_version("whether the kubelet runs in a user namespace", |it| {
                 it.knows_user_namespaces
             })?)
@@ -249,7 +271,7 @@ impl<'a> View<'a> {
 
     /// What `tolerates_a_user_namespace` needs to be read.
     pub fn need_for_a_user_namespace(&self) -> Option<Need> {
-        self.settings().ok()?.in_user_namespace.then_some(Need::UserNamespace)
+        self.settings().ok().is_none_or(|it| it.in_user_namespace).then_some(Need::UserNamespace)
     }
 
     /// Whether the kubelet fails if its cgroups are missing in `hierarchy`.
@@ -324,6 +346,9 @@ impl<'a> View<'a> {
     /// The containers that the runtime lists, or why they are not known.
     pub fn containers(&self) -> Result<&'a [Container], &'a str> {
         let live = self.node.live.as_ref().ok_or("a saved table does not show containers")?;
+        if matches!(self.uses_docker(), Ok(true)) {
+            return Err("dockershim does not tell the propagation of volumes");
+        }
         live.containers.get().map(Vec::as_slice)
     }
 
@@ -349,6 +374,8 @@ impl<'a> View<'a> {
             driver: kubelet.as_ref().map(|it| it.driver),
             cgroup_root: self.settings().ok().map(|it| it.cgroup_root.clone()),
             layout: Some(self.layout()),
+            launch: self.node.live.as_ref().and_then(|it| it.launch.clone()),
+            runtime_socket: self.settings().ok().and_then(|it| it.runtime_socket.clone()),
             pods: pod_tree.map(|it| self.pod_roots(tree, &it.pod_root)).unwrap_or_default(),
             mounts: self.node.table.mounts.len(),
             mount_max: self.node.live.as_ref().and_then(|live| *live.kernel.mount_max.known()?),

@@ -61,7 +61,7 @@ pub enum Command {
 
 #[derive(Args)]
 pub struct Kubelet {
-    /// The kubelet's command line [default: that of its systemd unit]
+    /// The kubelet's command line [default: that of its unit, its distribution or its process]
     #[arg(last = true, value_name = "KUBELET ARG")]
     pub command: Vec<OsString>,
 }
@@ -72,7 +72,7 @@ pub struct Check {
     #[arg(long, value_name = "FILE", conflicts_with = "snapshot")]
     pub mountinfo: Option<PathBuf>,
     /// Judge a file that `snapshot` wrote instead of this node; - is standard input
-    #[arg(long, value_name = "FILE", conflicts_with = "command")]
+    #[arg(long, value_name = "FILE")]
     pub snapshot: Option<PathBuf>,
     #[command(flatten)]
     pub options: Options,

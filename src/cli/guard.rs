@@ -33,14 +33,18 @@ pub fn check(
     let settings = if is_local { Stored::load } else { Stored::from_environment };
     let invocation = Arc::new(resolve(options, settings, Role::Manual, false, kubelet.command));
     let kubelet = &invocation.kubelet;
-    // --kubelet-version asks what another kubelet would make of the same node.
-    let with_version =
-        |node: Node| Node { version: kubelet.version.map_or(node.version, Fact::Known), ..node };
+    // Stated flags, or a version, ask what another kubelet would make of the same node.
+    let restated = |mut node: Node| {
+        if !kubelet.command.is_empty() {
+            node.restate(kubelet.stated_settings());
+        }
+        Node { version: kubelet.version.map_or(node.version, Fact::Known), ..node }
+    };
     let node = match (mountinfo, snapshot) {
         (Some(file), _) => {
             read_input(&file, saved::read).map(|table| observe::saved(table, kubelet))
         }
-        (_, Some(file)) => read_input(&file, snapshot::read).map(with_version),
+        (_, Some(file)) => read_input(&file, snapshot::read).map(restated),
         (None, None) => return conclude(&invocation, engine::run(&invocation)),
     };
     match node {

@@ -25,9 +25,10 @@ pub struct Status {
     pub driver: Option<Driver>,
 }
 
-pub fn status(connection: &mut (impl Read + Write)) -> io::Result<Status> {
+pub fn status(connection: &mut (impl Read + Write), version: &str) -> io::Result<Status> {
     const VERBOSE: &[u8] = &[0x08, 0x01];
-    let reply = grpc::call(connection, "/runtime.v1.RuntimeService/Status", VERBOSE)?;
+    let reply =
+        grpc::call(connection, &format!("/runtime.{version}.RuntimeService/Status"), VERBOSE)?;
     Ok(Status { is_served: reply.is_some(), driver: reply.as_deref().and_then(driver_in_status) })
 }
 

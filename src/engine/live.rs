@@ -9,6 +9,7 @@ use super::reconcile::reconcile;
 use crate::checks::policy::Policy;
 use crate::checks::{self, Judgement, guard, kubelet_unit, mount_stack};
 use crate::facts::{Fact, Need, Node, Role};
+use crate::model::cgroups::names::{Driver, PodTree};
 use crate::model::path::BytePath;
 use crate::observe::mountinfo::SLOW_READ;
 use crate::observe::{Observation, Observer};
@@ -68,6 +69,12 @@ impl<'a> LiveRun<'a> {
     pub fn snapshot(mut self) -> Node {
         // With other options, a replay may plan unmounts that this look does not.
         self.standing_needs.extend([Need::Namespaces, Need::RunningKubelet, Need::Pods]);
+        // Or it may state other flags.
+        let root = self.observer.settings().map_or("/", |it| &it.cgroup_root);
+        let trees = [Driver::Cgroupfs, Driver::Systemd].map(|driver| PodTree::new(root, driver));
+        self.standing_needs
+            .extend(trees.iter().flatten().map(|it| Need::Cgroup(it.pod_root.clone())));
+        self.standing_needs.extend(trees[1].clone().map(Need::Strays));
         self.look().observation.node
     }
 

@@ -68,5 +68,9 @@ fn report_of(
         let finding = Finding::unknown(format!("the guard's settings are invalid: {error}"));
         report.add_trouble(finding.remedy("Until that is mended, the guard runs in report mode."));
     }
-    Report { repairs_withheld: invocation.wants_repairs && !invocation.repairs(), ..report }
+    Report {
+        repairs_withheld: invocation.wants_repairs && !invocation.repairs(),
+        shows_launch: !invocation.wants_repairs,
+        ..report
+    }
 }

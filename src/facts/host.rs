@@ -50,6 +50,8 @@ pub struct Checkpoint {
 #[serde(default)]
 pub struct Unit {
     pub name: String,
+    /// 0 if it has none.
+    pub main_pid: u32,
     pub has_failed: bool,
     pub is_stopped: bool,
     /// It has ended, and systemd will start it again.
@@ -58,4 +60,19 @@ pub struct Unit {
     pub restarts: Option<u64>,
     pub seconds_since_start: Option<u64>,
     pub delegates_cpuset: bool,
+}
+
+impl Unit {
+    /// Longer than a kubelet takes to fail and be started again.
+    const SETTLED_AFTER_SECONDS: u64 = 120;
+
+    pub fn keeps_restarting(&self) -> bool {
+        let is_settled =
+            self.seconds_since_start.is_some_and(|it| it > Self::SETTLED_AFTER_SECONDS);
+        self.awaits_restart || self.restarts >= Some(2) && !is_settled && !self.is_stopped
+    }
+
+    pub fn is_up(&self) -> bool {
+        self.main_pid != 0 && !self.keeps_restarting()
+    }
 }

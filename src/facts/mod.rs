@@ -5,7 +5,9 @@
 
 mod fact;
 mod host;
+mod launch;
 mod need;
+mod restate;
 pub mod snapshot;
 
 use std::collections::BTreeMap;
@@ -16,6 +18,7 @@ use serde::{Deserialize, Serialize};
 pub use self::fact::Fact;
 use self::fact::bare;
 pub use self::host::{Checkpoint, Host, InotifyShortage, Sysctl, Unit};
+pub use self::launch::{Launch, Origins};
 pub use self::need::Need;
 use crate::model::cgroups::Memberships;
 use crate::model::cgroups::names::Driver;
@@ -65,6 +68,8 @@ pub struct Live {
     #[serde(default = "snapshot::empty_object")]
     pub runtime: Runtime,
     pub host: Host,
+    /// Snapshots of release 0.1.0 lack it.
+    pub launch: Option<Launch>,
     /// Absent if no unit starts the kubelet.
     pub unit: Fact<Option<Unit>>,
     /// Absent if systemd does not run.
@@ -171,6 +176,8 @@ pub struct Cgroups {
     pub strays_listed: Fact<()>,
     #[serde(with = "bare")]
     pub other_pod_roots: Fact<Vec<BytePath>>,
+    /// Each `cgroupRoot` under which pods run in the systemd driver's slices.
+    pub roots_with_slices: Fact<Vec<String>>,
     #[serde(with = "bare", default = "Fact::empty")]
     pub pod_slice_is_active: Fact<bool>,
     /// Those outside the root cgroup.

@@ -19,6 +19,8 @@ pub enum Need {
     MountedCgroups,
     /// The cgroups that a kubelet with the systemd driver would take for its pod root.
     Strays(PodTree),
+    /// Under which roots pods run in slices, whatever the flags say.
+    RootsWithSlices,
     /// Pod roots other than this one that have processes.
     OtherPodRoots(BytePath),
     /// Whether systemd holds the pod root's slice, which has this name, active.
@@ -52,6 +54,7 @@ impl fmt::Display for Need {
             Self::Cgroup(cgroup) => write!(out, "the cgroup {cgroup}"),
             Self::MountedCgroups => write!(out, "the cgroups that further mounts show"),
             Self::Strays(pods) => write!(out, "the children of {}", pods.pod_root),
+            Self::RootsWithSlices => write!(out, "under which roots pods run in slices"),
             Self::OtherPodRoots(own) => write!(out, "whether pods run outside {own}"),
             Self::PodSlice(unit) => write!(out, "the state of {unit}"),
             Self::RealtimeProcesses => write!(out, "which processes are real-time"),

@@ -7,7 +7,7 @@ use anyhow::{Result, anyhow, bail};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::{Namespace, NamespaceName, Node};
+use super::{Fact, Namespace, NamespaceName, Node};
 use crate::model::mounts::{Filesystem, Flags, Mount, MountTable};
 use crate::model::path::BytePath;
 
@@ -82,6 +82,12 @@ fn parse(text: &[u8]) -> serde_json::Result<Node> {
         live.namespaces = foreign
             .map(|all| all.into_iter().map(ForeignMount::into_namespace).collect::<Vec<_>>())
             .into();
+    }
+    // Nor did that release look for real-time processes without the kubelet's flags.
+    if let Some(live) =
+        node.live.as_mut().filter(|it| it.launch.is_none() && node.settings.known().is_none())
+    {
+        live.cgroups.realtime_processes = Fact::NotRead;
     }
     Ok(node)
 }

@@ -5,8 +5,8 @@ use std::path::Path;
 
 use super::cgroupfs::{activity, is_populated, presence, subdirectories, usage};
 use super::processes;
-use crate::facts::{Cgroup, Cgroups};
-use crate::model::cgroups::names::{Driver, PodTree};
+use crate::facts::{Cgroup, Cgroups, Fact};
+use crate::model::cgroups::names::{CgroupName, Driver, PodTree};
 use crate::model::cgroups::owner::Owner;
 use crate::model::cgroups::{Hierarchies, Hierarchy, UNIFIED, orphans};
 use crate::model::mounts::Tree;
@@ -66,7 +66,11 @@ impl<'a> Reader<'a> {
     }
 
     pub fn read_strays(&mut self, pods: &PodTree) {
-        let mut listed = Ok(());
+        // Another pod root may have been listed already.
+        let mut listed = match &self.cgroups.strays_listed {
+            Fact::Failed(why) => Err(why.clone()),
+            _ => Ok(()),
+        };
         for hierarchy in self.hierarchies.of_the_kubelet() {
             for parent in &pods.pod_parents {
                 match self.children(hierarchy, parent) {
@@ -116,10 +120,30 @@ impl<'a> Reader<'a> {
         Ok(found)
     }
 
+    pub fn roots_with_slices(&self) -> Result<Vec<String>, String> {
+        let mut roots = Vec::new();
+        for pod_root in self.pod_roots()?.iter().filter(|it| it.ends_with(b"kubepods.slice")) {
+            let root = CgroupName::parse(
+                &BytePath::new(pod_root.directory()).to_string(),
+                Driver::Systemd,
+            );
+            let root = root.path(Driver::Cgroupfs).unwrap_or_else(BytePath::root).to_string();
+            let pods = PodTree::new(&root, Driver::Systemd).filter(|it| it.pod_root == *pod_root);
+            if pods.map_or(Ok(false), |it| self.has_running_pods(&it))? {
+                roots.push(root);
+            }
+        }
+        Ok(roots)
+    }
+
+    /// All that have processes.
+    fn pod_roots(&self) -> Result<Vec<BytePath>, String> {
+        self.other_pod_roots(&BytePath::new("/none"))
+    }
+
     /// Cgroups count the processes of other PID namespaces too, and /proc shows those under any root.
     pub fn has_pod_processes(&self) -> Result<bool, String> {
-        let no_pod_root = BytePath::new("/none");
-        Ok(!self.other_pod_roots(&no_pod_root)?.is_empty()
+        Ok(!self.pod_roots()?.is_empty()
             || processes::any_is_a_pods().map_err(|it| it.to_string())?)
     }
 

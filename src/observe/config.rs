@@ -6,8 +6,9 @@ use std::io::{self, Read};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use crate::model::kubelet::config;
 use crate::model::kubelet::flags::Flags;
-use crate::model::kubelet::{Settings, config};
+use crate::model::kubelet::layers::{Inputs, Layer};
 use crate::model::path::BytePath;
 use crate::os::files;
 
@@ -15,8 +16,12 @@ const MAX_FILE_BYTES: u64 = 4 << 20;
 
 type Parser = fn(&[u8]) -> Result<serde_json::Value, String>;
 
-pub fn settings(arguments: &[OsString], working_directory: &Path) -> Result<Settings, String> {
-    let flags = Flags::parse(arguments).map_err(|cause| format!("the kubelet's flag {cause}"))?;
+pub fn flags(arguments: &[OsString]) -> Result<Flags, String> {
+    Flags::parse(arguments).map_err(|cause| format!("the kubelet's flag {cause}"))
+}
+
+pub fn inputs(arguments: &[OsString], working_directory: &Path) -> Result<Inputs, String> {
+    let flags = flags(arguments)?;
     let is_assigned = |directory: &PathBuf| {
         let file = working_directory.join(directory).join("store/meta/assigned");
         let assigned = files::if_exists(fs::metadata(&file)).map_err(|error| trouble(&file, error));
@@ -28,27 +33,33 @@ pub fn settings(arguments: &[OsString], working_directory: &Path) -> Result<Sett
                 .into(),
         );
     }
-    let mut drop_ins = Vec::new();
+    let main = flags.config.iter().map(|it| layer(&working_directory.join(it), config::parse));
+    let mut layers: Vec<_> = main.collect::<Result<_, _>>()?;
     if let Some(directory) = &flags.config_dir {
-        let directory = working_directory.join(directory);
-        find_drop_ins(&directory, &mut drop_ins).map_err(|error| trouble(&directory, error))?;
+        layers.extend(drop_ins(&working_directory.join(directory))?);
     }
-    let document = |(file, parse): (PathBuf, Parser)| {
-        let file = &file;
-        log::debug!("reading the kubelet's configuration {}", BytePath::from_path(file));
-        let mut text = Vec::new();
-        let read =
-            File::open(file).and_then(|it| it.take(MAX_FILE_BYTES + 1).read_to_end(&mut text));
-        match read.map_err(|error| trouble(file, error))? as u64 {
-            0..=MAX_FILE_BYTES => parse(&text).map_err(|cause| trouble(file, cause)),
-            _ => Err(trouble(file, "it is larger than 4 MiB")),
-        }
-    };
-    let main = flags.config.iter().map(|it| (working_directory.join(it), config::parse as Parser));
-    let drop_ins = drop_ins.into_iter().map(|it| (it, config::parse_drop_in as Parser));
-    let documents = main.chain(drop_ins).map(document).collect::<Result<_, _>>()?;
-    Settings::resolve(documents, flags)
-        .map_err(|cause| format!("the kubelet's settings are invalid: {cause}"))
+    Ok(Inputs { layers, flags, ..Inputs::default() })
+}
+
+pub fn drop_ins(directory: &Path) -> Result<Vec<Layer>, String> {
+    drop_in_files(directory)?.iter().map(|file| layer(file, config::parse_drop_in)).collect()
+}
+
+pub fn drop_in_files(directory: &Path) -> Result<Vec<PathBuf>, String> {
+    let mut files = Vec::new();
+    find_drop_ins(directory, &mut files).map_err(|error| trouble(directory, error))?;
+    Ok(files)
+}
+
+pub fn layer(file: &Path, parse: Parser) -> Result<Layer, String> {
+    log::debug!("reading the kubelet's configuration {}", BytePath::from_path(file));
+    // It may be a pipe, from a shell's process substitution.
+    let mut text = Vec::new();
+    let read = File::open(file).and_then(|it| it.take(MAX_FILE_BYTES + 1).read_to_end(&mut text));
+    if read.map_err(|error| trouble(file, error))? as u64 > MAX_FILE_BYTES {
+        return Err(trouble(file, "it is larger than 4 MiB"));
+    }
+    Ok(Layer::fresh(BytePath::from_path(file), parse(&text).map_err(|cause| trouble(file, cause))?))
 }
 
 /// `.conf` files in the order of Go's `filepath.WalkDir`, which enters no link, not even the first.
@@ -62,6 +73,6 @@ fn find_drop_ins(path: &Path, found: &mut Vec<PathBuf>) -> io::Result<()> {
     entries.iter().try_for_each(|entry| find_drop_ins(&entry.path(), found))
 }
 
-fn trouble(file: &Path, cause: impl std::fmt::Display) -> String {
+pub fn trouble(file: &Path, cause: impl std::fmt::Display) -> String {
     format!("cannot read the kubelet's configuration {}: {cause}", BytePath::from_path(file))
 }

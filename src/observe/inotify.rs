@@ -15,7 +15,7 @@ use crate::facts::InotifyShortage;
 use crate::model::path::BytePath;
 
 /// With fewer, kubelet 1.34 has none left for cAdvisor, and exits.
-const INSTANCES_OF_A_KUBELET: usize = 4;
+const INSTANCES_OF_A_KUBELET: usize = 5;
 
 pub fn shortage(tries_a_watch: bool) -> Result<Option<InotifyShortage>, String> {
     if !geteuid().is_root() {

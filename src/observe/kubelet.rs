@@ -1,15 +1,20 @@
-//! Finding the kubelet: its command line, and the settings that follow from it.
+//! Finding the kubelet: its launcher, and the settings that follow from that.
 
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::Path;
 use std::time::Duration;
 
+use super::candidates::Candidate;
 use super::command::CommandLine;
-use super::unit;
+use super::launchers::{self, Recipe, running};
+use super::version::Source;
+use super::{processes, unit};
 use crate::clients::systemd::manager::{self, Loaded};
 use crate::clients::systemd::{reply_deadline, reply_deadline_after_read};
-use crate::facts::{Fact, Role, Unit};
+use crate::facts::{Fact, Launch, Origins, Role, Unit};
+use crate::model::kubelet::layers::Inputs;
 use crate::model::kubelet::{Settings, Version};
+use crate::model::path::BytePath;
 use crate::os::deadline::Deadline;
 use crate::os::progress;
 
@@ -26,12 +31,41 @@ pub struct KubeletSource {
     pub version: Option<Version>,
 }
 
+#[derive(Default)]
 pub struct Kubelet {
-    command: Result<CommandLine, String>,
     pub settings: Fact<Settings>,
+    pub launch: Launch,
+    pub version_sources: Vec<Source>,
     pub unit: Fact<Option<Unit>>,
     /// It comes with the unit.
     pub systemd_release: Option<u32>,
+    gets_link: bool,
+    is_given: bool,
+}
+
+impl KubeletSource {
+    /// The settings that follow from `command` alone, for a saved table or a snapshot.
+    pub fn stated_settings(&self) -> Fact<Settings> {
+        launchers::stated_inputs(CommandLine::given(&self.command)).and_then(Inputs::resolve).into()
+    }
+
+    fn first_candidate(
+        &self,
+        deadline: Deadline,
+        read_table: impl FnOnce() -> Duration,
+    ) -> Candidate {
+        let named = self.unit.as_deref();
+        let ask = || unit::load(named, reply_deadline(deadline).at_most(PROMPT_REPLY));
+        let loaded = self.loaded.clone().or_else(ask).or_else(|| {
+            let read_time = read_table();
+            progress::set("reading the kubelet's settings", 0);
+            unit::load(named, reply_deadline_after_read(deadline, read_time))
+        });
+        Candidate {
+            name: loaded.as_ref().map_or_else(|| unit::full_name(named), |it| it.unit.name.clone()),
+            loaded,
+        }
+    }
 }
 
 impl Kubelet {
@@ -42,52 +76,94 @@ impl Kubelet {
         read_table: impl FnOnce() -> Duration,
     ) -> Self {
         progress::set("reading the kubelet's settings", 0);
-        let named = source.unit.as_deref();
-        let needs_unit = source.command.is_empty() && source.loaded.is_none();
-        let ask = || {
-            unit::load(named, reply_deadline(deadline).at_most(PROMPT_REPLY)).or_else(|| {
-                let read_time = read_table();
-                progress::set("reading the kubelet's settings", 0);
-                unit::load(named, reply_deadline_after_read(deadline, read_time))
-            })
-        };
-        let asked = needs_unit.then(ask).flatten();
-        let loaded = source.loaded.as_ref().or(asked.as_ref());
-        let (command, origin) = match (&source.command[..], loaded) {
-            ([], Some(_)) => {
-                (unit::command_line(named, loaded), "its unit, as systemd has loaded it")
-            }
-            ([], None) => (unit::command_line(named, None), "its unit's files"),
-            (given, _) => (Ok(CommandLine::given(given)), "the guard's arguments"),
-        };
-        match &command {
-            Ok(command) => {
-                log::debug!("the kubelet is {}, according to {origin}", command.program())
-            }
-            Err(why) => log::debug!("{why}"),
+        if !source.command.is_empty() {
+            let command = CommandLine::given(&source.command);
+            let origin = command.origin.clone();
+            let kubelet = Self::of(Ok((Recipe::of(command), origin)));
+            return Self {
+                is_given: true,
+                systemd_release: source.loaded.as_ref().and_then(|it| it.release),
+                ..kubelet
+            };
         }
-        let settings = command.as_ref().map_err(String::clone).and_then(CommandLine::settings);
-        let unit = match loaded {
-            Some(it) if source.command.is_empty() => Fact::Known(Some(it.unit.clone())),
-            None if source.command.is_empty() && manager::is_booted() => {
-                Fact::Failed("systemd gave no answer".into())
+        let first = source.first_candidate(deadline, read_table);
+        let is_certain =
+            source.unit.is_some() || first.loaded.as_ref().is_some_and(Loaded::waits_for_the_guard);
+        let candidate = if is_certain { first } else { first.or_better(deadline) };
+        let recipe = candidate.recipe();
+        let is_opaque = recipe.as_ref().ok().is_none_or(|it| it.0.is_opaque);
+        let process =
+            (is_opaque || !is_certain && !candidate.is_up()).then(running::find).flatten();
+        let of_process = process.and_then(|pid| Self::of_process(pid, &candidate, deadline));
+        of_process.unwrap_or_else(|| Self::of(recipe).in_unit(&candidate))
+    }
+
+    /// The unit that a kubelet or its supervisor is in tells more of the next start than the process.
+    fn of_process(pid: u32, candidate: &Candidate, deadline: Deadline) -> Option<Self> {
+        let parent = processes::task_of(pid).ok()??.parent;
+        let services = [parent, pid].into_iter().filter_map(|it| unit::service_of(&it.to_string()));
+        for service in services.map(|name| Candidate::load(&name, deadline)) {
+            if let Some(recipe) = service.recipe().ok().filter(|it| !it.0.is_opaque) {
+                return Some(Self::of(Ok(recipe)).in_unit(&service));
             }
-            _ => Fact::Known(None),
+        }
+        let kubelet = Self::of(Ok(running::recipe(pid)?));
+        Some(if candidate.is_up() { kubelet.in_unit(candidate) } else { kubelet })
+    }
+
+    fn of(recipe: Result<(Recipe, String), String>) -> Self {
+        let (recipe, origin) = match recipe {
+            Ok(found) => found,
+            Err(why) => {
+                log::debug!("{why}");
+                return Self { settings: Fact::Failed(why), ..Self::default() };
+            }
+        };
+        log::debug!("the kubelet's launcher is {}, according to {origin}", recipe.launcher);
+        let files = recipe.flag_files.iter().map(|it| BytePath::from_path(it).to_string());
+        let inputs = recipe.inputs.as_ref().ok();
+        let mut configuration: Vec<_> =
+            inputs.iter().flat_map(|it| &it.layers).map(|it| it.origin.clone()).collect();
+        configuration.dedup();
+        let origins = Origins {
+            command_line: [origin].into_iter().chain(files).collect(),
+            configuration,
+            version: None,
+            runtime_endpoint: inputs.map(|it| it.origin_of("containerRuntimeEndpoint").into()),
         };
         Self {
-            unit,
-            command,
-            settings: settings.into(),
-            systemd_release: loaded.and_then(|it| it.release),
+            settings: recipe.inputs.and_then(Inputs::resolve).into(),
+            launch: Launch {
+                launcher: Some(recipe.launcher.into()),
+                origins,
+                has_own_runtime: recipe.has_own_runtime,
+                mount_namespace: recipe.mount_namespace.map(BytePath::from_path),
+            },
+            version_sources: recipe.version,
+            unit: Fact::Known(None),
+            gets_link: recipe.gets_link,
+            ..Self::default()
         }
     }
 
-    pub fn binary(&self) -> Result<PathBuf, String> {
-        self.command.as_ref().map_err(|_| "no kubelet was found".to_owned())?.binary()
+    fn in_unit(self, Candidate { loaded, .. }: &Candidate) -> Self {
+        let unit = match loaded {
+            None if manager::is_booted() => Fact::Failed("systemd gave no answer".into()),
+            _ => Fact::Known(loaded.as_ref().map(|it| it.unit.clone())),
+        };
+        Self { unit, systemd_release: loaded.as_ref().and_then(|it| it.release), ..self }
+    }
+
+    pub fn binary(&self) -> Option<&Path> {
+        self.version_sources.iter().find_map(Source::kubelet_binary)
+    }
+
+    pub fn main_pid(&self) -> u32 {
+        self.unit.known().and_then(|it| Some(it.as_ref()?.main_pid)).unwrap_or(0)
     }
 
     /// A unit shows whether it takes the link. A command that is given is about to get it.
     pub fn gets_link(&self, role: Role) -> bool {
-        self.command.as_ref().is_ok_and(|it| it.gets_link || it.is_given && role == Role::PreStart)
+        self.gets_link || self.is_given && role == Role::PreStart
     }
 }

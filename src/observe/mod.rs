@@ -1,5 +1,6 @@
 //! Observe: read the node into plain data. It writes nothing.
 
+mod candidates;
 mod cgroupfs;
 mod cgroups;
 mod checkpoints;
@@ -9,22 +10,23 @@ mod host;
 mod inotify;
 mod kernel;
 mod kubelet;
+mod kubelets;
+mod launchers;
 pub mod mountinfo;
 pub mod namespaces;
 mod pods;
 mod processes;
 mod runtime;
 pub mod scopes;
+mod sockets;
 mod unit;
 mod version;
 pub mod volumes;
 
 use std::collections::BTreeSet;
 use std::fs;
-use std::path::Path;
 use std::time::Duration;
 
-use self::command::CommandLine;
 pub use self::kernel::memberships;
 use self::kubelet::Kubelet;
 pub use self::kubelet::KubeletSource;
@@ -34,18 +36,17 @@ pub use self::unit::load as load_unit;
 use crate::clients::systemd::{manager, reply_deadline_after_read};
 use crate::facts::{Fact, Live, Need, Node, Role, RunningKubelet, Runtime, Systemd};
 use crate::model::cgroups::Hierarchies;
-use crate::model::kubelet::Version;
+use crate::model::kubelet::{Settings, Version};
 use crate::model::mounts::{MountTable, Tree};
 use crate::model::path::BytePath;
 use crate::os::deadline::Deadline;
 use crate::os::state::{self, VersionMemo};
-use crate::os::{files, progress};
+use crate::os::{files, namespace, progress};
 
 /// A node of which only the mount table is known, and a kubelet configuration if one is named.
 pub fn saved(table: MountTable, source: &KubeletSource) -> Node {
-    let command = CommandLine::new(&source.command);
     Node {
-        settings: config::settings(&command.arguments, Path::new("")).into(),
+        settings: source.stated_settings(),
         version: source.version.ok_or("a saved table does not show it").into(),
         live: None,
         table,
@@ -76,6 +77,8 @@ pub struct Observer {
     runtime: Runtime,
     /// Read while systemd was awaited. The first observation takes it.
     early_table: Option<(MountTable, Option<Watch>)>,
+    /// Why the guard's mount table is not the kubelet's.
+    astray: Option<String>,
     keeps_namespaces_open: bool,
 }
 
@@ -87,10 +90,19 @@ impl Observer {
         deadline: Deadline,
     ) -> Self {
         let mut early_table = None;
-        let kubelet = Kubelet::find(source, deadline, || {
+        let mut kubelet = Kubelet::find(source, deadline, || {
             let (_, watch) = early_table.insert(read_own_table(deadline));
             watch.as_ref().map(Watch::read_time).unwrap_or_default()
         });
+        kubelet.launch.origins.version = source.version.map(|_| "--kubelet-version".into());
+        let mut astray = None;
+        if let Some(pin) = &kubelet.launch.mount_namespace {
+            early_table = None;
+            let joined = namespace::join(pin.as_path());
+            astray = joined
+                .err()
+                .map(|error| format!("cannot enter the kubelet's mount namespace {pin}: {error}"));
+        }
         let runtime = kubelet.settings.known().map(|it| runtime::ask(it, source.version, deadline));
         Self {
             role,
@@ -101,8 +113,13 @@ impl Observer {
             memo: None,
             runtime: runtime.unwrap_or_default(),
             early_table,
+            astray,
             keeps_namespaces_open: false,
         }
+    }
+
+    pub fn settings(&self) -> Option<&Settings> {
+        self.kubelet.settings.known()
     }
 
     /// A repair looks at the other mount namespaces again before each unmount.
@@ -117,6 +134,7 @@ impl Observer {
             role: self.role,
             sandboxed: processes::is_sandboxed_by_systemd().into(),
             has_own_mount_namespace: processes::shares_namespace(1, "mnt") == Some(false),
+            launch: Some(self.kubelet.launch.clone()),
             unit: self.kubelet.unit.clone(),
             kernel: kernel::kernel(),
             memberships,
@@ -131,7 +149,8 @@ impl Observer {
         let is_current =
             |(_, watch): &mut (_, Option<Watch>)| watch.as_mut().is_some_and(|it| !it.is_stale());
         let early = self.early_table.take().and_then(|mut it| is_current(&mut it).then_some(it));
-        let (table, watch) = early.unwrap_or_else(|| read_own_table(self.deadline));
+        let (mut table, watch) = early.unwrap_or_else(|| read_own_table(self.deadline));
+        table.incomplete = self.astray.clone().or(table.incomplete);
         let (settings, version) = (self.kubelet.settings.clone(), self.version.clone());
         Observation {
             node: Node { settings, version, live: Some(live), table },
@@ -162,6 +181,9 @@ impl Observer {
                 Need::Strays(pods) => cgroups.read_strays(&pods),
                 Need::OtherPodRoots(own) => {
                     live.cgroups.other_pod_roots = cgroups.other_pod_roots(&own).into()
+                }
+                Need::RootsWithSlices => {
+                    live.cgroups.roots_with_slices = cgroups.roots_with_slices().into()
                 }
                 Need::PodSlice(unit) => {
                     live.cgroups.pod_slice_is_active = manager::is_active(&unit, reply_by()).into()
@@ -227,15 +249,19 @@ impl Observer {
             return false;
         }
         progress::set("asking the kubelet for its version", 0);
-        let answer = self.kubelet.binary().and_then(|binary| version::of(&binary, self.deadline));
-        self.memo = answer.as_ref().ok().and_then(|(_, memo)| memo.clone());
-        self.version = answer.map(|(version, _)| version).into();
+        let answer = version::first_of(&self.kubelet.version_sources, self.deadline);
+        if let Ok(answer) = &answer {
+            (self.memo, self.kubelet.launch.origins.version) =
+                (answer.memo.clone(), Some(answer.origin.clone()));
+        }
+        self.version = answer.map(|it| it.version).into();
         node.version = self.version.clone();
+        node.live.iter_mut().for_each(|it| it.launch = Some(self.kubelet.launch.clone()));
         true
     }
 
     pub fn running_kubelet(&self) -> Fact<Option<RunningKubelet>> {
-        let running = processes::running_kubelet(self.kubelet.binary().ok());
+        let running = kubelets::running(self.kubelet.binary(), self.kubelet.main_pid());
         if let Ok(Some(kubelet)) = &running {
             log::debug!("a kubelet runs as process {}", kubelet.pid);
         }

@@ -9,7 +9,7 @@ use rustix::fs::{AtFlags, CWD, StatxFlags, statx};
 
 use crate::model::mounts::{MountTable, TableBuilder};
 use crate::os::deadline::Deadline;
-use crate::os::progress;
+use crate::os::{namespace, progress};
 
 const ATTEMPTS: usize = 10;
 
@@ -28,10 +28,10 @@ pub struct Watch {
 
 /// What could be read by the deadline. A table that lacks lines says why.
 pub fn read_own(deadline: Deadline) -> (MountTable, Option<Watch>) {
-    const PATH: &str = "/proc/self/mountinfo";
-    match File::open(PATH).map(|file| Watch::new(file, PATH.into())) {
+    let path = format!("{}/mountinfo", namespace::own_task());
+    match File::open(&path).map(|file| Watch::new(file, path.clone())) {
         Ok(mut watch) => (watch.read(deadline), Some(watch)),
-        Err(error) => (MountTable::unreadable(format!("cannot read {PATH}: {error}")), None),
+        Err(error) => (MountTable::unreadable(format!("cannot read {path}: {error}")), None),
     }
 }
 

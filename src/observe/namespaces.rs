@@ -58,7 +58,7 @@ impl OpenNamespaces {
         known: &[&MountTable],
         deadline: Deadline,
     ) -> io::Result<Vec<Namespace>> {
-        self.inodes.insert(inode_of("/proc/self")?);
+        self.inodes.insert(inode_of(&namespace::own_task())?);
         let (threads, unnamed) = self.find_new()?;
         let mut found = Vec::new();
         for (inode, threads) in threads {

@@ -1,26 +1,28 @@
 //! What /proc says of other processes.
 
+use std::ffi::{OsStr, OsString};
 use std::iter::successors;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::parent_id;
-use std::path::PathBuf;
 use std::{fs, io};
 
 use super::{kernel, mountinfo};
-use crate::facts::RunningKubelet;
 use crate::model::cgroups::UNIFIED;
 use crate::model::path::{BytePath, contains};
 use crate::os::files::if_exists;
+use crate::os::namespace::own_task;
 
-/// Programs that have a kubelet built in.
-const EMBEDDERS: &[&[u8]] =
-    &[b"hyperkube", b"k3s", b"k3s-server", b"k3s-agent", b"kubelite", b"microshift"];
-
-struct Task {
-    name: Vec<u8>,
-    is_zombie: bool,
-    parent: u32,
+pub struct Task {
+    pub name: Vec<u8>,
+    pub is_zombie: bool,
+    /// It is in the kernel, and may hold the lock that reading its command line takes.
+    pub is_blocked: bool,
+    pub parent: u32,
     is_realtime: bool,
+}
+
+pub fn task_of(pid: u32) -> io::Result<Option<Task>> {
+    task(&format!("/proc/{pid}"))
 }
 
 /// Absent once it has ended.
@@ -38,6 +40,7 @@ fn parse_stat(stat: &[u8]) -> Option<Task> {
     Some(Task {
         name: stat.get(start + 1..end)?.to_vec(),
         is_zombie: *fields.first()? == "Z",
+        is_blocked: *fields.first()? == "D",
         parent: fields.get(1)?.parse().ok()?,
         is_realtime: matches!(fields.get(38), Some(&("1" | "2"))),
     })
@@ -60,8 +63,8 @@ fn numbered_entries(directory: &str) -> io::Result<Vec<u32>> {
 
 /// Whether `pid` is in the guard's namespace of this kind, if that may be seen.
 pub fn shares_namespace(pid: u32, kind: &str) -> Option<bool> {
-    let namespace = |process: &str| fs::read_link(format!("/proc/{process}/ns/{kind}")).ok();
-    Some(namespace("self")? == namespace(&pid.to_string())?)
+    let namespace = |task: &str| fs::read_link(format!("{task}/ns/{kind}")).ok();
+    Some(namespace(&own_task())? == namespace(&format!("/proc/{pid}"))?)
 }
 
 /// Whether systemd started the guard in a mount namespace or a root directory of its own.
@@ -73,35 +76,36 @@ pub fn is_sandboxed_by_systemd() -> Result<bool, String> {
     Ok(parent_id() == 1 && first_mount("/proc/self")? != first_mount("/proc/1")?)
 }
 
-/// A kubelet that an unmount here could reach. In doubt, one counts.
-pub fn running_kubelet(binary: Option<PathBuf>) -> io::Result<Option<RunningKubelet>> {
-    const NAME_LENGTH: usize = 15;
-    let own_name = binary
-        .as_ref()
-        .and_then(|it| it.file_name())
-        .map(|it| &it.as_bytes()[..it.len().min(NAME_LENGTH)]);
-    let is_kubelet = |name: &[u8]| {
-        name.starts_with(b"kubelet") && name != b"kubelet-guard"
-            || EMBEDDERS.contains(&name)
-            || own_name == Some(name)
-    };
-    // A wrapper called `kubelet` may be what started the guard.
-    let parent =
-        |pid: &u32| Some(task(&format!("/proc/{pid}")).ok()??.parent).filter(|&it| it != 0);
-    let ancestors: Vec<_> = successors(Some(std::process::id()), parent).take(3).collect();
-    // The kubelet of a nested node has its own mounts and its own processes.
-    let is_nested =
-        |pid| ["mnt", "pid"].iter().all(|kind| shares_namespace(pid, kind) == Some(false));
-    for pid in all()?.into_iter().filter(|pid| !ancestors.contains(pid)) {
-        let task = task(&format!("/proc/{pid}"))?;
-        if task.is_some_and(|it| is_kubelet(&it.name) && !it.is_zombie) && !is_nested(pid) {
-            let installed = binary.and_then(|it| fs::canonicalize(it).ok());
-            let running = fs::read_link(format!("/proc/{pid}/exe")).ok();
-            let is_installed_binary = installed.is_none() || installed == running;
-            return Ok(Some(RunningKubelet { pid, is_installed_binary }));
-        }
-    }
-    Ok(None)
+/// The guard itself, its parent, and so on.
+pub fn ancestors() -> impl Iterator<Item = u32> {
+    successors(Some(std::process::id()), |&pid| {
+        Some(task_of(pid).ok()??.parent).filter(|&it| it != 0)
+    })
+}
+
+pub fn command_line(pid: u32) -> io::Result<Vec<OsString>> {
+    let text = fs::read(format!("/proc/{pid}/cmdline"))?;
+    let length = text.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1);
+    Ok(text[..length].split(|&byte| byte == 0).map(|it| OsStr::from_bytes(it).into()).collect())
+}
+
+/// Whether it has CAP_SYS_ADMIN on this node, and is in no pod.
+pub fn is_privileged(pid: u32) -> bool {
+    const CAP_SYS_ADMIN: u64 = 1 << 21;
+    let read = |process: &str, file| fs::read(format!("/proc/{process}/{file}")).ok();
+    let pid = &pid.to_string();
+    let status = String::from_utf8_lossy(&read(pid, "status").unwrap_or_default()).into_owned();
+    let capabilities = status
+        .lines()
+        .rev()
+        .find_map(|it| u64::from_str_radix(it.strip_prefix("CapEff:")?.trim(), 16).ok());
+    let is_a_pods = read(pid, "cgroup").is_none_or(|it| {
+        contains(&it, "kubepods") && !contains(&read("1", "cgroup").unwrap_or_default(), "kubepods")
+    });
+    let user_namespace = |process: &str| fs::read_link(format!("/proc/{process}/ns/user")).ok();
+    capabilities.is_some_and(|it| it & CAP_SYS_ADMIN != 0)
+        && user_namespace(pid) == user_namespace("self")
+        && !is_a_pods
 }
 
 /// Processes with a real-time thread outside the top cgroup of v2.

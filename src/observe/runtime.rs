@@ -3,7 +3,7 @@
 use std::io::{self, ErrorKind};
 use std::time::Duration;
 
-use super::processes;
+use super::{processes, sockets};
 use crate::clients::systemd::{manager, reply_deadline};
 use crate::clients::{cri, docker};
 use crate::facts::{Fact, Runtime};
@@ -21,7 +21,9 @@ pub fn ask(settings: &Settings, version: Option<Version>, deadline: Deadline) ->
     let deadline = || deadline.share(0.25).at_most(TIMEOUT);
     if let Some(socket) = &settings.runtime_socket {
         let deadline = deadline();
-        let outcome = ask_cri(&mut runtime, &|| Socket::connect(socket.as_path(), deadline));
+        runtime.is_silent = true;
+        let connect = || Socket::connect(socket.as_path(), deadline);
+        let outcome = confirm_is_served(socket).and_then(|()| ask_cri(&mut runtime, &connect));
         match &outcome {
             Ok(()) => log::debug!(
                 "the runtime at {socket} has the cgroup driver {}",
@@ -31,7 +33,7 @@ pub fn ask(settings: &Settings, version: Option<Version>, deadline: Deadline) ->
                 log::debug!("cannot ask the runtime at {socket}: {error}");
                 runtime.serves_v1 = Fact::Failed(
                     trouble(socket, error)
-                        .unwrap_or_else(|| format!("no runtime listens at {socket}")),
+                        .unwrap_or_else(|| format!("no runtime runs at {socket}")),
                 );
             }
         }
@@ -40,13 +42,13 @@ pub fn ask(settings: &Settings, version: Option<Version>, deadline: Deadline) ->
         runtime.serves_v1 =
             Fact::Failed("the runtime's endpoint is no Unix socket, so it is not asked".into());
     }
-    // A connection must not be what starts Docker.
     if let Some(socket) = &settings.docker_socket
         && socket.as_path().exists()
         && Behaviour::possible(version).any(|it| it.has_dockershim)
         && !manager::may_be_listening("docker.socket", reply_deadline(deadline()))
     {
-        match Socket::connect(socket.as_path(), deadline())
+        match confirm_is_served(socket)
+            .and_then(|()| Socket::connect(socket.as_path(), deadline()))
             .and_then(|mut it| docker::driver(&mut it))
         {
             Ok(driver) => runtime.docker_driver = driver,
@@ -67,18 +69,29 @@ pub fn serves_v1alpha2(settings: &Fact<Settings>, deadline: Deadline) -> Fact<bo
     connection.and_then(|mut it| cri::serves_v1alpha2(&mut it)).into()
 }
 
+/// A connection must not be what starts a runtime.
+fn confirm_is_served(socket: &BytePath) -> io::Result<()> {
+    if sockets::awaits_activation(socket)? {
+        Err(ErrorKind::ConnectionRefused.into())
+    } else {
+        Ok(())
+    }
+}
+
 fn ask_cri(runtime: &mut Runtime, connect: &dyn Fn() -> io::Result<Socket>) -> io::Result<()> {
-    runtime.is_silent = true;
     let mut socket = connect()?;
     runtime.in_other_mount_namespace = is_elsewhere(&socket);
     runtime.offered_driver = cri::offered_driver(&mut socket)?;
     runtime.is_silent = false;
     drop(socket);
     let status = match runtime.offered_driver {
-        None => cri::status(&mut connect()?)?,
+        None => cri::status(&mut connect()?, "v1")?,
         driver => cri::Status { is_served: true, driver },
     };
     (runtime.driver, runtime.serves_v1) = (status.driver, Fact::Known(status.is_served));
+    if !status.is_served {
+        runtime.driver = cri::status(&mut connect()?, "v1alpha2")?.driver;
+    }
     Ok(())
 }
 

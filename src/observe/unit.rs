@@ -16,7 +16,7 @@ use crate::model::systemd::unit::Service;
 use crate::os::deadline::Deadline;
 use crate::os::{files, link};
 
-const DEFAULT_UNIT: &str = "kubelet.service";
+pub const DEFAULT_UNIT: &str = "kubelet.service";
 
 /// Highest precedence first.
 const UNIT_DIRECTORIES: &[&str] = &[
@@ -29,30 +29,43 @@ const UNIT_DIRECTORIES: &[&str] = &[
 
 /// The named unit, else the one whose ExecStartPre= this is, else kubelet.service.
 pub fn load(named: Option<&str>, deadline: Deadline) -> Option<Loaded> {
-    let own = || manager::load(&own_service()?, deadline).filter(Loaded::waits_for_the_guard);
+    let own = || manager::load(&service_of("self")?, deadline).filter(Loaded::waits_for_the_guard);
     named.is_none().then(own).flatten().or_else(|| manager::load(&full_name(named), deadline))
 }
 
-pub fn command_line(named: Option<&str>, loaded: Option<&Loaded>) -> Result<CommandLine, String> {
-    let unit = full_name(named);
+pub fn is_installed(unit: &str) -> bool {
+    UNIT_DIRECTORIES.iter().any(|it| Path::new(it).join(unit).is_file())
+}
+
+pub fn is_enabled(unit: &str) -> bool {
+    Path::new("/etc/systemd/system/multi-user.target.wants").join(unit).is_symlink()
+}
+
+pub fn command_line(unit: &str, loaded: Option<&Loaded>) -> Result<CommandLine, String> {
+    let origin =
+        format!("{}{}", BytePath::new(unit), if loaded.is_some() { "" } else { " on disk" });
     let loaded = match loaded {
         Some(loaded) => loaded,
-        None => &from_disk(&unit)?,
+        None => &from_disk(unit)?,
     };
     let (service, environment) = (&loaded.service, environment(loaded)?);
 
     let words = service
         .command(&environment)
         .ok_or_else(|| format!("no kubelet was found: there is no unit {unit}"))?;
-    let mut command =
-        CommandLine::new(&words.into_iter().map(OsString::from_vec).collect::<Vec<_>>());
-    command.working_directory = Path::new("/").join(path(&service.working_directory));
-    command.gets_link |= link::is_taken_by(service)
-        || environment.get(&b"PATH"[..]).is_some_and(|it| link::leads(OsStr::from_bytes(it)));
-    Ok(command)
+    let command = CommandLine {
+        working_directory: Path::new("/").join(path(&service.working_directory)),
+        gets_link: link::is_taken_by(service)
+            || environment.get(&b"PATH"[..]).is_some_and(|it| link::leads(OsStr::from_bytes(it))),
+        unit: Some(unit.into()),
+        environment,
+        origin,
+        ..CommandLine::default()
+    };
+    Ok(command.running(&words.into_iter().map(OsString::from_vec).collect::<Vec<_>>()))
 }
 
-fn full_name(named: Option<&str>) -> String {
+pub fn full_name(named: Option<&str>) -> String {
     let unit = named.unwrap_or(DEFAULT_UNIT);
     format!("{}.service", unit.strip_suffix(".service").unwrap_or(unit))
 }
@@ -81,8 +94,8 @@ fn environment(loaded: &Loaded) -> Result<Environment, String> {
     Ok(environment)
 }
 
-fn own_service() -> Option<String> {
-    kernel::cgroups_of("self").ok()?.iter().find_map(|(_, cgroup)| {
+pub fn service_of(process: &str) -> Option<String> {
+    kernel::cgroups_of(process).ok()?.iter().find_map(|(_, cgroup)| {
         let service = components(cgroup).filter(|name| name.ends_with(b".service")).last()?;
         String::from_utf8(service.to_vec()).ok()
     })

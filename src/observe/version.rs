@@ -1,44 +1,129 @@
-//! Asking a kubelet binary for its version.
+//! Learning the kubelet's version. Only a real kubelet is run for it: a launcher might start one.
 
-use std::fs;
+use std::collections::BTreeSet;
+use std::fs::{self, File};
+use std::io::{self, Read};
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
+use super::command::starts_with;
 use crate::model::kubelet::Version;
 use crate::model::path::BytePath;
 use crate::os::deadline::Deadline;
-use crate::os::process;
 use crate::os::state::VersionMemo;
+use crate::os::{files, process};
 
 const TIMEOUT: Duration = Duration::from_secs(15);
 
-/// Also returns a memo, if the binary had to be run.
-pub fn of(binary: &Path, deadline: Deadline) -> Result<(Version, Option<VersionMemo>), String> {
-    let trouble = |cause: &dyn std::fmt::Display| {
-        format!("`{} --version` failed: {cause}", BytePath::from_path(binary))
-    };
-    let file = fs::metadata(binary).map_err(|error| trouble(&error))?;
-    let identity = format!(
-        "{}:{}:{}:{}.{}",
-        file.dev(),
-        file.ino(),
-        file.len(),
-        file.ctime(),
-        file.ctime_nsec()
-    );
-    if let Some(memo) = VersionMemo::load().filter(|it| it.binary == identity) {
-        log::debug!("the kubelet's version is {}, as an earlier run noted", memo.version);
-        return Ok((memo.version, None));
+pub enum Source {
+    Kubelet(PathBuf),
+    /// A program that holds its release as text, such as `v1.30.3+k3s1` for the mark `+k3s`.
+    Launcher(PathBuf, &'static str),
+    /// Its snap.yaml.
+    Snap(PathBuf),
+    /// With the reason.
+    Nowhere(String),
+}
+
+pub struct Answer {
+    pub version: Version,
+    pub origin: String,
+    /// What would spare the next run the question.
+    pub memo: Option<VersionMemo>,
+}
+
+impl Source {
+    /// A kubelet that was unpacked before the launcher's upgrade is replaced at its next start.
+    pub fn in_launcher(
+        launcher: Option<PathBuf>,
+        mark: &'static str,
+        kubelet: Option<PathBuf>,
+    ) -> Vec<Self> {
+        let changed = |file: &Option<PathBuf>| Some(fs::metadata(file.as_ref()?).ok()?.ctime());
+        let is_current = changed(&kubelet) >= changed(&launcher);
+        let mut sources = [kubelet.map(Self::Kubelet), launcher.map(|it| Self::Launcher(it, mark))];
+        sources.rotate_left(usize::from(!is_current));
+        sources.into_iter().flatten().collect()
     }
 
-    let deadline = deadline.share(0.5).at_most(TIMEOUT);
-    let printed = process::output(Command::new(binary).arg("--version"), deadline)
-        .map_err(|error| trouble(&error))?;
-    let printed = String::from_utf8_lossy(&printed);
-    let version = printed.trim().strip_prefix("Kubernetes ").and_then(|it| it.parse().ok());
-    let version = version.ok_or_else(|| trouble(&"it printed no Kubernetes version"))?;
-    log::debug!("the kubelet says that its version is {version}");
-    Ok((version, Some(VersionMemo { binary: identity, version })))
+    pub fn kubelet_binary(&self) -> Option<&Path> {
+        if let Self::Kubelet(file) = self { Some(file) } else { None }
+    }
+
+    fn ask(&self, deadline: Deadline) -> Result<Answer, String> {
+        let file = match self {
+            Self::Kubelet(file) | Self::Launcher(file, _) | Self::Snap(file) => file,
+            Self::Nowhere(why) => return Err(why.clone()),
+        };
+        let origin = BytePath::from_path(file).to_string();
+        let stat = fs::metadata(file).map_err(|error| format!("cannot read {origin}: {error}"))?;
+        let identity = format!(
+            "{}:{}:{}:{}.{}",
+            stat.dev(),
+            stat.ino(),
+            stat.len(),
+            stat.ctime(),
+            stat.ctime_nsec()
+        );
+        if let Some(memo) = VersionMemo::load().filter(|it| it.binary == identity) {
+            log::debug!("the kubelet's version is {}, as an earlier run noted", memo.version);
+            return Ok(Answer { version: memo.version, origin, memo: None });
+        }
+        let stated = match self {
+            Self::Launcher(_, mark) => in_text_of(file, mark),
+            Self::Snap(_) => in_manifest(file),
+            _ => Ok(Some(printed_by(file, deadline)?)),
+        };
+        let stated = stated.map_err(|error| format!("cannot read {origin}: {error}"))?;
+        let version = stated.ok_or_else(|| format!("{origin} does not state it"))?;
+        log::debug!("{origin} says that the kubelet's version is {version}");
+        Ok(Answer { version, origin, memo: Some(VersionMemo { binary: identity, version }) })
+    }
+}
+
+pub fn first_of(sources: &[Source], deadline: Deadline) -> Result<Answer, String> {
+    let none = Err("no kubelet was found".into());
+    sources.iter().fold(none, |answer, source| answer.or_else(|_| source.ask(deadline)))
+}
+
+fn printed_by(binary: &Path, deadline: Deadline) -> Result<Version, String> {
+    let name = BytePath::from_path(binary);
+    if !starts_with(binary, b"\x7fELF") || process::is_the_guard(binary) {
+        return Err(format!("{name} is no kubelet binary, so it is not run"));
+    }
+    let printed = process::output(
+        Command::new(binary).arg("--version"),
+        deadline.share(0.5).at_most(TIMEOUT),
+    )
+    .map_err(|error| format!("`{name} --version` failed: {error}"))?;
+    let version = String::from_utf8_lossy(&printed)
+        .trim()
+        .strip_prefix("Kubernetes ")
+        .and_then(|it| it.parse().ok());
+    version.ok_or_else(|| format!("`{name} --version` failed: it printed no Kubernetes version"))
+}
+
+fn in_manifest(file: &Path) -> io::Result<Option<Version>> {
+    let text = String::from_utf8_lossy(&files::read_small(file)?).into_owned();
+    Ok(text
+        .lines()
+        .find_map(|it| it.strip_prefix("version:")?.trim().trim_matches(['"', '\'']).parse().ok()))
+}
+
+/// Absent unless the file names exactly one release.
+fn in_text_of(file: &Path, mark: &str) -> io::Result<Option<Version>> {
+    const CHUNK: u64 = 1 << 20;
+    const LONGEST_RELEASE: usize = 24;
+    let (file, mut window, mut found) = (File::open(file)?, Vec::new(), BTreeSet::new());
+    while (&file).take(CHUNK).read_to_end(&mut window)? > 0 {
+        for end in memchr::memmem::find_iter(&window, mark) {
+            let before = &window[end.saturating_sub(LONGEST_RELEASE)..end];
+            let release = memchr::memmem::rfind(before, b"v1.").map(|start| &before[start..]);
+            found.extend(release.and_then(|it| str::from_utf8(it).ok()?.parse::<Version>().ok()));
+        }
+        window.drain(..window.len().saturating_sub(2 * LONGEST_RELEASE));
+    }
+    Ok(found.pop_first().filter(|_| found.is_empty()))
 }

@@ -1,14 +1,48 @@
-//! Entering another mount namespace. A thread does, and ends there, so the guard itself never moves.
+//! Entering another mount namespace. A thread does, and ends there, so the guard's process never moves.
 
 use std::fs::File;
 use std::os::fd::{AsFd, OwnedFd};
+use std::path::Path;
+use std::sync::OnceLock;
 use std::{io, panic, thread};
 
-use rustix::fs::{Mode, OFlags, open, openat};
+use rustix::fs::{Mode, OFlags, open, openat, statfs};
 use rustix::process::{chroot, fchdir};
 use rustix::thread::{LinkNameSpaceType, gettid, move_into_link_name_space};
 
 use super::sys;
+
+/// The thread that has joined the kubelet's mount namespace, if one has.
+static JOINED: OnceLock<i32> = OnceLock::new();
+
+/// The directory in /proc that shows the mounts which the guard judges.
+pub fn own_task() -> String {
+    JOINED.get().map_or("/proc/self".into(), |thread| format!("/proc/self/task/{thread}"))
+}
+
+pub fn is_pinned_at(file: &Path) -> bool {
+    const NSFS_MAGIC: i128 = 0x6e73_6673;
+    statfs(file).is_ok_and(|it| i128::from(it.f_type) == NSFS_MAGIC)
+}
+
+/// Moves the calling thread, and what it starts from now on, into the namespace that `file` pins.
+pub fn join(file: &Path) -> io::Result<()> {
+    move_into(&File::open(file)?.into())?;
+    JOINED.set(gettid().as_raw_nonzero().get()).map_err(|_| io::ErrorKind::AlreadyExists.into())
+}
+
+/// Runs `work` where paths, and the links in them, mean what they do to the process `pid`.
+pub fn run_at_root_of<T: Send>(pid: u32, work: impl FnOnce() -> T + Send) -> io::Result<T> {
+    let (root, directory) = (
+        open_directory(&format!("/proc/{pid}/root"))?,
+        open_directory(&format!("/proc/{pid}/cwd"))?,
+    );
+    in_a_thread(|| {
+        sys::unshare_root_and_directory()?;
+        fchdir(&root).and_then(|()| chroot(".")).and_then(|()| fchdir(&directory))?;
+        Ok(work())
+    })
+}
 
 /// A handle on a directory, which reads nothing from its filesystem.
 pub fn open_directory(path: &str) -> io::Result<OwnedFd> {
@@ -41,13 +75,17 @@ fn enter<T: Send>(
     namespace: &OwnedFd,
     work: impl FnOnce() -> io::Result<T> + Send,
 ) -> io::Result<T> {
-    let inside = || {
-        sys::unshare_root_and_directory()?;
-        move_into_link_name_space(namespace.as_fd(), Some(LinkNameSpaceType::Mount))?;
-        work()
-    };
+    in_a_thread(|| move_into(namespace).and_then(|()| work()))
+}
+
+fn move_into(namespace: &OwnedFd) -> io::Result<()> {
+    sys::unshare_root_and_directory()?;
+    Ok(move_into_link_name_space(namespace.as_fd(), Some(LinkNameSpaceType::Mount))?)
+}
+
+fn in_a_thread<T: Send>(work: impl FnOnce() -> io::Result<T> + Send) -> io::Result<T> {
     thread::scope(|scope| {
-        let thread = thread::Builder::new().spawn_scoped(scope, inside)?;
+        let thread = thread::Builder::new().spawn_scoped(scope, work)?;
         thread.join().unwrap_or_else(|payload| panic::resume_unwind(payload))
     })
 }

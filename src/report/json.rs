@@ -7,7 +7,7 @@ use std::io::{self, Write};
 use serde::{Serialize, Serializer};
 
 use super::Report;
-use crate::facts::NamespaceName;
+use crate::facts::{NamespaceName, Origins};
 use crate::model::cgroups::Layout;
 use crate::model::cgroups::names::Driver;
 use crate::model::kubelet::Version;
@@ -30,6 +30,9 @@ struct Kubelet<'a> {
     version: Option<Version>,
     cgroup_driver: Option<Driver>,
     cgroup_root: Option<&'a str>,
+    runtime_endpoint: Option<Cow<'a, str>>,
+    launcher: Option<&'a str>,
+    origins: Option<&'a Origins>,
 }
 
 #[derive(Serialize)]
@@ -104,6 +107,9 @@ pub fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
             version: overview.version,
             cgroup_driver: overview.driver,
             cgroup_root: overview.cgroup_root.as_deref(),
+            runtime_endpoint: overview.runtime_socket.as_deref().map(String::from_utf8_lossy),
+            launcher: overview.launch.as_ref().and_then(|it| it.launcher.as_deref()),
+            origins: overview.launch.as_ref().map(|it| &it.origins),
         },
         cgroups: Cgroups {
             layout: overview.layout.unwrap_or(Layout::None),

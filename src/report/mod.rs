@@ -42,6 +42,8 @@ pub struct Report {
     pub checks: Vec<&'static str>,
     /// Repairs were asked for, but the mode is `report`.
     pub repairs_withheld: bool,
+    /// The text says how the kubelet was found.
+    pub shows_launch: bool,
     /// It makes the exit status 1.
     pub has_failed: bool,
 }

@@ -5,6 +5,7 @@ use std::io::{self, Write};
 
 use super::Report;
 use crate::checks::view::Overview;
+use crate::facts::Launch;
 use crate::model::words::{count, list};
 use crate::os::destination::{Destination, Priority};
 use crate::plan::{Action, Finding, Lack, Severity, Status};
@@ -47,6 +48,11 @@ pub fn write(report: &Report, out: &mut dyn Write, destination: Destination) -> 
     }
     if report.repairs_withheld && report.actions().any(|(_, action)| action.is_planned()) {
         line(Priority::Notice, "note: ", "the mode is report, so nothing was changed")?;
+    }
+    for (position, text) in
+        launch(&report.overview).iter().filter(|_| report.shows_launch).enumerate()
+    {
+        line(Priority::Info, if position == 0 { "kubelet: " } else { "  " }, text)?;
     }
     let asides = asides(&mentioned);
     if has_fault {
@@ -122,6 +128,29 @@ fn asides(findings: &[&Finding]) -> Vec<String> {
         ));
     }
     asides
+}
+
+/// How the kubelet is started, and where each part of that was learnt.
+fn launch(overview: &Overview) -> Vec<String> {
+    let Some(Launch { launcher: Some(launcher), origins, mount_namespace, .. }) = &overview.launch
+    else {
+        return Vec::new();
+    };
+    let from = |what: Option<String>, origin: &Option<String>| {
+        Some(format!("{} from {}", what?, origin.as_ref()?))
+    };
+    let lines = [
+        Some(format!("launcher {launcher}, with flags from {}", list(&origins.command_line))),
+        (!origins.configuration.is_empty())
+            .then(|| format!("configuration from {}", list(&origins.configuration))),
+        from(overview.version.map(|it| format!("version {it}")), &origins.version),
+        from(
+            overview.runtime_socket.as_ref().map(|it| format!("runtime {it}")),
+            &origins.runtime_endpoint,
+        ),
+        mount_namespace.as_ref().map(|it| format!("mounts as in the namespace {it}")),
+    ];
+    lines.into_iter().flatten().collect()
 }
 
 fn figures(overview: &Overview) -> String {

@@ -280,8 +280,13 @@ impl Node {
             if version.is_empty() { json!({"Err": "not asked"}) } else { json!({"Ok": version}) };
         let settings = json!({if self.settings.is_string() { "Err" } else { "Ok" }: self.settings});
         let table = json!({"mounts": self.mounts, "incomplete": self.live["incomplete"]});
-        let node =
-            json!({"settings": settings, "version": version, "live": self.live, "table": table});
+        let mut live = self.live.clone();
+        if let Some(runtime) =
+            live["runtime"].as_object_mut().filter(|it| it.contains_key("serves_v1"))
+        {
+            runtime.entry("driver").or_insert(self.settings.get("cgroup_driver").cloned().into());
+        }
+        let node = json!({"settings": settings, "version": version, "live": live, "table": table});
         json!({"kubelet_guard_snapshot": 1, "written_by": "a test", "node": node}).to_string()
     }
 }

@@ -14,6 +14,7 @@ mod dead_mounts;
 mod exec;
 mod harms;
 mod interruptions;
+mod launchers;
 mod leaks;
 mod look_alikes;
 mod obstacles;

@@ -44,7 +44,7 @@ impl From<LogLevel> for LevelFilter {
 /// How the node is read.
 #[derive(Args, Default)]
 pub struct Source {
-    /// The kubelet's systemd unit [default: the one that runs the guard, else kubelet.service]
+    /// The kubelet's systemd unit [default: the one that runs the guard, else the one in use]
     #[arg(long, value_name = "NAME", help_heading = KUBELET)]
     pub unit: Option<String>,
     /// The kubelet's version [default: ask its binary, if it matters]

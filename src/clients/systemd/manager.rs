@@ -47,7 +47,7 @@ pub fn may_be_listening(socket: &str, deadline: Deadline) -> bool {
 }
 
 /// A service as systemd would start it, whatever has happened to its files since the last reload.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Loaded {
     pub service: Service,
     /// The process of the ExecStartPre= that runs now, or 0.
@@ -81,6 +81,7 @@ pub fn load(unit: &str, deadline: Deadline) -> Option<Loaded> {
         (SERVICE, "ControlPID"),
         (SERVICE, "TimeoutStartUSec"),
         (SERVICE, "NRestarts"),
+        (SERVICE, "MainPID"),
         (SERVICE, "DelegateControllers"),
         (UNIT, "SubState"),
         (UNIT, "ActiveEnterTimestampMonotonic"),
@@ -97,6 +98,7 @@ pub fn load(unit: &str, deadline: Deadline) -> Option<Loaded> {
         control_pid,
         timeout,
         restarts,
+        main_pid,
         delegated,
         state,
         started,
@@ -133,6 +135,7 @@ pub fn load(unit: &str, deadline: Deadline) -> Option<Loaded> {
         start_timeout: timeout.map(Duration::from_micros),
         unit: Unit {
             name: unit.into(),
+            main_pid: main_pid.number().and_then(|it| it.try_into().ok()).unwrap_or(0),
             has_failed: state.text() == b"failed",
             is_stopped: state.text() == b"dead",
             awaits_restart: state.text().starts_with(b"auto-restart"),

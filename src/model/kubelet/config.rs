@@ -33,7 +33,7 @@ pub(super) struct Keys {
 
 /// Reads the first document of YAML or JSON. The error quotes nothing of it.
 pub fn parse(bytes: &[u8]) -> Result<Value, String> {
-    let text = &decode(bytes).ok_or("it is neither UTF-8 nor UTF-16")?;
+    let text = &decode(bytes)?;
     // JSON may be indented with tabs, which YAML forbids.
     let document = match serde_json::from_slice(text.as_bytes()) {
         Ok(json) => json,
@@ -70,15 +70,16 @@ pub fn parse_drop_in(bytes: &[u8]) -> Result<Value, String> {
 }
 
 /// A byte order mark may announce UTF-16, as PowerShell writes it.
-fn decode(bytes: &[u8]) -> Option<String> {
+pub fn decode(bytes: &[u8]) -> Result<String, &'static str> {
     let utf16 = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
         String::from_utf16(&rest.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>()).ok()
     };
-    match bytes {
+    let text = match bytes {
         [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
         [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
         [0xef, 0xbb, 0xbf, rest @ ..] | rest => String::from_utf8(rest.to_vec()).ok(),
-    }
+    };
+    text.ok_or("it is neither UTF-8 nor UTF-16")
 }
 
 /// "line N: ", if the key starts a line.

@@ -3,12 +3,13 @@
 pub mod checkpoint;
 pub mod config;
 pub mod flags;
+pub mod layers;
 pub mod pick;
 pub mod pods;
 mod settings;
 pub mod sysctls;
 mod version;
-mod yaml;
+pub mod yaml;
 
-pub use self::settings::{Reserved, Settings};
+pub use self::settings::{DEFAULT_ROOT_DIR, Reserved, Settings};
 pub use self::version::{Behaviour, Version};

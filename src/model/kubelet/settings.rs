@@ -9,6 +9,7 @@ use super::flags::Flags;
 use crate::model::cgroups::names::Driver;
 use crate::model::path::BytePath;
 
+pub const DEFAULT_ROOT_DIR: &str = "/var/lib/kubelet";
 const CONTAINERD: &str = "unix:///run/containerd/containerd.sock";
 const DOCKER: &str = "unix:///var/run/docker.sock";
 
@@ -42,6 +43,9 @@ pub struct Settings {
     pub protects_kernel_defaults: bool,
     #[serde(default)]
     pub managers: Managers,
+    /// The keys of the configuration whose values a launcher may change at its next start.
+    #[serde(default)]
+    pub stale_keys: Vec<String>,
     #[serde(default)]
     pub runtime_cgroups: String,
     /// Unix sockets; other endpoints are not asked.
@@ -58,6 +62,10 @@ pub struct Reserved {
 }
 
 impl Settings {
+    pub fn is_stale(&self, key: &str) -> bool {
+        self.stale_keys.iter().any(|it| it == key)
+    }
+
     /// `files` are --config and then the files of --config-dir; later ones win, and flags over all.
     pub fn resolve(files: Vec<Value>, flags: Flags) -> Result<Self, String> {
         let flag = |name| flags.overrides.get(name).and_then(Value::as_str).map(str::to_owned);
@@ -101,7 +109,7 @@ impl Settings {
             reserved: reserved.collect(),
             kubelet_cgroups: or(keys.kubelet_cgroups, ""),
             system_cgroups: or(keys.system_cgroups, ""),
-            root_dir: BytePath::cleaned(or(root_dir, "/var/lib/kubelet")),
+            root_dir: BytePath::cleaned(or(root_dir, DEFAULT_ROOT_DIR)),
             fail_cgroup_v1: keys.fail_cgroup_v1,
             driver_from_runtime: gate("KubeletCgroupDriverFromCRI"),
             all_alpha: gate("AllAlpha"),
@@ -114,6 +122,7 @@ impl Settings {
             allows_swap: keys.fail_swap_on == Some(false),
             protects_kernel_defaults: keys.protect_kernel_defaults.unwrap_or(false),
             managers,
+            stale_keys: Vec::new(),
             runtime_socket: socket(or(keys.container_runtime_endpoint, CONTAINERD)),
             docker_socket: socket(or(docker, DOCKER)).filter(|_| may_use_docker),
         })

@@ -53,7 +53,7 @@ impl Behaviour {
             speaks_cri_v1: minor >= 23,
             speaks_cri_v1alpha2: minor < 26,
             knows_user_namespaces: minor >= 22,
-            waits_for_nfs: (22..32).contains(&minor),
+            waits_for_nfs: (21..32).contains(&minor),
             has_later_checkpoints: minor >= 36,
             enables_cpuset_itself: ((22..32).contains(&minor), minor >= 22),
             memory_manager: Stage::at(minor, [21, 22, 32]),
@@ -66,6 +66,10 @@ impl Behaviour {
     /// How a kubelet of `version` may behave: one way if it is known, else every way.
     pub fn possible(version: Option<Version>) -> impl Iterator<Item = Self> {
         version.map_or(Self::MINORS, |known| known.minor..=known.minor).map(Self::of_minor)
+    }
+
+    pub fn refuses_v1_by_default(self) -> bool {
+        self.fail_cgroup_v1 == Some(true)
     }
 
     pub fn refuses_v1(self, settings: &Settings) -> bool {
@@ -119,7 +123,7 @@ impl Stage {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(into = "String", try_from = "String")]
 pub struct Version {
     minor: u16,

@@ -5,13 +5,17 @@ use serde_saphyr::{DuplicateKeyPolicy, NonFiniteFloatPolicy, Options};
 
 /// Errors give the line and the cause. The crate bounds what aliases may expand to.
 pub fn first_document(text: &str) -> Result<Value, String> {
+    first_document_if_any(text)?.ok_or_else(|| "it is empty".into())
+}
+
+pub fn first_document_if_any(text: &str) -> Result<Option<Value>, String> {
     let mut options = Options::default();
     options.duplicate_keys = DuplicateKeyPolicy::LastWins;
     options.non_finite_float_policy = NonFiniteFloatPolicy::AsString;
     // A snippet would quote the file, which may hold secrets.
     options.with_snippet = false;
     let document = serde_saphyr::read_with_options(&mut text.as_bytes(), options).next();
-    document.ok_or("it is empty")?.map_err(|error| {
+    document.transpose().map_err(|error| {
         let line = error.location().map(|it| format!("line {}: ", it.line())).unwrap_or_default();
         let message = error.to_string();
         let cause = message.split(" at line ").next().unwrap_or_default();

@@ -2,7 +2,7 @@
 
 use super::syntax::{self, Environment, Word};
 
-#[derive(Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Service {
     /// The words of ExecStart=, with its prefixes and variables.
     pub exec_start: Vec<Word>,

@@ -4,25 +4,27 @@
 STAGE=/opt/lab/stage
 DROP_IN=usr/lib/systemd/system/kubelet.service.d/zz-kubelet-guard.conf
 
+drop_in_of_unit() { echo "${DROP_IN/kubelet.service/$UNIT.service}"; }
+
 # install_guard_binary: everything but the drop-in, so the kubelet stays unguarded.
 install_guard_binary() { tar -C $STAGE --exclude="${DROP_IN##*/}" -c . | tar -C / --keep-directory-symlink --no-overwrite-dir -x; }
 
 # install_guard: the guard runs before the kubelet from its next start.
 install_guard() {
   [[ -e /usr/bin/kubelet-guard ]] || install_guard_binary
-  cp "$STAGE/$DROP_IN" "/$DROP_IN"
+  cp "$STAGE/$(drop_in_of_unit)" "/$(drop_in_of_unit)"
   systemctl daemon-reload
 }
 
 # remove_hook: the kubelet is unguarded again; the binary stays.
 remove_hook() {
-  rm -f "/$DROP_IN"
+  rm -f "/$(drop_in_of_unit)"
   systemctl daemon-reload
 }
 
 # hook_log: what the guard logged at the kubelet's last start.
 hook_log() {
-  journalctl -q -o cat -t kubelet-guard "_SYSTEMD_INVOCATION_ID=$(systemctl show -P InvocationID kubelet)"
+  journalctl -q -o cat -t kubelet-guard "_SYSTEMD_INVOCATION_ID=$(systemctl show -P InvocationID "$UNIT")"
 }
 
 # capture NAME [-- KUBELET ARG...]: saves the guard's view of the node as /out/NAME.check.{json,txt},

@@ -7,6 +7,8 @@ for part in trial programs steps reset judge; do . "/opt/lab/matrix/$part.sh"; d
 predict() {
   # For the `kubelet --version` that the guard may run, which is slow under emulation.
   local -x GOGC=off
+  # The matrix stops a kubelet by killing it.
+  systemctl reset-failed kubelet 2>/dev/null
   timeout "$MAX_WAIT" kubelet-guard check --output json >"/out/$1.check.json" 2>"/out/$1.check.txt"
   jq -c '.findings[]' "/out/$1.check.json" >>"/out/$1.check.txt"
   timeout "$MAX_WAIT" kubelet-guard snapshot >"/out/$1.snapshot"

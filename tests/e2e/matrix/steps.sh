@@ -134,16 +134,14 @@ fuse_volume() {
   exec {device}>&-
 }
 
-# hung_nfs PATH: a hard NFS mount whose server has stopped.
+# A hard NFS mount whose server has stopped. Undoing that takes minutes, so its rows come last.
 hung_nfs() {
-  if ! mountpoint -q /proc/fs/nfsd; then
-    echo '/run 127.0.0.1(ro,fsid=0,no_subtree_check)' >/etc/exports
-    modprobe nfsd && mount -t nfsd nfsd /proc/fs/nfsd && exportfs -r && rpc.mountd -N 3 || return
-    # shellcheck disable=SC2034
-    CLEAN_MOUNTS=$(mount_table)
-  fi
-  undo "umount -i --lazy --force --no-canonicalize $1"
-  mkdir -p "$1" && rpc.nfsd -N 3 1 && mount -t nfs4 -o nosharecache 127.0.0.1:/ "$1" && rpc.nfsd 0
+  ! grep -q ' /mnt/nfs ' /proc/mounts || return 0
+  echo '/run 127.0.0.1(ro,fsid=0,no_subtree_check)' >/etc/exports
+  modprobe nfsd && mount -t nfsd nfsd /proc/fs/nfsd && exportfs -r && rpc.mountd -N 3 && rpc.nfsd -N 3 1 || return
+  mkdir -p /mnt/nfs && mount -t nfs4 127.0.0.1:/ /mnt/nfs && rpc.nfsd 0 || return
+  # shellcheck disable=SC2034
+  CLEAN_MOUNTS=$(mount_table)
 }
 
 ## The rest of the node
@@ -164,7 +162,9 @@ kubelets_sysctls() { sysctl -qw vm.overcommit_memory=1 kernel.panic=10 kernel.pa
 
 # instances_left COUNT: root can make that many more inotify instances.
 instances_left() {
-  set_sysctl fs.inotify.max_user_instances $(($(find /proc/[0-9]*/fd -lname anon_inode:inotify 2>/dev/null | wc -l) + $1))
+  local used
+  used=$(ps -u root -o pid= | while read -r pid; do find "/proc/$pid/fd" -lname anon_inode:inotify; done 2>/dev/null | wc -l)
+  set_sysctl fs.inotify.max_user_instances $((used + $1))
 }
 
 no_kmsg() {

@@ -137,6 +137,10 @@ impl Process {
         Self(Command::new(program).arg("3600").spawn().unwrap())
     }
 
+    pub fn of(child: Child) -> Self {
+        Self(child)
+    }
+
     pub fn id(&self) -> u32 {
         self.0.id()
     }

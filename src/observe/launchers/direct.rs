@@ -1,0 +1,50 @@
+//! A kubelet that is started by itself, with its flags on its command line.
+
+use std::ffi::OsString;
+use std::fs;
+use std::os::unix::ffi::OsStrExt;
+
+use super::Recipe;
+use crate::model::path::{BytePath, contains};
+use crate::observe::command::CommandLine;
+use crate::observe::config;
+use crate::observe::version::Source;
+
+pub fn recipe(command: &CommandLine) -> Recipe {
+    let program = command.program();
+    let is_vouched_for = command.is_given && program.name() == b"kubelet";
+    let hidden = if !is_vouched_for && command.is_script() {
+        Some(format!("{program} is a wrapper script, which may hide the kubelet's flags"))
+    } else {
+        (!takes_kubelet_flags(command))
+            .then(|| format!("{program} is a wrapper or has the kubelet built in, which hides the kubelet's flags"))
+    };
+    let version = match command.file() {
+        Some(file) if is_named_kubelet(command) => Source::Kubelet(file),
+        Some(_) => Source::Nowhere(format!("{program} is no kubelet binary, so it is not run")),
+        None => Source::Nowhere(format!("{program} was not found")),
+    };
+    let is_opaque = hidden.is_some();
+    let inputs =
+        hidden.map_or_else(|| config::inputs(&command.arguments, &command.working_directory), Err);
+    let launcher = if command.unit.is_some() { "systemd" } else { "command" };
+    Recipe { is_opaque, version: vec![version], ..Recipe::new(launcher, inputs) }
+}
+
+fn takes_kubelet_flags(command: &CommandLine) -> bool {
+    // Under another name, it has to show itself by a flag that shells and runtimes lack.
+    let is_recognised = command.is_given || command.values_of(&["--kubeconfig"]).next().is_some();
+    let leads_to_flags = |first: &OsString| {
+        first == "kubelet" || is_recognised && first.as_bytes().starts_with(b"--")
+    };
+    is_named_kubelet(command) || command.arguments.first().is_some_and(leads_to_flags)
+}
+
+/// `/usr/bin/kubelet`, `kubelet-1.30` or `/opt/kubelet/1.30.3`.
+pub fn is_named_kubelet(command: &CommandLine) -> bool {
+    let real = command.file().and_then(|file| fs::canonicalize(file).ok());
+    [&command.program].into_iter().chain(&real).map(BytePath::from_path).any(|path| {
+        let is_version = matches!(path.name(), [b'1', b'.', ..] | [b'v', b'1', b'.', ..]);
+        contains(if is_version { &path } else { path.name() }, "kubelet")
+    })
+}

@@ -1,0 +1,66 @@
+//! k0s, which unpacks a kubelet and supervises it. This models its `Kubelet.Start`.
+
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use super::{Distribution, Recipe};
+use crate::model::kubelet::config::parse;
+use crate::model::kubelet::layers::Inputs;
+use crate::observe::command::CommandLine;
+use crate::observe::config;
+use crate::observe::version::Source;
+
+pub const K0S: Distribution = Distribution {
+    units: &["k0sworker.service", "k0scontroller.service"],
+    recognises: |it| it.is_called(&["k0s"]),
+    recipe,
+};
+
+fn recipe(command: &CommandLine) -> Recipe {
+    let data = command
+        .working_directory
+        .join(value(command, "--data-dir").unwrap_or("/var/lib/k0s".into()));
+    Recipe {
+        version: Source::in_launcher(command.file(), "+k0s", Some(data.join("bin/kubelet"))),
+        has_own_runtime: value(command, "--cri-socket").is_none(),
+        ..Recipe::new("k0s", inputs(command, &data))
+    }
+}
+
+fn inputs(command: &CommandLine, data: &Path) -> Result<Inputs, String> {
+    let is_on =
+        |flag: &str| command.has_argument(flag) || command.has_argument(&format!("{flag}=true"));
+    if command.has_argument("controller") && !is_on("--enable-worker") && !is_on("--single") {
+        return Err("this k0s controller runs no kubelet".into());
+    }
+    let root_dir = value(command, "--kubelet-root-dir")
+        .map_or(data.join("kubelet"), |it| command.working_directory.join(it));
+    // Its value is `remote:ENDPOINT`.
+    let socket =
+        value(command, "--cri-socket").and_then(|it| Some(it.to_str()?.split_once(':')?.1.into()));
+    let endpoint = socket.unwrap_or(OsString::from("unix:///run/k0s/containerd.sock"));
+    let mut arguments =
+        vec!["--root-dir".into(), root_dir.into(), "--container-runtime-endpoint".into(), endpoint];
+    let extra = value(command, "--kubelet-extra-args").unwrap_or_default();
+    arguments.extend(
+        extra.as_bytes().split(|&byte| byte == b' ').map(|it| OsStr::from_bytes(it).into()),
+    );
+
+    let mut inputs = config::inputs(&arguments, &command.working_directory)?;
+    if inputs.flags.config.is_none() {
+        // It comes from the cluster's worker profile, at each start. Older releases had the second.
+        let written = ["/run/k0s/kubelet/config.yaml".into(), data.join("kubelet-config.yaml")];
+        let written = written
+            .iter()
+            .find(|it| it.exists())
+            .ok_or("k0s has not yet written the kubelet's configuration")?;
+        inputs.layers.insert(0, config::layer(written, parse)?.stale());
+        inputs.is_stale_but_for_flags = true;
+    }
+    Ok(inputs)
+}
+
+fn value(command: &CommandLine, flag: &str) -> Option<OsString> {
+    command.values_of(&[flag]).last().filter(|it| !it.is_empty()).map(Into::into)
+}

@@ -1,0 +1,142 @@
+//! k3s, which has the kubelet built in, and RKE2, which starts one with the same code. This models
+//! their `kubeletArgsAndConfig` and `extractConfigArgs`.
+
+use std::ffi::OsString;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::{Path, PathBuf};
+
+use serde_json::json;
+
+use super::k3s_options::Options;
+use super::{Distribution, Recipe};
+use crate::model::kubelet::config::parse_drop_in;
+use crate::model::kubelet::flags::Flags;
+use crate::model::kubelet::layers::{Inputs, Layer};
+use crate::observe::command::CommandLine;
+use crate::observe::config;
+use crate::observe::version::Source;
+
+pub const K3S: Distribution = Distribution {
+    units: &["k3s.service", "k3s-agent.service"],
+    recognises: |it| it.is_called(&["k3s", "k3s-server", "k3s-agent"]),
+    recipe: |it| recipe(it, "k3s"),
+};
+
+pub const RKE2: Distribution = Distribution {
+    units: &["rke2-server.service", "rke2-agent.service"],
+    recognises: |it| it.is_called(&["rke2"]),
+    recipe: |it| recipe(it, "rke2"),
+};
+
+fn recipe(command: &CommandLine, program: &'static str) -> Recipe {
+    let options = match Options::read(command, program) {
+        Ok(options) => options,
+        Err(why) => return Recipe::new(program, Err(why)),
+    };
+    let data = options.text("data-dir").or(command.values_of(&["-d"]).last().map(Into::into));
+    let data = command
+        .working_directory
+        .join(data.unwrap_or(format!("/var/lib/rancher/{program}").into()));
+    let version = match program {
+        "k3s" => Source::in_launcher(command.file(), "+k3s", None),
+        _ => {
+            let kubelet =
+                options.text("kubelet-path").map_or(data.join("bin/kubelet"), PathBuf::from);
+            Source::in_launcher(command.file(), "+rke2", Some(kubelet))
+        }
+    };
+    Recipe {
+        version,
+        has_own_runtime: options.text("container-runtime-endpoint").is_none(),
+        flag_files: options.files.clone(),
+        ..Recipe::new(program, inputs(command, &options, program, &data))
+    }
+}
+
+fn inputs(
+    command: &CommandLine,
+    options: &Options,
+    program: &str,
+    data: &Path,
+) -> Result<Inputs, String> {
+    if options.is_on("disable-agent") {
+        return Err(format!("{program} runs no kubelet here: it has --disable-agent"));
+    } else if options.is_on("rootless") {
+        return Err(format!("a rootless {program} has cgroups and mounts of its own"));
+    }
+    let flags =
+        config::flags(&options.list("kubelet-arg").iter().map(as_flag).collect::<Vec<_>>())?;
+    let named_endpoint =
+        options.text("container-runtime-endpoint").map(|it| it.to_string_lossy().into_owned());
+    let docker = options.is_on("docker").then(|| "/run/k3s/cri-dockerd/cri-dockerd.sock".into());
+    // It chooses systemd for its own containerd, when systemd has started it.
+    let is_systemds = command.unit.is_some() || command.variable("INVOCATION_ID").is_some();
+    let driver = if is_systemds && named_endpoint.is_none() && docker.is_none() {
+        "systemd"
+    } else {
+        "cgroupfs"
+    };
+
+    let origin = format!("{program}'s defaults");
+    let mut layers = vec![
+        Layer::fresh(
+            &origin,
+            json!({"failSwapOn": false, "containerRuntimeEndpoint": "unix:///run/k3s/containerd/containerd.sock"}),
+        ),
+        Layer::fresh(&origin, json!({"cgroupDriver": driver})).stale(),
+    ];
+    let mut chosen = json!({"protectKernelDefaults": options.is_on("protect-kernel-defaults") || options.text("profile").is_some()});
+    if let Some(endpoint) = named_endpoint.or(docker) {
+        chosen["containerRuntimeEndpoint"] = endpoint.into();
+    }
+    let directory = data.join("agent/etc/kubelet.conf.d");
+    let written = directory.join(format!("00-{program}-defaults.conf"));
+    if written.exists() {
+        layers.push(config::layer(&written, parse_drop_in)?.stale());
+    }
+    layers.push(Layer::fresh(format!("{program}'s options"), chosen));
+    for (_, file) in drop_ins(&directory, &flags, &command.working_directory)?
+        .iter()
+        .filter(|it| it.0 != written)
+    {
+        layers.push(config::layer(file, parse_drop_in)?);
+    }
+    Ok(Inputs { layers, flags, ..Inputs::default() })
+}
+
+/// `KEY=VALUE` with or without dashes. `KEY+=` and `KEY-=` add to a list, and a bare key is true.
+fn as_flag(argument: &OsString) -> OsString {
+    let mut halves = argument.as_bytes().splitn(2, |&byte| byte == b'=');
+    let key = halves.next().unwrap_or_default();
+    let key = key.strip_prefix(b"--").unwrap_or(key);
+    let key = key.strip_suffix(b"+").or(key.strip_suffix(b"-")).unwrap_or(key);
+    OsString::from_vec([b"--", key, b"=", halves.next().unwrap_or(b"true")].concat())
+}
+
+/// In order, each path in `directory` with the file that it will hold: at its start the launcher
+/// copies there what `--config` and `--config-dir` name.
+fn drop_ins(
+    directory: &Path,
+    flags: &Flags,
+    working_directory: &Path,
+) -> Result<Vec<(PathBuf, PathBuf)>, String> {
+    let outside = |path: &Option<PathBuf>| {
+        Some(working_directory.join(path.as_ref()?)).filter(|it| !it.starts_with(directory))
+    };
+    let mut files: Vec<_> = outside(&flags.config)
+        .map(|it| (directory.join("10-cli-config.conf"), it))
+        .into_iter()
+        .collect();
+    if let Some(source) = outside(&flags.config_dir) {
+        let copy_of = |file: &Path| {
+            directory.join("20-cli-config-dir").join(file.strip_prefix(&source).unwrap_or(file))
+        };
+        files.extend(config::drop_in_files(&source)?.into_iter().map(|it| (copy_of(&it), it)));
+    }
+    if directory.exists() {
+        files.extend(config::drop_in_files(directory)?.into_iter().map(|it| (it.clone(), it)));
+    }
+    files.sort_by(|one, other| one.0.cmp(&other.0));
+    files.dedup_by(|one, other| one.0 == other.0);
+    Ok(files)
+}

@@ -1,0 +1,92 @@
+//! A *launcher* is what starts the kubelet: a distribution's program, a wrapper, or a unit by itself.
+//! Each file here turns one launcher's command line into the kubelet's.
+
+mod direct;
+mod k0s;
+mod k3s;
+mod k3s_options;
+mod k8s_snap;
+mod microk8s;
+pub mod running;
+mod snap;
+mod wrapper;
+
+use std::path::PathBuf;
+
+use super::command::CommandLine;
+use super::version::Source;
+use crate::model::kubelet::layers::Inputs;
+
+/// What is known of the kubelet that a launcher will start.
+pub struct Recipe {
+    pub launcher: &'static str,
+    pub inputs: Result<Inputs, String>,
+    /// The launcher is one that the guard does not know, and hides the flags.
+    pub is_opaque: bool,
+    /// Files besides the command line from which the flags come.
+    pub flag_files: Vec<PathBuf>,
+    /// The first that answers counts.
+    pub version: Vec<Source>,
+    pub has_own_runtime: bool,
+    pub mount_namespace: Option<PathBuf>,
+    pub gets_link: bool,
+}
+
+struct Distribution {
+    units: &'static [&'static str],
+    /// For a unit of another name, a process, or a command that the operator gives.
+    recognises: fn(&CommandLine) -> bool,
+    recipe: fn(&CommandLine) -> Recipe,
+}
+
+const DISTRIBUTIONS: &[Distribution] =
+    &[k3s::K3S, k3s::RKE2, k0s::K0S, microk8s::MICROK8S, k8s_snap::K8S_SNAP];
+
+impl Recipe {
+    fn new(launcher: &'static str, inputs: Result<Inputs, String>) -> Self {
+        Self {
+            launcher,
+            inputs,
+            is_opaque: false,
+            flag_files: Vec::new(),
+            version: Vec::new(),
+            has_own_runtime: false,
+            mount_namespace: None,
+            gets_link: false,
+        }
+    }
+
+    pub fn of(command: CommandLine) -> Self {
+        let (command, mount_namespace) = wrapper::unwrap(command);
+        let recipe = match distribution(&command) {
+            Some(distribution) => (distribution.recipe)(&command),
+            None => direct::recipe(&command),
+        };
+        Self { mount_namespace, gets_link: command.gets_link, ..recipe }
+    }
+}
+
+/// For a node that is not this one, whose launcher's files cannot be read.
+pub fn stated_inputs(command: CommandLine) -> Result<Inputs, String> {
+    let (command, _) = wrapper::unwrap(command);
+    match distribution(&command) {
+        Some(_) => Err(format!(
+            "{} takes the kubelet's flags from files on its node; state them as `-- kubelet FLAG...`",
+            command.program()
+        )),
+        None => direct::recipe(&command).inputs,
+    }
+}
+
+pub fn units_of_distributions() -> impl Iterator<Item = &'static str> {
+    DISTRIBUTIONS.iter().flat_map(|it| it.units).copied()
+}
+
+fn distribution(command: &CommandLine) -> Option<&'static Distribution> {
+    let by_program = DISTRIBUTIONS.iter().find(|it| (it.recognises)(command));
+    by_program.or_else(|| {
+        DISTRIBUTIONS
+            .iter()
+            .find(|it| command.is_of_unit(it.units) && !direct::is_named_kubelet(command))
+    })
+}

@@ -1,0 +1,73 @@
+//! A kubelet that runs now, whatever has started it.
+
+use std::fs;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use super::{Recipe, direct, distribution, wrapper};
+use crate::observe::command::CommandLine;
+use crate::observe::version::Source;
+use crate::observe::{config, kubelets, processes};
+use crate::os::namespace;
+
+/// Anybody can start a program called `kubelet`. Only one that has root's powers on this node may
+/// tell the guard which files to read and which binary to run.
+pub fn find() -> Option<u32> {
+    kubelets::all(None)
+        .ok()?
+        .into_iter()
+        .find(|&pid| processes::is_privileged(pid) && command(pid).is_some())
+}
+
+pub fn recipe(pid: u32) -> Option<(Recipe, String)> {
+    let command = command(pid)?;
+    if let Some(distribution) = distribution(&command) {
+        return Some(((distribution.recipe)(&command), command.origin));
+    }
+    let inputs =
+        namespace::run_at_root_of(pid, || config::inputs(&command.arguments, Path::new("")));
+    let inputs = inputs.unwrap_or_else(|error| {
+        Err(format!("cannot see the files of the kubelet, process {pid}: {error}"))
+    });
+    let version = match direct::is_named_kubelet(&command) {
+        true => Source::Kubelet(format!("/proc/{pid}/exe").into()),
+        false => {
+            Source::Nowhere(format!("{} is no kubelet binary, so it is not run", command.program()))
+        }
+    };
+    let recipe = Recipe {
+        version: vec![version],
+        mount_namespace: kubens_of(pid),
+        ..Recipe::new("process", inputs)
+    };
+    Some((recipe, command.origin))
+}
+
+/// Absent unless its words tell something of the kubelet's flags.
+fn command(pid: u32) -> Option<CommandLine> {
+    let mut words = processes::command_line(pid).ok()?;
+    // k3s replaces its arguments with a title.
+    if let [title] = &words[..] {
+        words = title.to_str()?.split_whitespace().map(Into::into).collect();
+    }
+    let working_directory = fs::read_link(format!("/proc/{pid}/cwd")).unwrap_or_default();
+    let command = CommandLine {
+        origin: format!("process {pid}"),
+        working_directory,
+        ..CommandLine::default()
+    }
+    .running(&words);
+    let mut flags = command.arguments.iter().filter(|it| *it != "kubelet");
+    let has_flags = flags.next().is_some_and(|it| it.as_bytes().starts_with(b"--"));
+    let is_a_kubelet = direct::is_named_kubelet(&command)
+        || command.has_argument("kubelet")
+        || kubelets::has_kubelet_flags(&words);
+    (has_flags && is_a_kubelet || distribution(&command).is_some()).then_some(command)
+}
+
+fn kubens_of(pid: u32) -> Option<PathBuf> {
+    let identity = |path: &str| fs::metadata(path).ok().map(|it| (it.dev(), it.ino()));
+    (identity(wrapper::KUBENS_PIN)? == identity(&format!("/proc/{pid}/ns/mnt"))?)
+        .then(|| wrapper::KUBENS_PIN.into())
+}
