@@ -99,7 +99,7 @@ complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand check" -l cr
 false\t''"
 complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand check" -l stack-depth -d 'How many identical mounts on one path make a stack [default: 16]' -r
 complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand check" -l metrics-file -d 'Also write the report as Prometheus metrics to this file, atomically' -r -F
-complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand check" -l unit -d 'The kubelet\'s systemd unit [default: the one that runs the guard, else kubelet.service]' -r
+complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand check" -l unit -d 'The kubelet\'s systemd unit [default: the one that runs the guard, else the one in use]' -r
 complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand check" -l kubelet-version -d 'The kubelet\'s version [default: ask its binary, if it matters]' -r
 complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand check" -l timeout -d 'Give up after this long; 0 is never [default: 60, or two thirds of a shorter start timeout; for the timer, 3600]' -r
 complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand check" -l log -d 'What to log on standard error; debug says what was read and why each mount went or stayed [default: info]' -r -f -a "error\t''
@@ -172,7 +172,7 @@ complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand fix" -l crea
 false\t''"
 complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand fix" -l stack-depth -d 'How many identical mounts on one path make a stack [default: 16]' -r
 complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand fix" -l metrics-file -d 'Also write the report as Prometheus metrics to this file, atomically' -r -F
-complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand fix" -l unit -d 'The kubelet\'s systemd unit [default: the one that runs the guard, else kubelet.service]' -r
+complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand fix" -l unit -d 'The kubelet\'s systemd unit [default: the one that runs the guard, else the one in use]' -r
 complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand fix" -l kubelet-version -d 'The kubelet\'s version [default: ask its binary, if it matters]' -r
 complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand fix" -l timeout -d 'Give up after this long; 0 is never [default: 60, or two thirds of a shorter start timeout; for the timer, 3600]' -r
 complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand fix" -l log -d 'What to log on standard error; debug says what was read and why each mount went or stayed [default: info]' -r -f -a "error\t''
@@ -247,7 +247,7 @@ complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand exec" -l cre
 false\t''"
 complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand exec" -l stack-depth -d 'How many identical mounts on one path make a stack [default: 16]' -r
 complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand exec" -l metrics-file -d 'Also write the report as Prometheus metrics to this file, atomically' -r -F
-complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand exec" -l unit -d 'The kubelet\'s systemd unit [default: the one that runs the guard, else kubelet.service]' -r
+complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand exec" -l unit -d 'The kubelet\'s systemd unit [default: the one that runs the guard, else the one in use]' -r
 complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand exec" -l kubelet-version -d 'The kubelet\'s version [default: ask its binary, if it matters]' -r
 complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand exec" -l timeout -d 'Give up after this long; 0 is never [default: 60, or two thirds of a shorter start timeout; for the timer, 3600]' -r
 complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand exec" -l log -d 'What to log on standard error; debug says what was read and why each mount went or stayed [default: info]' -r -f -a "error\t''
@@ -261,7 +261,7 @@ complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand create" -l a
 complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand create" -s h -l help -d 'Print help'
 complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand scope" -l description -d 'The scope\'s description [default: the command\'s name, without its arguments]' -r
 complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand scope" -s h -l help -d 'Print help'
-complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand snapshot" -l unit -d 'The kubelet\'s systemd unit [default: the one that runs the guard, else kubelet.service]' -r
+complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand snapshot" -l unit -d 'The kubelet\'s systemd unit [default: the one that runs the guard, else the one in use]' -r
 complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand snapshot" -l kubelet-version -d 'The kubelet\'s version [default: ask its binary, if it matters]' -r
 complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand snapshot" -l timeout -d 'Give up after this long; 0 is never [default: 60, or two thirds of a shorter start timeout; for the timer, 3600]' -r
 complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand snapshot" -l log -d 'What to log on standard error; debug says what was read and why each mount went or stayed [default: info]' -r -f -a "error\t''
