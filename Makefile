@@ -12,22 +12,26 @@ LINK_FLAGS = -C target-feature=+crt-static -C relocation-model=static
 # The bytes should not depend on the builder's home.
 PATH_FLAGS = --remap-path-prefix $(or $(CARGO_HOME),$(HOME)/.cargo)=cargo
 
+# $(call compile,OPTIONS FOR CARGO)
+compile = RUSTFLAGS='$(PATH_FLAGS) $(RUSTFLAGS)' $(CARGO) rustc --locked $(1) \
+	$(if $(TARGET),--target $(TARGET)) --bin kubelet-guard -- $(LINK_FLAGS)
+
 .PHONY: build
 build:
-	RUSTFLAGS='$(PATH_FLAGS) $(RUSTFLAGS)' $(CARGO) rustc --locked --release \
-		$(if $(TARGET),--target $(TARGET)) --bin kubelet-guard -- $(LINK_FLAGS)
+	$(call compile,--release)
 
 $(BINARY):
 	$(MAKE) build
 
 .PHONY: test
 test:
-	$(CARGO) test --locked
+	$(CARGO) test --locked --all-features
 
 .PHONY: lint
 lint:
 	$(CARGO) fmt --check
-	$(CARGO) clippy --locked --all-targets -- -D warnings
+	$(CARGO) clippy --locked -- -D warnings
+	$(CARGO) clippy --locked --all-targets --all-features -- -D warnings
 	git grep -lE '^(#!.*(/| )(ba)?sh$$|# shellcheck shell=)' | xargs shellcheck -x
 
 # Needs cargo-mutants. The limits end a mutant that loops or allocates for ever.
@@ -42,8 +46,8 @@ stage: build
 
 # CASE is a name or a pattern from `tests/e2e/run --list`.
 .PHONY: e2e
-e2e: stage
-	GUARD_STAGE=$(STAGE) tests/e2e/run $(if $(CASE),'$(CASE)')
+e2e: stage image
+	GUARD_STAGE=$(STAGE) GUARD_IMAGE=$(abspath $(IMAGE)) tests/e2e/run $(if $(CASE),'$(CASE)')
 
 .PHONY: bench
 bench: stage

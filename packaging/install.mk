@@ -6,7 +6,8 @@ UNITDIR ?= $(PREFIX)/lib/systemd/system
 SETTINGS ?= /etc/default/kubelet-guard
 ZSHDIR ?= $(PREFIX)/share/zsh/site-functions
 
-UNITS = kubelet-guard.service kubelet-guard.timer kubelet.service.d/zz-kubelet-guard.conf
+UNITS = kubelet-guard.service kubelet-guard.timer kubelet-guard-watch.service \
+	kubelet.service.d/zz-kubelet-guard.conf
 # Each gets the kubelet's drop-in, without the lines for PATH: two units cannot share that file.
 LAUNCHERS = $(shell cat systemd/launchers)
 HOOKS = $(addsuffix .service.d/zz-kubelet-guard.conf,$(LAUNCHERS))

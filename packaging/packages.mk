@@ -1,4 +1,4 @@
-# deb, rpm, dist and lint-packages. The same binary and commit give the same bytes.
+# deb, rpm, dist, image and lint-packages. The same binary and commit give the same bytes.
 
 VERSION ?= $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
 RELEASE ?= 1
@@ -14,6 +14,9 @@ DEB_MACHINE = $(patsubst x86_64,amd64,$(patsubst aarch64,arm64,$(MACHINE)))
 DEB = $(DISTDIR)/kubelet-guard_$(VERSION)-$(RELEASE)_$(DEB_MACHINE).deb
 RPM = $(DISTDIR)/kubelet-guard-$(VERSION)-$(RELEASE).$(MACHINE).rpm
 TARBALL = $(DISTDIR)/kubelet-guard-$(VERSION)-linux-$(MACHINE).tar.gz
+IMAGE = $(DISTDIR)/kubelet-guard-$(VERSION)-$(DEB_MACHINE).oci.tar
+IMAGE_NAME ?= localhost/kubelet-guard:$(VERSION)
+IMAGE_BINARY = $(CARGO_TARGET_DIR)/$(if $(TARGET),$(TARGET)/)image/kubelet-guard
 # Each format has a directory of its own, with the files to pack in root/.
 WORK = $(abspath $(DISTDIR))/.work
 
@@ -41,9 +44,15 @@ rpm: $(FRESH_BINARY)
 	$(call lay_out,rpm,PREFIX=/usr SETTINGS=/etc/sysconfig/kubelet-guard)
 	$(REPRODUCIBLY) $(FACTS) packaging/rpm/build $(WORK)/rpm $(MACHINE) $(RPM)
 
+.PHONY: image
+image:
+	$(call compile,--profile image --features events)
+	mkdir -p $(DISTDIR)
+	$(REPRODUCIBLY) packaging/image/build $(IMAGE_BINARY) $(DEB_MACHINE) '$(IMAGE_NAME)' $(IMAGE)
+
 # The checksums cover the packages too, so it waits for those that are asked for.
 .PHONY: dist
-dist: $(FRESH_BINARY) $(filter deb rpm,$(MAKECMDGOALS))
+dist: $(FRESH_BINARY) $(filter deb rpm image,$(MAKECMDGOALS))
 	$(call lay_out,tar,PREFIX=$(DIST_PREFIX) SETTINGS=$(DIST_PREFIX)/share/kubelet-guard/settings)
 	install -m 644 LICENSE $(WORK)/tar/root$(DIST_PREFIX)
 	$(REPRODUCIBLY) tar -C $(WORK)/tar/root$(dir $(DIST_PREFIX)) --format=ustar --sort=name \

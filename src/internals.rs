@@ -10,6 +10,7 @@ use crate::checks;
 use crate::checks::policy::Policy;
 pub use crate::checks::{ALL as CHECKS, Check};
 use crate::cli::arguments;
+pub use crate::cli::settings::WatchOptions;
 use crate::clients::cri;
 use crate::clients::systemd::{dbus, manager};
 use crate::facts::{Fact, Node, snapshot};
@@ -99,6 +100,7 @@ fn judge_and_report(node: &Node) {
         create_reserved: true,
         stack_depth: 3,
         defers_version: false,
+        is_a_glance: false,
     };
     let checks::Judgement { overview, findings } = checks::judge(node, &policy, &|_| ());
     let report = Report { overview, findings, checks: ids, ..Report::default() };

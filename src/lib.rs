@@ -11,6 +11,7 @@ mod cli;
 mod clients;
 mod engine;
 mod facts;
+mod history;
 #[doc(hidden)]
 pub mod internals;
 mod model;
@@ -19,6 +20,7 @@ mod os;
 mod plan;
 mod repair;
 mod report;
+mod watch;
 
 use std::env;
 use std::path::Path;
@@ -36,10 +38,18 @@ pub fn main() -> ExitCode {
     if arguments.first().is_some_and(|name| Path::new(name).ends_with(link::NAME)) {
         return cli::scope::run_as_link(&arguments[1..]);
     }
-    match Cli::parse_from(arguments).command {
+    let command = Cli::parse_from(arguments).command;
+    if command.enters_the_host()
+        && let Err(error) = cli::host::enter()
+    {
+        return cli::refuse(&error);
+    }
+    match command {
         Command::Check(request) => cli::guard::check(request),
         Command::Fix(request) => cli::guard::fix(request),
         Command::Exec(request) => cli::guard::exec(request),
+        Command::Watch(request) => cli::watch::run(request),
+        Command::History(request) => cli::history::run(request.output),
         Command::Snapshot(request) => cli::guard::snapshot(request),
         Command::Create(request) => cli::create::run(&request),
         Command::Scope(request) => cli::scope::run(request),

@@ -5,9 +5,9 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::{env, fs, process};
 
-use clap::{Arg, Command};
+use clap::{Arg, Args, Command};
 use clap_complete::Shell;
-use kubelet_guard::internals::{CHECKS, command_line};
+use kubelet_guard::internals::{CHECKS, WatchOptions, command_line};
 
 const NAME: &str = "kubelet-guard";
 const UPDATE: &str = "UPDATE=1 cargo test --test manual";
@@ -59,7 +59,7 @@ fn the_settings_file_shows_every_setting_and_sets_none() {
 
     let examples = file.lines().filter(|line| line.starts_with("#KUBELET_GUARD_"));
     let shown: BTreeSet<_> = examples.map(|it| it[1..].split('=').next().unwrap().into()).collect();
-    let mut wanted: BTreeSet<_> = shared_options().iter().map(setting).collect();
+    let mut wanted: BTreeSet<_> = settings().iter().map(setting).collect();
     wanted.insert("KUBELET_GUARD_DAEMON_RELOAD".into());
     assert_eq!(shown, wanted);
 }
@@ -113,6 +113,17 @@ fn shared_options() -> Vec<Arg> {
     visible_arguments(&exec).filter(|it| !it.is_positional()).cloned().collect()
 }
 
+fn settings() -> Vec<Arg> {
+    let of_watch = WatchOptions::augment_args(Command::new("watch"));
+    let watch = commands().into_iter().find(|it| it.get_name() == "watch").unwrap();
+    let is_a_setting =
+        |option: &&Arg| of_watch.get_arguments().any(|it| it.get_id() == option.get_id());
+    shared_options()
+        .into_iter()
+        .chain(watch.get_arguments().filter(is_a_setting).cloned())
+        .collect()
+}
+
 fn setting(option: &Arg) -> String {
     format!("KUBELET_GUARD_{}", option.get_long().unwrap().to_uppercase().replace('-', "_"))
 }
@@ -120,7 +131,8 @@ fn setting(option: &Arg) -> String {
 fn man_page() -> String {
     let (commands, options) = (commands(), shared_options());
     let synopses: Vec<_> = commands.iter().map(synopsis).collect();
-    let settings = options.iter().map(|it| format!(".TP\n.B {}\n{}\n", setting(it), heading(it)));
+    let settings =
+        settings().into_iter().map(|it| format!(".TP\n.B {}\n{}\n", setting(&it), heading(&it)));
     let checks = CHECKS.iter().map(|check| {
         format!(".SS {}\n{}.\n{}", inline(check.id), inline(check.title), blocks(check.explanation))
     });

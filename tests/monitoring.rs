@@ -215,7 +215,11 @@ fn the_alerts_use_metrics_that_exist() {
         words.filter(|it| it.starts_with("kubelet_guard_")).map(Into::into).collect()
     };
     let rules = fs::read_to_string(packaged("monitoring/alerts.yml")).unwrap();
-    assert_eq!(names(&rules), names(&metrics(HEALTHY.as_bytes())));
+    // A saved table has no history. tests/kernel/history.rs has the counter.
+    assert_eq!(
+        names(&rules),
+        names(&(metrics(HEALTHY.as_bytes()) + "kubelet_guard_outcomes_total"))
+    );
 }
 
 #[test]

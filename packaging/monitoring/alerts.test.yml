@@ -28,6 +28,10 @@ tests:
         values: 2x30
       - series: kubelet_guard_repairs{op="unmount", status="failed", instance="well"}
         values: 0x30
+      - series: kubelet_guard_outcomes_total{check="mount-stack", outcome="repaired", instance="ill"}
+        values: 0+1x30
+      - series: kubelet_guard_outcomes_total{check="mount-stack", outcome="repaired", instance="well"}
+        values: 40 40 41x28
       - series: kubelet_guard_mounts{instance="ill"}
         values: 80000x30
       - series: kubelet_guard_mounts{instance="well"}
@@ -72,6 +76,13 @@ tests:
           - exp_labels: {instance: ill, severity: warning, op: unmount, status: failed}
             exp_annotations:
               summary: unmount keeps failing on ill.
+      - {alertname: KubeletGuardRepairKeepsComingBack, eval_time: 10m, exp_alerts: []}
+      - alertname: KubeletGuardRepairKeepsComingBack
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {instance: ill, severity: warning, check: mount-stack, outcome: repaired}
+            exp_annotations:
+              summary: mount-stack is repaired again and again on ill; `kubelet-guard history` names the cause.
       - alertname: MountTableNearlyFull
         eval_time: 0m
         exp_alerts:

@@ -1,4 +1,4 @@
-# Prometheus rules for the metrics of `kubelet-guard --metrics-file`, with kubelet-guard.timer on.
+# Prometheus rules for the metrics of `kubelet-guard watch`, or of --metrics-file with the timer on.
 # Fifteen minutes give the timer two more runs to clear a fault.
 groups:
   - name: kubelet-guard
@@ -29,6 +29,13 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.op }} keeps failing on {{ $labels.instance }}."
+
+      # Repairs hide their cause, which only its owner can mend.
+      - alert: KubeletGuardRepairKeepsComingBack
+        expr: increase(kubelet_guard_outcomes_total{outcome="repaired"}[6h]) > 3.5
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.check }} is repaired again and again on {{ $labels.instance }}; `kubelet-guard history` names the cause."
 
       - alert: MountTableNearlyFull
         expr: kubelet_guard_mounts / kubelet_guard_mounts_max >= 0.75

@@ -49,6 +49,7 @@ cp -a %{_sourcedir}/root/. %{buildroot}
 %verify(not mtime) /usr/lib/systemd/system/*.service.d/zz-kubelet-guard.conf
 %verify(not mtime) /usr/lib/systemd/system/kubelet-guard.service
 %verify(not mtime) /usr/lib/systemd/system/kubelet-guard.timer
+%verify(not mtime) /usr/lib/systemd/system/kubelet-guard-watch.service
 /usr/share/kubelet-guard
 /usr/share/bash-completion/completions/kubelet-guard
 /usr/share/fish/vendor_completions.d/kubelet-guard.fish

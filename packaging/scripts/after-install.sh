@@ -1,5 +1,5 @@
 # shellcheck shell=sh disable=SC2154
-# Reloads systemd if a unit changed. Starts, restarts and enables nothing.
+# Reloads systemd if a unit changed. Starts and enables nothing.
 
 # The binary has taken the place of any stand-in.
 rm -f "${DPKG_ROOT:-}$sweeper" "${DPKG_ROOT:-}$sweeper_link"
@@ -20,4 +20,6 @@ done
 if $changed && ! { may_reload && systemctl daemon-reload; }; then
   echo 'kubelet-guard: its units take effect at the next systemctl daemon-reload or boot'
 fi
+# A watcher that runs would keep the old binary.
+if systemctl -q is-active kubelet-guard-watch.service; then systemctl --no-block try-restart kubelet-guard-watch.service || true; fi
 finish

@@ -29,6 +29,7 @@ UNIT
   ln -sf "$sweeper" "$sweeper_link"
 }
 
+[ "$1" != purge ] || rm -rf "${DPKG_ROOT:-}/var/lib/kubelet-guard"
 case $1 in remove | 0) ;; *) exit 0 ;; esac
 systemd_runs || exit 0
 

@@ -1,5 +1,5 @@
 # shellcheck shell=sh disable=SC2154
-# Stops the timer, and makes a start of the kubelet wait while the binary is missing.
+# Stops the timer and the watcher, and makes a start of the kubelet wait while the binary is missing.
 
 # within SECONDS COMMAND...: waits for COMMAND to succeed.
 within() {
@@ -17,11 +17,14 @@ hook_is_idle() { ! systemctl show -p SubState kubelet.service | grep -q =start-p
 # dpkg names the action; rpm counts the versions that will be left.
 case $1 in remove | 0) ;; *) exit 0 ;; esac
 
-rm -f "${DPKG_ROOT:-}/etc/systemd/system/timers.target.wants/kubelet-guard.timer"
+rm -f "${DPKG_ROOT:-}/etc/systemd/system/timers.target.wants/kubelet-guard.timer" \
+  "${DPKG_ROOT:-}/etc/systemd/system/multi-user.target.wants/kubelet-guard-watch.service"
 systemd_runs || exit 0
 
-systemctl stop kubelet-guard.timer kubelet-guard.service 2>/dev/null || true
-systemctl reset-failed kubelet-guard.timer kubelet-guard.service 2>/dev/null || true
+for unit in $own_units; do
+  systemctl stop "$unit" 2>/dev/null || true
+  systemctl reset-failed "$unit" 2>/dev/null || true
+done
 
 # rpm takes the settings away before after-remove.sh could read them.
 mkdir -p "$state"

@@ -4,8 +4,9 @@ set -e
 
 binary=/usr/bin/kubelet-guard
 unit_directory=/usr/lib/systemd/system
-units='kubelet-guard.service kubelet-guard.timer kubelet.service.d/zz-kubelet-guard.conf'
-for launcher in @LAUNCHERS@; do units="$units $launcher.service.d/zz-kubelet-guard.conf"; done
+own_units='kubelet-guard.timer kubelet-guard.service kubelet-guard-watch.service'
+units=$own_units
+for launcher in kubelet @LAUNCHERS@; do units="$units $launcher.service.d/zz-kubelet-guard.conf"; done
 # What one script tells the next.
 state=/run/kubelet-guard-package
 gate=kubelet-guard-removal.service

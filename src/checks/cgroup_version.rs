@@ -47,12 +47,12 @@ fn mismatch(view: &View) -> Result<Option<Finding>, Unknown> {
         }
         Layout::V1 | Layout::Hybrid => {
             let question = "whether the kubelet refuses cgroup v1";
-            let Ok(settings) = view.settings() else {
-                view.confirm_has_a_kubelet()?;
+            if view.flags_are_hidden() {
                 return Ok(view.by_version(question, Behaviour::refuses_v1_by_default)?.then(|| {
                     Finding::warning("the kubelet refuses cgroup v1 unless failCgroupV1 is false, and its flags are hidden").remedy(REMEDY_ON_V1)
                 }));
-            };
+            }
+            let settings = view.settings()?;
             view.by_version(question, |it| it.refuses_v1(settings))?.then(|| {
                 let how = if settings.fail_cgroup_v1.is_some() {
                     "set to true"

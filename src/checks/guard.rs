@@ -1,4 +1,5 @@
 use super::Check;
+use crate::plan::Finding;
 
 pub const CHECK: Check = Check {
     id: "guard",
@@ -9,6 +10,9 @@ another repair holds the lock for too long, and when it meets a bug of its own. 
 always `unknown`, which holds no kubelet back, and `--only` and `--skip` do not hide it. Without the
 lock the other checks still look, and harm that they find stays unrepaired.
 
+In a container or a chroot that is not the kubelet's, the mounts say nothing of the node, so the guard
+checks and repairs nothing. `--host` takes it to the node, from a privileged pod with `hostPID`.
+
 An invalid settings file means report mode until it is mended. Whatever a run leaves undone, the
 next one finishes.",
     symptoms: &["kubelet-guard left no verdict"],
@@ -16,3 +20,12 @@ next one finishes.",
     // The trouble arises around the checks, not in the facts that they read.
     judge: |_, _| Ok(Vec::new()),
 };
+
+pub fn in_a_foreign_container() -> Finding {
+    let finding = Finding::unknown(
+        "the guard runs in a container that is not the kubelet's, and does not see the node's mounts",
+    );
+    let remedy =
+        "Add --host, in a privileged container that has the host's PID namespace (hostPID).";
+    Finding { check: CHECK.id, ..finding.remedy(remedy) }
+}

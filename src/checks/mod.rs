@@ -88,6 +88,9 @@ pub struct Judgement {
 
 /// What the checks of `policy` need to know of `node`.
 pub fn needs(node: &Node, policy: &Policy) -> BTreeSet<Need> {
+    if node.is_a_foreign_container() {
+        return BTreeSet::new();
+    }
     let tree = &node.tree();
     let view = View::new(node, tree, policy);
     selected(policy).flat_map(|check| (check.needs)(&view, tree)).chain(view.need()).collect()
@@ -95,6 +98,12 @@ pub fn needs(node: &Node, policy: &Policy) -> BTreeSet<Need> {
 
 /// `on_finding` hears of each at once, whatever becomes of the checks that follow.
 pub fn judge(node: &Node, policy: &Policy, on_finding: &dyn Fn(&Finding)) -> Judgement {
+    if node.is_a_foreign_container() {
+        return Judgement {
+            overview: Overview::default(),
+            findings: vec![guard::in_a_foreign_container()],
+        };
+    }
     let tree = node.tree();
     let view = View::new(node, &tree, policy);
     let overview = view.overview(&tree);

@@ -11,6 +11,8 @@ pub struct Policy {
     pub stack_depth: usize,
     /// The hook runs before a kubelet that has not failed, so it spares it `kubelet --version`.
     pub defers_version: bool,
+    /// It may come once a second, so other namespaces are read only for a fault on the host.
+    pub is_a_glance: bool,
 }
 
 impl Policy {

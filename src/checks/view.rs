@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use super::Verdict;
 use crate::checks::policy::Policy;
-use crate::facts::{Cgroup, Fact, Launch, Live, Namespace, Need, Node, Role};
+use crate::facts::{Cgroup, Fact, Launch, Live, Namespace, Need, Node, Role, Unit};
 use crate::model::cgroups::names::{Driver, PodTree};
 use crate::model::cgroups::{Hierarchies, Hierarchy, Layout};
 use crate::model::kubelet::pick::{Picks, Rule};
@@ -43,6 +43,7 @@ pub struct Overview {
     pub mount_max: Option<usize>,
     pub deepest_stack: usize,
     pub launch: Option<Launch>,
+    pub unit: Option<Unit>,
     pub runtime_socket: Option<BytePath>,
 }
 
@@ -134,6 +135,13 @@ impl<'a> View<'a> {
         } else {
             Ok(())
         }
+    }
+
+    /// Whether there is a kubelet whose launcher does not show its flags. A snapshot of release
+    /// 0.1.0 does not tell that from other trouble with them.
+    pub fn flags_are_hidden(&self) -> bool {
+        let hides_them = |live: &Live| live.launch.as_ref().is_none_or(|it| it.is_opaque);
+        self.settings().is_err() && self.node.live.as_ref().is_some_and(hides_them)
     }
 
     /// Whether the runtime is down only because its launcher is.
@@ -375,6 +383,7 @@ impl<'a> View<'a> {
             cgroup_root: self.settings().ok().map(|it| it.cgroup_root.clone()),
             layout: Some(self.layout()),
             launch: self.node.live.as_ref().and_then(|it| it.launch.clone()),
+            unit: self.node.live.as_ref().and_then(|it| it.unit.known()?.clone()),
             runtime_socket: self.settings().ok().and_then(|it| it.runtime_socket.clone()),
             pods: pod_tree.map(|it| self.pod_roots(tree, &it.pod_root)).unwrap_or_default(),
             mounts: self.node.table.mounts.len(),

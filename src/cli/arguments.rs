@@ -5,7 +5,9 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, ValueHint};
 
-use crate::cli::settings::{CheckOrText, Options};
+use crate::cli::history::HistoryFormat;
+use crate::cli::settings::{CheckOrText, Options, WatchOptions};
+use crate::watch::pass::Kind;
 
 const AFTER_HELP: &str = "\
 Examples:
@@ -36,6 +38,11 @@ pub enum Command {
     /// Run `fix`, then become the kubelet: for container entrypoints
     #[command(after_help = "Example:\n  kubelet-guard exec -- kubelet --config /etc/kubelet.yaml")]
     Exec(Exec),
+    /// Keep running, and do what the timer does whenever the mount table changes
+    #[command(after_help = "Example:\n  kubelet-guard watch --host --mode report --listen :9847")]
+    Watch(Watch),
+    /// List what was repaired, refused or held back on this node, and when
+    History(History),
     /// Create cgroups in every hierarchy: the safe form of an entrypoint's mkdir loop
     Create(Create),
     /// Run a command in a transient scope that is named by a UUID
@@ -59,6 +66,27 @@ pub enum Command {
     ProbeMount { point: PathBuf },
 }
 
+impl Command {
+    /// Whether this process has to move to the node. `watch` leaves that to its passes.
+    pub fn enters_the_host(&self) -> bool {
+        match self {
+            Self::Check(Check { place, .. })
+            | Self::Fix(Fix { place, .. })
+            | Self::Snapshot(Snapshot { place, .. })
+            | Self::History(History { place, .. })
+            | Self::Watch(Watch { place, pass: Some(_), .. }) => place.host,
+            _ => false,
+        }
+    }
+}
+
+#[derive(Args)]
+pub struct Place {
+    /// Act on the node, from a privileged container that has the host's PID namespace
+    #[arg(long)]
+    pub host: bool,
+}
+
 #[derive(Args)]
 pub struct Kubelet {
     /// The kubelet's command line [default: that of its unit, its distribution or its process]
@@ -69,11 +97,13 @@ pub struct Kubelet {
 #[derive(Args)]
 pub struct Check {
     /// Judge a saved mountinfo, /proc/mounts or output of mount instead of this node; - is standard input
-    #[arg(long, value_name = "FILE", conflicts_with = "snapshot")]
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["snapshot", "host"])]
     pub mountinfo: Option<PathBuf>,
     /// Judge a file that `snapshot` wrote instead of this node; - is standard input
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", conflicts_with = "host")]
     pub snapshot: Option<PathBuf>,
+    #[command(flatten)]
+    pub place: Place,
     #[command(flatten)]
     pub options: Options,
     #[command(flatten)]
@@ -95,6 +125,8 @@ pub struct Fix {
     #[arg(long, value_name = "FILE", requires = "pre_start", conflicts_with = "dry_run")]
     pub verdict_file: Option<PathBuf>,
     #[command(flatten)]
+    pub place: Place,
+    #[command(flatten)]
     pub options: Options,
     #[command(flatten)]
     pub kubelet: Kubelet,
@@ -107,6 +139,33 @@ pub struct Exec {
     /// The kubelet and its arguments
     #[arg(last = true, required = true, value_name = "KUBELET ARG")]
     pub command: Vec<OsString>,
+}
+
+#[derive(Args)]
+pub struct Watch {
+    #[command(flatten)]
+    pub place: Place,
+    /// Report findings and repairs as Kubernetes Events of this node; only the image's build can
+    #[arg(long, value_name = "NODE")]
+    pub events: Option<String>,
+    /// For `watch` itself: make one pass, and answer on standard input
+    #[arg(long, hide = true)]
+    pub pass: Option<Kind>,
+    #[command(flatten)]
+    pub watching: WatchOptions,
+    #[command(flatten)]
+    pub options: Options,
+    #[command(flatten)]
+    pub kubelet: Kubelet,
+}
+
+#[derive(Args)]
+pub struct History {
+    #[command(flatten)]
+    pub place: Place,
+    /// The format of the list
+    #[arg(long, value_name = "FORMAT", default_value = "text")]
+    pub output: HistoryFormat,
 }
 
 #[derive(Args)]
@@ -137,6 +196,8 @@ pub struct Scope {
 
 #[derive(Args)]
 pub struct Snapshot {
+    #[command(flatten)]
+    pub place: Place,
     #[command(flatten)]
     pub source: crate::cli::settings::Source,
     #[command(flatten)]

@@ -10,7 +10,7 @@ use anyhow::{Context, Result};
 
 use super::invocation::resolve;
 use super::output::conclude;
-use super::{USAGE_OR_INPUT, print};
+use super::{USAGE_OR_INPUT, print, refuse};
 use crate::cli::arguments;
 use crate::cli::settings::{Options, Stored};
 use crate::clients::systemd::manager;
@@ -27,7 +27,7 @@ use crate::repair::verdict::VerdictFile;
 use crate::{checks, engine, observe};
 
 pub fn check(
-    arguments::Check { mountinfo, snapshot, options, kubelet }: arguments::Check,
+    arguments::Check { mountinfo, snapshot, options, kubelet, .. }: arguments::Check,
 ) -> ExitCode {
     let is_local = mountinfo.is_none() && snapshot.is_none();
     let settings = if is_local { Stored::load } else { Stored::from_environment };
@@ -49,15 +49,12 @@ pub fn check(
     };
     match node {
         Ok(node) => conclude(&invocation, engine::replay(&invocation, node)),
-        Err(error) => {
-            log::error!("{error:#}");
-            ExitCode::from(USAGE_OR_INPUT)
-        }
+        Err(error) => refuse(&error),
     }
 }
 
 pub fn fix(
-    arguments::Fix { dry_run, pre_start, periodic, verdict_file, options, kubelet }: arguments::Fix,
+    arguments::Fix { dry_run, pre_start, periodic, verdict_file, options, kubelet, .. }: arguments::Fix,
 ) -> ExitCode {
     let role = match (pre_start, periodic) {
         (true, _) => Role::PreStart,
@@ -101,12 +98,18 @@ pub fn exec(arguments::Exec { options, command }: arguments::Exec) -> ExitCode {
     process::replace_with(kubelet.args(&command[1..]))
 }
 
-pub fn snapshot(arguments::Snapshot { source, kubelet }: arguments::Snapshot) -> ExitCode {
+pub fn snapshot(arguments::Snapshot { source, kubelet, .. }: arguments::Snapshot) -> ExitCode {
     let every_check = checks::ALL.iter().map(|check| check.id).collect();
     let options =
         Options { source, only: Some(every_check), skip: Some(Vec::new()), ..Options::default() };
     match engine::snapshot(resolve(options, Stored::load, Role::Manual, false, kubelet.command)) {
-        Ok(node) => print(|out| snapshot::write(&node, out)),
+        Ok(node) => {
+            if node.is_a_foreign_container() {
+                let finding = checks::guard::in_a_foreign_container();
+                log::warn!("{}. {}", finding.summary, finding.remedy);
+            }
+            print(|out| snapshot::write(&node, out))
+        }
         Err(trouble) => {
             log::error!("{}", trouble.summary);
             ExitCode::from(USAGE_OR_INPUT)

@@ -11,6 +11,7 @@ use crate::clients::systemd::reply_deadline;
 use crate::engine::invocation::{Invocation, Mode, Output};
 use crate::engine::supervise::supervised;
 use crate::facts::Role;
+use crate::history::Actor;
 use crate::observe::{self, KubeletSource};
 use crate::os::deadline::Deadline;
 use crate::report::{FailOn, Format};
@@ -18,13 +19,13 @@ use crate::report::{FailOn, Format};
 /// How long systemd waits for an ExecStartPre= by default.
 const USUAL_START_TIMEOUT: Duration = Duration::from_secs(90);
 /// The timer's service has no start timeout, and a deep stack takes minutes to read.
-const PERIODIC_TIMEOUT: Duration = Duration::from_secs(3600);
+pub const PERIODIC_TIMEOUT: Duration = Duration::from_secs(3600);
 const DEFAULT_STACK_DEPTH: usize = 16;
 
 /// `load_settings` is called here, so that its time counts against the deadline.
 pub fn resolve(
     flags: Options,
-    load_settings: fn() -> Stored,
+    load_settings: impl FnOnce() -> Stored,
     role: Role,
     wants_repairs: bool,
     command: Vec<OsString>,
@@ -60,6 +61,11 @@ pub fn resolve(
 
     Invocation {
         role,
+        actor: match role {
+            Role::Manual => Actor::Operator,
+            Role::PreStart => Actor::Hook,
+            Role::Periodic => Actor::Timer,
+        },
         mode,
         wants_repairs,
         policy: policy(&options, wants_repairs, defers_version),
@@ -109,5 +115,6 @@ fn policy(options: &Options, wants_repairs: bool, defers_version: bool) -> Polic
         create_reserved: options.create_reserved.unwrap_or(false),
         stack_depth: options.stack_depth.unwrap_or(DEFAULT_STACK_DEPTH),
         defers_version,
+        is_a_glance: false,
     }
 }

@@ -44,7 +44,7 @@ fn deliver(Invocation { role, mode, output, .. }: &Invocation, report: &Report) 
     let is_silent = match role {
         Role::Manual => false,
         Role::PreStart => *mode == Mode::Off,
-        Role::Periodic => !report.has_news(),
+        Role::Periodic => report.news().next().is_none(),
     };
     let is_printed = match output.format {
         Format::Text if is_silent => true,

@@ -1,4 +1,4 @@
-//! Everything that one run of `check`, `fix`, `exec` or `snapshot` has been asked to do.
+//! Everything that one run of `check`, `fix`, `exec` or `snapshot`, or one pass of `watch`, has been asked to do.
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -7,6 +7,7 @@ use clap::ValueEnum;
 
 use crate::checks::policy::Policy;
 use crate::facts::Role;
+use crate::history::Actor;
 use crate::observe::KubeletSource;
 use crate::os::deadline::Deadline;
 use crate::repair::verdict::VerdictFile;
@@ -23,6 +24,8 @@ pub enum Mode {
 
 pub struct Invocation {
     pub role: Role,
+    /// For the history.
+    pub actor: Actor,
     pub mode: Mode,
     /// It is `fix` or `exec`.
     pub wants_repairs: bool,
@@ -51,5 +54,11 @@ pub struct Output {
 impl Invocation {
     pub fn repairs(&self) -> bool {
         self.wants_repairs && self.mode == Mode::Repair
+    }
+
+    pub fn has_metrics(&self) -> bool {
+        self.actor == Actor::Watch
+            || self.output.format == Format::Prometheus
+            || self.output.metrics_file.is_some()
     }
 }

@@ -4,6 +4,7 @@ mod harm;
 pub mod invocation;
 mod live;
 mod reconcile;
+mod record;
 pub mod supervise;
 
 use std::mem::ManuallyDrop;
@@ -20,10 +21,11 @@ use crate::report::{FailOn, Report};
 
 /// Checks this node, and repairs it if that is asked for.
 pub fn run(invocation: &Arc<Invocation>) -> Report {
-    report_of(invocation, |invocation, harm| match invocation.repairs() {
+    let report = report_of(invocation, |invocation, harm| match invocation.repairs() {
         true => live::fix(invocation, harm),
         false => LiveRun::new(invocation, harm).check(),
-    })
+    });
+    Report { totals: record::record(invocation, &report), ..report }
 }
 
 /// Checks a saved table or a snapshot.

@@ -10,6 +10,8 @@ pub struct Launch {
     /// Absent if no kubelet was found.
     pub launcher: Option<String>,
     pub origins: Origins,
+    /// The launcher is one that the guard does not know, and hides the flags.
+    pub is_opaque: bool,
     /// The launcher starts the runtime, and stops it again.
     pub has_own_runtime: bool,
     /// The kubelet joins the mount namespace that this file pins, and so has the guard.

@@ -43,6 +43,10 @@ impl Node {
         self.live.as_ref().and_then(|live| live.namespaces.known()).map_or(&[], Vec::as_slice)
     }
 
+    pub fn is_a_foreign_container(&self) -> bool {
+        self.live.as_ref().is_some_and(|it| it.in_foreign_container)
+    }
+
     pub fn tree(&self) -> Tree<'_> {
         Tree::with_others(&self.table.mounts, self.namespaces().iter().map(|it| &*it.table.mounts))
     }
@@ -57,6 +61,8 @@ pub struct Live {
     pub sandboxed: Fact<bool>,
     /// Its mount namespace is not that of process 1.
     pub has_own_mount_namespace: bool,
+    /// It ran in a container or a chroot that is not the kubelet's.
+    pub in_foreign_container: bool,
     #[serde(default = "snapshot::empty_object")]
     pub kernel: Kernel,
     #[serde(with = "bare", default = "Fact::empty")]

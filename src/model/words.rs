@@ -21,3 +21,12 @@ pub fn list<T: Display>(items: impl IntoIterator<Item = T>) -> String {
         last => last.unwrap_or_default(),
     }
 }
+
+/// `text`, or its start and "..." within `max_bytes`.
+pub fn shorten(text: &str, max_bytes: usize) -> String {
+    if text.len() <= max_bytes {
+        return text.into();
+    }
+    let end = (0..=max_bytes - "...".len()).rfind(|&it| text.is_char_boundary(it)).unwrap_or(0);
+    format!("{}...", &text[..end])
+}

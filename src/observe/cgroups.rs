@@ -1,5 +1,6 @@
 //! Reading the cgroups that the checks ask about.
 
+use std::collections::BTreeSet;
 use std::io;
 use std::path::Path;
 
@@ -121,8 +122,10 @@ impl<'a> Reader<'a> {
     }
 
     pub fn roots_with_slices(&self) -> Result<Vec<String>, String> {
+        let mut pod_roots = BTreeSet::from([BytePath::new("/kubepods.slice")]);
+        pod_roots.extend(self.pod_roots()?);
         let mut roots = Vec::new();
-        for pod_root in self.pod_roots()?.iter().filter(|it| it.ends_with(b"kubepods.slice")) {
+        for pod_root in pod_roots.iter().filter(|it| it.ends_with(b"kubepods.slice")) {
             let root = CgroupName::parse(
                 &BytePath::new(pod_root.directory()).to_string(),
                 Driver::Systemd,

@@ -5,7 +5,7 @@ use std::{fs, io};
 use crate::facts::{Fact, Kernel};
 use crate::model::cgroups::{Memberships, UNIFIED};
 use crate::model::path::BytePath;
-use crate::os::files;
+use crate::os::{files, namespace};
 
 pub fn kernel() -> Kernel {
     let controller = |line: &str| match line.split('\t').collect::<Vec<_>>()[..] {
@@ -37,7 +37,8 @@ pub fn memberships() -> (Fact<Memberships>, usize) {
     let read = |process| {
         cgroups_of(process).map_err(|error| format!("cannot read /proc/{process}/cgroup: {error}"))
     };
-    let own = read("self");
+    // Under `--host` the guard's own cgroup is a pod's, and not the node's.
+    let own = read(if namespace::has_joined_the_host() { "1" } else { "self" });
     let names = own.as_ref().map_or(0, Vec::len);
     let both = own.and_then(|own| {
         let mut memberships = Memberships::new();

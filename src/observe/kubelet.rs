@@ -40,7 +40,8 @@ pub struct Kubelet {
     /// It comes with the unit.
     pub systemd_release: Option<u32>,
     gets_link: bool,
-    is_given: bool,
+    /// Its command line followed `--`.
+    pub is_given: bool,
 }
 
 impl KubeletSource {
@@ -136,6 +137,7 @@ impl Kubelet {
             launch: Launch {
                 launcher: Some(recipe.launcher.into()),
                 origins,
+                is_opaque: recipe.is_opaque,
                 has_own_runtime: recipe.has_own_runtime,
                 mount_namespace: recipe.mount_namespace.map(BytePath::from_path),
             },

@@ -6,6 +6,7 @@ mod cgroups;
 mod checkpoints;
 mod command;
 mod config;
+pub mod container;
 mod host;
 mod inotify;
 mod kernel;
@@ -130,7 +131,7 @@ impl Observer {
     /// The mount table, and the facts that take no time to read.
     pub fn observe(&mut self) -> Observation {
         let (memberships, cgroup_names) = kernel::memberships();
-        let live = Live {
+        let mut live = Live {
             role: self.role,
             sandboxed: processes::is_sandboxed_by_systemd().into(),
             has_own_mount_namespace: processes::shares_namespace(1, "mnt") == Some(false),
@@ -151,6 +152,10 @@ impl Observer {
         let early = self.early_table.take().and_then(|mut it| is_current(&mut it).then_some(it));
         let (mut table, watch) = early.unwrap_or_else(|| read_own_table(self.deadline));
         table.incomplete = self.astray.clone().or(table.incomplete);
+        live.in_foreign_container = container::is_foreign(&self.kubelet, self.role, &table);
+        if live.in_foreign_container {
+            table.incomplete = Some("this is the mount table of a container".into());
+        }
         let (settings, version) = (self.kubelet.settings.clone(), self.version.clone());
         Observation {
             node: Node { settings, version, live: Some(live), table },

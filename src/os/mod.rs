@@ -4,6 +4,7 @@ pub mod deadline;
 pub mod destination;
 pub mod files;
 pub mod link;
+pub mod lock;
 pub mod logging;
 pub mod namespace;
 pub mod process;

@@ -1,16 +1,21 @@
-//! Entering another mount namespace. A thread does, and ends there, so the guard's process never moves.
+//! Entering another mount namespace. But for `--host`, a thread does, and ends there.
 
 use std::fs::File;
 use std::os::fd::{AsFd, OwnedFd};
 use std::path::Path;
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::{io, panic, thread};
 
 use rustix::fs::{Mode, OFlags, open, openat, statfs};
 use rustix::process::{chroot, fchdir};
 use rustix::thread::{LinkNameSpaceType, gettid, move_into_link_name_space};
 
-use super::sys;
+use super::{files, sys};
+
+pub const HOST_MOUNTS: &str = "/proc/1/ns/mnt";
+
+static HAS_JOINED_THE_HOST: AtomicBool = AtomicBool::new(false);
 
 /// The thread that has joined the kubelet's mount namespace, if one has.
 static JOINED: OnceLock<i32> = OnceLock::new();
@@ -29,6 +34,24 @@ pub fn is_pinned_at(file: &Path) -> bool {
 pub fn join(file: &Path) -> io::Result<()> {
     move_into(&File::open(file)?.into())?;
     JOINED.set(gettid().as_raw_nonzero().get()).map_err(|_| io::ErrorKind::AlreadyExists.into())
+}
+
+/// Moves the whole process into the mount and cgroup namespaces of process 1, and to their root.
+/// The kernel allows that only before a second thread has started.
+pub fn join_the_host() -> io::Result<()> {
+    // Linux has cgroup namespaces from 4.6.
+    let cgroups = files::if_exists(File::open("/proc/1/ns/cgroup"))?;
+    let mounts = File::open(HOST_MOUNTS)?;
+    if let Some(cgroups) = cgroups {
+        move_into_link_name_space(cgroups.as_fd(), Some(LinkNameSpaceType::ControlGroup))?;
+    }
+    move_into(&mounts.into())?;
+    HAS_JOINED_THE_HOST.store(true, Ordering::Relaxed);
+    Ok(())
+}
+
+pub fn has_joined_the_host() -> bool {
+    HAS_JOINED_THE_HOST.load(Ordering::Relaxed)
 }
 
 /// Runs `work` where paths, and the links in them, mean what they do to the process `pid`.

@@ -56,6 +56,8 @@ pub struct InvolvedPod {
     pub container: Option<String>,
     /// For a culprit, the Bidirectional volume and the one inside it.
     pub volumes: Vec<Volume>,
+    /// For a culprit, the cause and the change to make, in words that name no other pod.
+    pub advice: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -73,7 +75,7 @@ pub enum PodRole {
 
 impl InvolvedPod {
     pub fn new(role: PodRole, pod: Pod) -> Self {
-        Self { role, pod, container: None, volumes: Vec::new() }
+        Self { role, pod, container: None, volumes: Vec::new(), advice: String::new() }
     }
 }
 
@@ -165,6 +167,11 @@ impl Finding {
     /// Whether two looks have found the same fault.
     pub fn is_same(&self, other: &Self) -> bool {
         (self.check, &self.subject) == (other.check, &other.subject)
+    }
+
+    /// The subject in a form that is short, and the same in every release.
+    pub fn subject_hash(&self) -> u64 {
+        const_fnv1a_hash::fnv1a_hash_str_64(&self.subject)
     }
 
     /// Whether it has a repair, and all of that is done.

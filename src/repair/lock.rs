@@ -1,16 +1,11 @@
-//! One repair at a time. The kernel drops the lock when its process dies, so none is ever stale.
+//! One repair at a time: safety rule 9.
 
 use std::fs::File;
 use std::io;
 use std::os::fd::OwnedFd;
-use std::thread::sleep;
-use std::time::Duration;
-
-use rustix::fs::{FlockOperation, Mode, OFlags, flock, open};
-use rustix::io::Errno;
 
 use crate::os::deadline::Deadline;
-use crate::os::{progress, state};
+use crate::os::{lock, progress, state};
 
 pub struct Lock {
     _file: OwnedFd,
@@ -18,23 +13,16 @@ pub struct Lock {
 
 impl Lock {
     pub fn acquire(deadline: Deadline) -> io::Result<Self> {
-        // Only root may open the file, so no user can hold repairs up. With /run full or
-        // read-only, a directory that always exists has to do.
-        let flags = OFlags::RDONLY | OFlags::CREATE | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+        // With /run full or read-only, a directory that always exists has to do.
         let file = state::create_directory()
-            .and_then(|directory| Ok(open(directory.join("lock"), flags, Mode::RUSR | Mode::WUSR)?))
+            .and_then(|directory| lock::open(&directory.join("lock")))
             .or_else(|_| File::open("/").map(OwnedFd::from))?;
-        loop {
-            match flock(&file, FlockOperation::NonBlockingLockExclusive) {
-                Err(Errno::WOULDBLOCK) if deadline.has_passed() => {
-                    return Err(io::Error::other("another repair is still running"));
-                }
-                Err(Errno::WOULDBLOCK) => {
-                    progress::set("waiting for another repair", 0);
-                    sleep(Duration::from_millis(20));
-                }
-                locked => return Ok(locked.map(|()| Self { _file: file })?),
+        progress::set("waiting for another repair", 0);
+        match lock::acquire(&file, deadline) {
+            Err(error) if error.kind() == io::ErrorKind::TimedOut => {
+                Err(io::Error::other("another repair is still running"))
             }
+            locked => locked.map(|()| Self { _file: file }),
         }
     }
 }

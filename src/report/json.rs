@@ -146,7 +146,7 @@ fn finding(finding: &Finding) -> JsonFinding<'_> {
     }
 }
 
-fn pod(InvolvedPod { role, pod, container, volumes }: &InvolvedPod) -> JsonPod<'_> {
+fn pod(InvolvedPod { role, pod, container, volumes, .. }: &InvolvedPod) -> JsonPod<'_> {
     JsonPod {
         role: *role,
         namespace: pod.namespace.as_deref(),

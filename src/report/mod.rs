@@ -11,6 +11,7 @@ use clap::ValueEnum;
 
 use crate::checks;
 use crate::checks::view::Overview;
+use crate::history::Totals;
 use crate::os::destination::Destination;
 use crate::plan::{Action, Finding, Severity};
 
@@ -46,6 +47,8 @@ pub struct Report {
     pub shows_launch: bool,
     /// It makes the exit status 1.
     pub has_failed: bool,
+    /// From the history, if this is the local node and that could be read.
+    pub totals: Option<Totals>,
 }
 
 impl Report {
@@ -70,7 +73,11 @@ impl Report {
     }
 
     pub fn fails(&self, level: FailOn) -> bool {
-        self.left().any(|finding| match level {
+        self.failing(level).next().is_some()
+    }
+
+    pub fn failing(&self, level: FailOn) -> impl Iterator<Item = &Finding> {
+        self.left().filter(move |finding| match level {
             FailOn::Harm => finding.harm,
             FailOn::Error => finding.severity == Severity::Error,
             FailOn::Warning => finding.severity <= Severity::Warning,
@@ -83,11 +90,11 @@ impl Report {
         self.left().any(Finding::is_open_question)
     }
 
-    /// Whether there is a fault, mended or not, or trouble of the guard's own.
-    pub fn has_news(&self) -> bool {
-        let is_news =
-            |it: &Finding| it.severity <= Severity::Warning || it.check == checks::guard::CHECK.id;
-        self.findings.iter().any(is_news)
+    /// Faults, mended or not, and trouble of the guard's own.
+    pub fn news(&self) -> impl Iterator<Item = &Finding> {
+        self.findings
+            .iter()
+            .filter(|it| it.severity <= Severity::Warning || it.check == checks::guard::CHECK.id)
     }
 
     fn left(&self) -> impl Iterator<Item = &Finding> {
@@ -102,7 +109,7 @@ impl Report {
         findings
     }
 
-    fn actions(&self) -> impl Iterator<Item = (&Finding, &Action)> {
+    pub fn actions(&self) -> impl Iterator<Item = (&Finding, &Action)> {
         self.findings
             .iter()
             .flat_map(|finding| finding.actions.iter().map(move |action| (finding, action)))

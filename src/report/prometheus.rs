@@ -5,6 +5,7 @@ use std::time::SystemTime;
 
 use super::{FailOn, Report};
 use crate::checks;
+use crate::history::{Outcome, Totals};
 use crate::plan::{Severity, Status, Step};
 
 pub fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
@@ -48,5 +49,23 @@ pub fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
         single(overview.map(|it| it.deepest_stack)),
     )?;
     let now = SystemTime::UNIX_EPOCH.elapsed().ok().map(|since| since.as_secs() as usize);
-    gauge("last_run_timestamp_seconds", "When the last run ended.", single(now))
+    gauge("last_run_timestamp_seconds", "When the last run ended.", single(now))?;
+    report.totals.as_ref().map_or(Ok(()), |totals| write_totals(totals, out))
+}
+
+fn write_totals(totals: &Totals, out: &mut dyn Write) -> io::Result<()> {
+    const NAME: &str = "kubelet_guard_outcomes_total";
+    writeln!(
+        out,
+        "# HELP {NAME} What the history of this node has recorded.\n# TYPE {NAME} counter"
+    )?;
+    for check in checks::ALL.iter().map(|check| check.id) {
+        let mut counts = totals.get(check).cloned().unwrap_or_default();
+        // `increase` misses the first step of a series that did not start at 0.
+        counts.entry(Outcome::Repaired).or_default();
+        for (outcome, count) in counts {
+            writeln!(out, "{NAME}{{check=\"{check}\",outcome=\"{}\"}} {count}", outcome.name())?;
+        }
+    }
+    Ok(())
 }

@@ -72,7 +72,7 @@ pub fn write(report: &Report, out: &mut dyn Write, destination: Destination) -> 
             &[verdict].into_iter().chain(asides).collect::<Vec<_>>().join("; "),
         )
     } else {
-        Ok(())
+        line(Priority::Info, "inconclusive: ", "the node was not judged")
     }
 }
 

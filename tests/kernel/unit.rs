@@ -106,7 +106,7 @@ fn the_kubelet_is_found_behind_a_launcher_and_no_other_program_is_taken_for_it()
             ("/hyperkube kubelet --cgroup-root=/a", Some("/a")),
             ("/opt/node-agent --cgroup-root=/a --kubeconfig=/k", Some("/a")),
             ("/usr/bin/bash --login -c 'kubelet --kubeconfig=/k'", None),
-            ("/usr/bin/k3s --debug server", None),
+            ("/usr/bin/k3s --debug server", Some("/")),
         ] {
             write(UNIT, &format!("[Service]\nExecStart={command}\n"));
             let report = Guard::new().kubelet("").run("check").report;

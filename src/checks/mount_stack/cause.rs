@@ -76,7 +76,7 @@ impl<'a> Cause<'a> {
                 let advice: BTreeSet<_> = overlaps.iter().map(|it| it.advice(view)).collect();
                 finding
                     .details(overlaps.iter().map(Overlap::describe))
-                    .pods(overlaps.iter().map(Overlap::involved_pod))
+                    .pods(overlaps.iter().map(|it| it.involved_pod(view)))
                     .prevention(Vec::from_iter(advice).join(" "))
             }
             Self::Driver(uids) => finding
@@ -135,12 +135,13 @@ impl Overlap<'_> {
         }
     }
 
-    fn involved_pod(&self) -> InvolvedPod {
+    fn involved_pod(&self, view: &View) -> InvolvedPod {
         InvolvedPod {
             role: PodRole::Culprit,
             pod: self.container.pod.clone(),
             container: Some(self.container.name.clone()),
             volumes: vec![self.outer.clone(), self.inner.clone()],
+            advice: format!("{} {}", self.describe(), self.advice(view)),
         }
     }
 }

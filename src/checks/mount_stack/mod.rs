@@ -34,7 +34,7 @@ there. A stack stays while another pod has a mount of its own on it, and the fin
 Mounts over autofs stay too.
 
 Layers that have mounts inside, or are in use, wait until no kubelet runs: restarting the kubelet
-clears them and keeps the pods. For the others, `systemctl enable --now kubelet-guard.timer` keeps the
+clears them and keeps the pods. For the others, `kubelet-guard watch` or the timer keeps the
 stack small until the pod is mended. A path that an interrupted repair has left unshared is mended.
 
 These are only reported: a pile of 32 different mounts, such as the tokens of finished Jobs; a pod's
@@ -53,7 +53,8 @@ fn needs(view: &View, tree: &Tree) -> Vec<Need> {
     let names_pods =
         !find::mixed_piles(view, tree).is_empty() || !covered::volumes(tree).is_empty();
     // A stack in a container alone does not stop a kubelet, so none waits for the search.
-    let namespaces = (live.role != Role::PreStart).then_some(Need::Namespaces);
+    let namespaces =
+        (live.role != Role::PreStart && !view.policy.is_a_glance).then_some(Need::Namespaces);
     namespaces.into_iter().chain(names_pods.then_some(Need::Pods)).collect()
 }
 

@@ -3,6 +3,7 @@
 mod stored;
 
 use std::ffi::OsStr;
+use std::net::SocketAddr;
 use std::path::PathBuf;
 
 use clap::builder::{BoolishValueParser, PossibleValue, RangedU64ValueParser, TypedValueParser};
@@ -118,6 +119,31 @@ impl Options {
     }
 }
 
+/// The settings that `watch` alone reads.
+#[derive(Args, Default)]
+pub struct WatchOptions {
+    /// Take a full look this often, whether or not a mount has changed [default: 300]
+    #[arg(long, value_name = "SECONDS", value_parser = RangedU64ValueParser::<u64>::new().range(1..=86_400))]
+    pub interval: Option<u64>,
+    /// Serve Prometheus metrics on this IP address and port; :PORT is every IPv4 address
+    #[arg(long, value_name = "ADDRESS", value_parser = address)]
+    pub listen: Option<SocketAddr>,
+    /// Restart the kubelet's unit if only its hook may collapse a stack and `check` passes; at most once an hour
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true", value_parser = BoolishValueParser::new(), hide_possible_values = true)]
+    pub restart_kubelet: Option<bool>,
+}
+
+impl WatchOptions {
+    /// Takes from `weaker` what is not set here.
+    pub fn or(self, weaker: Self) -> Self {
+        Self {
+            interval: self.interval.or(weaker.interval),
+            listen: self.listen.or(weaker.listen),
+            restart_kubelet: self.restart_kubelet.or(weaker.restart_kubelet),
+        }
+    }
+}
+
 /// Suggests a check for a mistyped id, and gives the shells' completions the list.
 #[derive(Clone)]
 pub struct CheckId;
@@ -162,6 +188,13 @@ impl TypedValueParser for CheckOrText {
 
 fn seconds(text: &str) -> Result<f64, &'static str> {
     text.parse().ok().filter(|it| (0.0..=1e9).contains(it)).ok_or("expected a number of seconds")
+}
+
+fn address(text: &str) -> Result<SocketAddr, &'static str> {
+    let host = if text.starts_with(':') { "0.0.0.0" } else { "" };
+    format!("{host}{text}")
+        .parse()
+        .map_err(|_| "expected an IP address and a port, such as 127.0.0.1:9847")
 }
 
 fn absolute(path: PathBuf) -> Result<BytePath, &'static str> {

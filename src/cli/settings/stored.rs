@@ -9,7 +9,7 @@ use std::{env, io};
 use clap::Parser;
 use clap::error::{ContextKind, ErrorKind};
 
-use super::Options;
+use super::{Options, WatchOptions};
 use crate::engine::invocation::Mode;
 use crate::engine::supervise::supervised;
 use crate::model::path::BytePath;
@@ -29,16 +29,19 @@ const DAEMON_RELOAD: &str = "DAEMON_RELOAD";
 #[derive(Default)]
 pub struct Stored {
     pub options: Options,
+    pub watching: WatchOptions,
     /// Each names the file, the line and the cause.
     pub errors: Vec<String>,
 }
 
 /// A setting is parsed as the flag of the same name, so the two cannot drift apart.
-#[derive(Parser)]
+#[derive(Default, Parser)]
 #[command(no_binary_name = true, disable_help_flag = true)]
 struct Flags {
     #[command(flatten)]
     options: Options,
+    #[command(flatten)]
+    watching: WatchOptions,
 }
 
 /// In rising precedence: each name without the prefix, where it was set, and its value.
@@ -82,15 +85,20 @@ impl Stored {
             }
         }
         for (name, value) in env::vars_os() {
-            if let Some(name) =
-                name.to_string_lossy().strip_prefix(PREFIX).filter(|_| !value.is_empty())
+            if let Some(name) = name
+                .to_string_lossy()
+                .strip_prefix(PREFIX)
+                .filter(|it| !value.is_empty() && !is_of_a_service(it))
             {
                 assignments.set(name, "the environment".into(), value.into_vec());
             }
         }
         for (name, origin, value) in assignments.0 {
             match parse(&name, &value) {
-                Ok(options) => stored.options = options.or(stored.options),
+                Ok(flags) => {
+                    stored.options = flags.options.or(stored.options);
+                    stored.watching = flags.watching.or(stored.watching);
+                }
                 Err(cause) => stored.errors.push(format!("{origin}: {PREFIX}{name}: {cause}")),
             }
         }
@@ -120,21 +128,27 @@ impl Stored {
     }
 }
 
+/// Kubernetes gives each pod such variables for a Service called `kubelet-guard` or `kubelet-guard-*`:
+/// `SERVICE_HOST`, `SERVICE_PORT_METRICS`, `METRICS_PORT_9847_TCP_ADDR`. No setting has these words.
+fn is_of_a_service(name: &str) -> bool {
+    name.ends_with("SERVICE_HOST") || name.split('_').any(|word| word == "PORT")
+}
+
 /// The file may be on a filesystem that hangs.
 fn read(file: &'static str) -> io::Result<Vec<u8>> {
     let outcome = supervised(Deadline::after(READ_TIMEOUT), move || files::read_small(file));
     outcome.unwrap_or_else(|_| Err(io::Error::other("it could not be read in time")))
 }
 
-fn parse(name: &str, value: &[u8]) -> Result<Options, String> {
+fn parse(name: &str, value: &[u8]) -> Result<Flags, String> {
     if name == DAEMON_RELOAD || value.is_empty() {
-        return Ok(Options::default());
+        return Ok(Flags::default());
     }
     let flag = format!("--{}=", name.to_lowercase().replace('_', "-"));
     let values = if name == KEEP { paths(value) } else { vec![value] };
     let arguments =
         values.into_iter().map(|value| OsString::from_vec([flag.as_bytes(), value].concat()));
-    Flags::try_parse_from(arguments).map(|flags| flags.options).map_err(|error| {
+    Flags::try_parse_from(arguments).map_err(|error| {
         match (error.kind(), error.get(ContextKind::ValidValue), error.source()) {
             (ErrorKind::UnknownArgument, ..) => "there is no such setting".into(),
             (_, Some(valid), _) => format!("expected one of {valid}"),
@@ -164,7 +178,7 @@ mod tests {
 
     #[test]
     fn paths_to_keep_split_however_they_are_listed() {
-        let keep = parse("KEEP", b"/a:/cpu,cpuacct, /b c\n/d/").unwrap().keep;
+        let keep = parse("KEEP", b"/a:/cpu,cpuacct, /b c\n/d/").unwrap().options.keep;
         assert_eq!(keep, ["/a", "/cpu,cpuacct", "/b c", "/d"].map(BytePath::new));
     }
 

@@ -16,7 +16,7 @@ expect_untouched() {
   capture "$1"
   expect 'check finds nothing and plans nothing' reported "$1" '.findings == [] and .actions == []'
   expect "it knows the layout" reported "$1" ".cgroups.layout == \"$CGROUP\""
-  expect_eq 'it says so in one line' 1 "$(wc -l <"/out/$1.check.txt")"
+  expect 'its last line says so' matches "$(tail -n 1 "/out/$1.check.txt")" '^ok: '
   expect 'it passes unprivileged' setpriv --reuid 65534 --regid 65534 --clear-groups kubelet-guard check
   before=$(state)
   expect 'fix passes' kubelet-guard fix

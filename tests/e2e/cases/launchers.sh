@@ -5,6 +5,7 @@
 # cgroup: v1
 # kubelets: 1.34.3
 # files: files/launcher
+# timeout: 1800
 
 STRAY=/sys/fs/cgroup/memory/kubepods.slice/kubepods
 KUBENS=/run/kubens/mnt
@@ -76,7 +77,11 @@ try_layout() {
   step "$1: the stray, without the guard"
   "lay_out_$1"
   mkdir $STRAY
-  expect_pods_die_at_restart
+  expect_pods_killed_at_restart
+  # On v1 the kubelet has also stopped its own kubepods.slice, which only its start brings back.
+  [[ ! -d $STRAY ]] || rmdir $STRAY
+  must 'the kubelet starts again' restart_kubelet
+  must 'and so does the pod' wait_for "$MAX_WAIT" pods_running 1
   capture "$1"
   expect 'check finds this launcher, its version and no fault' reported "$1" \
     ".kubelet.launcher == \"$1\" and .kubelet.version == \"1.34.3\" and .findings == []"

@@ -84,9 +84,11 @@ fetch_control_plane() {
   need openssl openssl
   micromamba create -q -y -p "$cache/conda" -c conda-forge --no-deps "kubernetes-server=$1" "kubernetes-client=$1" etcd
   mkdir -p "$folder"
-  cp "$cache"/conda/bin/{etcd,kube-apiserver,kubectl} "$folder/"
+  cp "$cache"/conda/bin/{etcd,kube-apiserver,kube-controller-manager,kube-scheduler,kubectl} "$folder/"
   openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -days 3650 -subj /CN=lab \
-    -addext subjectAltName=IP:127.0.0.1 -keyout "$folder/key.pem" -out "$folder/certificate.pem" 2>/dev/null
+    -addext subjectAltName=IP:127.0.0.1,IP:10.96.0.1 -addext basicConstraints=CA:FALSE \
+    -keyout "$folder/key.pem" -out "$folder/certificate.pem" 2>/dev/null
+  rm -rf "$cache/control-plane-$1"
   mv "$folder" "$cache/control-plane-$1"
   rm -rf "$cache/conda"
 }

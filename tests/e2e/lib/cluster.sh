@@ -28,6 +28,16 @@ start_control_plane() {
 
 api_is_ready() { sleep 4 && kubectl get --raw /readyz; }
 
+# start_daemon_sets: a controller and a scheduler, and the API server's address for pods, as kube-proxy gives it.
+start_daemon_sets() {
+  local options=(--kubeconfig "$KUBECONFIG_FILE" --leader-elect=false --secure-port 0)
+  systemd-run -q --unit kube-controller-manager $CONTROL_PLANE/kube-controller-manager "${options[@]}" \
+    --controllers daemonset-controller,root-ca-certificate-publisher-controller --root-ca-file $CONTROL_PLANE/certificate.pem
+  systemd-run -q --unit kube-scheduler $CONTROL_PLANE/kube-scheduler "${options[@]}"
+  ip address add 10.96.0.1/32 dev lo
+  systemd-run -q --unit api-proxy --socket-property ListenStream=10.96.0.1:443 /lib/systemd/systemd-socket-proxyd 127.0.0.1:6443
+}
+
 # seed_namespaces NAME...
 seed_namespaces() {
   printf '%s\n' "$@" | jq -R --rawfile authority $CONTROL_PLANE/certificate.pem '{apiVersion: "v1"} + (

@@ -53,14 +53,19 @@ all_gone() {
   for pid; do [[ ! -d /proc/$pid ]] || return 1; done
 }
 
-# expect_pods_die_at_restart: the kubelet comes up, kills every pod, and starts them afresh.
-expect_pods_die_at_restart() {
+expect_pods_killed_at_restart() {
   local before
   read -ra before <<<"$(pod_pids)"
   must 'pods run before the restart' test ${#before[@]} -gt 0
   expect 'the kubelet comes up' restart_kubelet
   expect 'every pod is killed' wait_for $MAX_WAIT all_gone "${before[@]}"
-  must 'the pods start again' wait_for $MAX_WAIT pods_running $((${#before[@]} / 2))
+}
+
+# expect_pods_die_at_restart: the kubelet comes up, kills every pod, and starts them afresh.
+expect_pods_die_at_restart() {
+  local pods=$(($(pod_pids | wc -w) / 2))
+  expect_pods_killed_at_restart
+  must 'the pods start again' wait_for $MAX_WAIT pods_running $pods
 }
 
 # expect_new_pod NAME

@@ -85,6 +85,7 @@ pub fn looks_like_a_mount(line: &[u8]) -> bool {
         [b"on", [b'/', ..], b"type", ..] | [b"-", b"cgroup" | b"cgroup2", ..] => true,
         [_, options, b"0", b"0"] | [b"type", _, [b'(', options @ ..], ..] => is_options(options),
         [b"cgroup" | b"cgroup2", [b'/', ..], b"cgroup" | b"cgroup2", ..] => true,
+        [_, options] if is_options(options) && options.len() > 2 => true,
         _ => false,
     };
     (0..words.len()).any(is_part)

@@ -1,0 +1,101 @@
+//! `watch`: the watcher's set-up, and the passes that it starts.
+
+use std::fs::File;
+use std::process::ExitCode;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+
+use super::arguments::Watch;
+use super::invocation::{PERIODIC_TIMEOUT, resolve};
+use super::output::conclude;
+use super::settings::{Options, Stored};
+use super::{host, refuse};
+use crate::checks::policy::Policy;
+use crate::engine::invocation::Invocation;
+use crate::facts::Role;
+use crate::history::Actor;
+use crate::os::destination;
+use crate::os::process::RaisedFileLimit;
+use crate::watch::pass::{self, Kind, Summary};
+use crate::watch::{Setup, restart};
+use crate::{checks, engine, watch};
+
+const DEFAULT_INTERVAL_SECONDS: u64 = 300;
+
+pub fn run(request: Watch) -> ExitCode {
+    destination::assume_sockets_are_the_journal();
+    let outcome = match request.pass {
+        None => start(request),
+        Some(Kind::Glance) => glance(request).send(),
+        Some(Kind::Look) => look(request).send(),
+    };
+    outcome.map_or_else(|error| refuse(&error), |()| ExitCode::SUCCESS)
+}
+
+/// Invalid settings are for the passes to report.
+fn start(Watch { place, events, watching, options, .. }: Watch) -> Result<()> {
+    let stored = Stored::load();
+    let (watching, source) = (watching.or(stored.watching), options.or(stored.options).source);
+    if let Some(level) = source.log {
+        log::set_max_level(level.into());
+    }
+    watch::run(Setup {
+        table: match place.host {
+            true => host::open_table()?,
+            false => {
+                File::open("/proc/self/mountinfo").context("cannot read /proc/self/mountinfo")?
+            }
+        },
+        node_root: if place.host { "/proc/1/root" } else { "/" },
+        interval: Duration::from_secs(watching.interval.unwrap_or(DEFAULT_INTERVAL_SECONDS)),
+        timeout: match source.timeout {
+            Some(0.0) => Duration::MAX,
+            seconds => seconds.map_or(PERIODIC_TIMEOUT, Duration::from_secs_f64),
+        },
+        listen: watching.listen,
+        events_node: events,
+    })
+}
+
+fn glance(Watch { options, kubelet, .. }: Watch) -> Summary {
+    let mut invocation = resolve(options, Stored::load, Role::Periodic, false, kubelet.command);
+    invocation.policy.checks.retain(|it| pass::GLANCED.contains(it));
+    invocation.policy.is_a_glance = true;
+    invocation.deadline = invocation.deadline.at_most(pass::GLANCE_TIMEOUT);
+    Summary::of_glance(&engine::run(&Arc::new(invocation)))
+}
+
+fn look(Watch { watching, options, kubelet, .. }: Watch) -> Summary {
+    let mut stored = Stored::load();
+    let may_restart =
+        watching.or(std::mem::take(&mut stored.watching)).restart_kubelet == Some(true);
+    let invocation = resolve(options, || stored, Role::Periodic, true, kubelet.command);
+    let invocation = Arc::new(Invocation { actor: Actor::Watch, ..invocation });
+    let _limit = RaisedFileLimit::new();
+    let report = engine::run(&invocation);
+    let mut summary = Summary::of_look(&report);
+    let stack = restart::stack_for_the_hook(&report)
+        .filter(|_| may_restart && invocation.repairs())
+        .cloned();
+    let unit = report.overview.unit.clone();
+    conclude(&invocation, report);
+    if let Some(stack) = stack {
+        match restart::for_stack(&stack, unit, || engine::run(&Arc::new(full_check(&invocation)))) {
+            Ok(notice) => summary.notices.push(notice),
+            Err(why) => log::warn!("the kubelet is not restarted: {why:#}"),
+        }
+    }
+    summary
+}
+
+/// `check` of what the unit will start, with every check, whatever the watcher was told to leave out.
+fn full_check(look: &Invocation) -> Invocation {
+    let mut options = Options::default();
+    options.source.unit.clone_from(&look.kubelet.unit);
+    options.source.kubelet_version = look.kubelet.version;
+    let check = resolve(options, Stored::default, Role::Manual, false, Vec::new());
+    let checks = checks::ALL.iter().map(|it| it.id).collect();
+    Invocation { policy: Policy { checks, ..look.policy.clone() }, ..check }
+}

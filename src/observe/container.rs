@@ -1,0 +1,72 @@
+//! Whether the guard is in a container that is not the kubelet's, whose mounts say nothing of the node.
+
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+use std::{env, fs};
+
+use super::kubelet::Kubelet;
+use super::{kubelets, mountinfo, processes};
+use crate::facts::Role;
+use crate::model::mounts::MountTable;
+use crate::model::path::contains;
+
+/// Docker and Podman leave these in every container.
+const CONTAINER_FILES: [&str; 2] = ["/.dockerenv", "/run/.containerenv"];
+
+/// A node can be a container itself, as in kind, so what counts is whether the kubelet is here too.
+pub fn is_foreign(kubelet: &Kubelet, role: Role, table: &MountTable) -> bool {
+    // The kubelet is about to start here, or the guard has joined it.
+    if role == Role::PreStart || kubelet.launch.mount_namespace.is_some() {
+        return false;
+    }
+    // Under `chroot /host` without hostPID, /proc is of a PID namespace that the guard is not in.
+    if !Path::new("/proc/self").exists() {
+        return Path::new("/proc/1").exists();
+    }
+    let is_apart = shares_view_with(1) == Some(false);
+    let is_suspect = match &kubelet.launch.launcher {
+        _ if is_apart => true,
+        Some(_) => kubelet.is_given && is_a_pods(table),
+        None => {
+            is_a_pods(table)
+                || has_service_variables()
+                || CONTAINER_FILES.iter().any(|it| Path::new(it).exists())
+        }
+    };
+    if !is_suspect {
+        return false;
+    }
+    let running = kubelets::all(kubelet.binary()).unwrap_or_default();
+    // Process 1 may only stand for a kubelet that cannot be seen.
+    if running.iter().any(|&pid| pid != 1 && shares_view_with(pid) == Some(true)) {
+        return false;
+    }
+    let may_be_an_entrypoint = kubelet.is_given
+        && running.is_empty()
+        && !(is_a_pods(table) || has_service_variables() || is_in_a_pods_cgroup());
+    !may_be_an_entrypoint
+}
+
+/// Whether `pid` has the guard's mount namespace and root directory, if that can be seen.
+pub fn shares_view_with(pid: u32) -> Option<bool> {
+    let root = |path: &str| fs::metadata(path).ok().map(|it| (it.dev(), it.ino()));
+    let first_mount = |process: &str| mountinfo::first_mount_id(process).ok();
+    match processes::shares_namespace(pid, "mnt") {
+        Some(is_shared) => Some(is_shared && root("/")? == root(&format!("/proc/{pid}/root"))?),
+        None => Some(first_mount("/proc/self")? == first_mount(&format!("/proc/{pid}"))?),
+    }
+}
+
+/// The kubelet gives each pod an /etc/hosts.
+pub fn is_a_pods(table: &MountTable) -> bool {
+    table.mounts.iter().any(|it| *it.point == *b"/etc/hosts" && it.root.name() == b"etc-hosts")
+}
+
+fn has_service_variables() -> bool {
+    env::var_os("KUBERNETES_SERVICE_HOST").is_some()
+}
+
+fn is_in_a_pods_cgroup() -> bool {
+    let is_in_one = |file| fs::read(file).is_ok_and(|it| contains(&it, "kubepods"));
+    is_in_one("/proc/self/cgroup") && !is_in_one("/proc/1/cgroup")
+}

@@ -1,0 +1,31 @@
+//! Locks on files. The kernel drops one when its process dies, so none is ever stale.
+
+use std::io;
+use std::os::fd::OwnedFd;
+use std::path::Path;
+use std::thread::sleep;
+use std::time::Duration;
+
+use rustix::fs::{FlockOperation, Mode, OFlags, flock};
+use rustix::io::Errno;
+
+use super::deadline::Deadline;
+
+/// Only root may open it, so no user can hold the guard up.
+pub fn open(path: &Path) -> io::Result<OwnedFd> {
+    let flags = OFlags::RDONLY | OFlags::CREATE | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+    Ok(rustix::fs::open(path, flags, Mode::RUSR | Mode::WUSR)?)
+}
+
+/// Fails with `TimedOut` if another process still has the lock at the deadline.
+pub fn acquire(file: &OwnedFd, deadline: Deadline) -> io::Result<()> {
+    loop {
+        match flock(file, FlockOperation::NonBlockingLockExclusive) {
+            Err(Errno::WOULDBLOCK) if deadline.has_passed() => {
+                return Err(io::ErrorKind::TimedOut.into());
+            }
+            Err(Errno::WOULDBLOCK) => sleep(Duration::from_millis(20)),
+            locked => return Ok(locked?),
+        }
+    }
+}

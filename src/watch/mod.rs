@@ -1,0 +1,135 @@
+//! `watch`: a process that waits and keeps count. Whatever reads or changes the node runs in a pass.
+
+mod children;
+#[cfg(feature = "events")]
+mod events;
+mod metrics;
+mod notice;
+pub mod pass;
+pub mod restart;
+mod wait;
+
+use std::fs::File;
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use anyhow::Result;
+
+use self::children::Children;
+use self::metrics::Metrics;
+use self::notice::Notice;
+use self::pass::{Kind, Summary};
+use self::wait::{Interrupt, Signals, Tables};
+use crate::os::deadline::Deadline;
+
+/// A pod restarts once a second at most, so its stack doubles once or twice meanwhile.
+const SHORTEST_REST: Duration = Duration::from_secs(1);
+
+pub struct Setup {
+    /// The node's mountinfo.
+    pub table: File,
+    /// Where this process finds the node's files.
+    pub node_root: &'static str,
+    pub interval: Duration,
+    /// That of a pass.
+    pub timeout: Duration,
+    pub listen: Option<SocketAddr>,
+    pub events_node: Option<String>,
+}
+
+/// Takes the notices of each look, and returns at once.
+type Reporter = Box<dyn FnMut(Vec<Notice>)>;
+
+struct Watcher {
+    signals: Signals,
+    tables: Tables,
+    children: Children,
+    metrics: Metrics,
+    reporter: Option<Reporter>,
+    interval: Duration,
+    next_look: Deadline,
+    /// The glance that led to the last look. The same again needs no other.
+    known_faults: Vec<String>,
+}
+
+/// Returns on SIGTERM or SIGINT.
+pub fn run(setup: Setup) -> Result<()> {
+    let mut watcher = Watcher {
+        signals: Signals::catch()?,
+        tables: Tables::new(setup.table, setup.node_root),
+        children: Children::new(setup.timeout),
+        metrics: setup.listen.map_or_else(|| Ok(Metrics::default()), Metrics::serve)?,
+        reporter: setup.events_node.map(start_events).transpose()?,
+        interval: setup.interval,
+        next_look: Deadline::after(Duration::ZERO),
+        known_faults: Vec::new(),
+    };
+    log::info!("watching the mount table, with a full look every {} s", setup.interval.as_secs());
+    loop {
+        match watcher.round() {
+            Ok(()) => {}
+            Err(Interrupt::Stop) => return Ok(()),
+            Err(Interrupt::Failed(error)) => return Err(error.into()),
+        }
+    }
+}
+
+impl Watcher {
+    fn round(&mut self) -> Result<(), Interrupt> {
+        self.tables.await_change(&self.signals, self.next_look)?;
+        let rest = match self.next_look.has_passed() {
+            true => self.look().map(|_| SHORTEST_REST)?,
+            false => self.follow_a_change()?,
+        };
+        self.signals.sleep(rest)
+    }
+
+    /// Returns how long to rest.
+    fn follow_a_change(&mut self) -> Result<Duration, Interrupt> {
+        let glance = self.children.run(Kind::Glance, &self.signals)?;
+        if glance.faults == self.known_faults {
+            return Ok(rest_after(glance.processor_time));
+        }
+        self.known_faults = glance.faults;
+        let look = self.look()?;
+        Ok(if look.has_repaired {
+            SHORTEST_REST
+        } else {
+            rest_after(glance.processor_time + look.processor_time)
+        })
+    }
+
+    fn look(&mut self) -> Result<Summary, Interrupt> {
+        let mut look = self.children.run(Kind::Look, &self.signals)?;
+        self.next_look = Deadline::after(self.interval);
+        if look.has_repaired {
+            self.known_faults.clear();
+        }
+        if let Some(pin) = &look.mount_namespace {
+            self.tables.follow(pin);
+        }
+        if let Some(text) = look.metrics.take() {
+            self.metrics.set(text);
+        }
+        if let Some(report) = &mut self.reporter {
+            report(std::mem::take(&mut look.notices));
+        }
+        Ok(look)
+    }
+}
+
+/// Keeps to a sixtieth of a core while that means five seconds at most, and always to a fifth.
+fn rest_after(processor_time: Duration) -> Duration {
+    (processor_time * 60).clamp(SHORTEST_REST, Duration::from_secs(5)).max(processor_time * 4)
+}
+
+#[cfg(feature = "events")]
+fn start_events(node: String) -> Result<Reporter> {
+    let mut events = events::Events::start(node)?;
+    Ok(Box::new(move |notices| events.take(notices)))
+}
+
+#[cfg(not(feature = "events"))]
+fn start_events(_: String) -> Result<Reporter> {
+    anyhow::bail!("--events needs the image, or a build with `--features events`")
+}

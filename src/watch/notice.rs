@@ -1,0 +1,75 @@
+//! What the cluster is told of a finding: the contents of a Kubernetes Event.
+
+use serde::{Deserialize, Serialize};
+
+use crate::checks::guard;
+use crate::model::kubelet::pods::Pod;
+use crate::model::path::is_unprintable;
+use crate::model::words::shorten;
+use crate::plan::{Finding, PodRole};
+
+/// The API's limit for the note of an Event.
+const MAX_MESSAGE_BYTES: usize = 1024;
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Notice {
+    /// Without one it is about the node.
+    pub pod: Option<Pod>,
+    pub reason: String,
+    /// Tells notices with one reason apart.
+    pub subject: u64,
+    pub message: String,
+    pub is_warning: bool,
+    /// It tells of something that was done, so each one counts. A fault that stays counts once.
+    pub is_an_action: bool,
+}
+
+impl Notice {
+    /// One for the node, and one for each culprit.
+    pub fn all_of(finding: &Finding) -> Vec<Self> {
+        let reason = match finding.check {
+            id if id == guard::CHECK.id => "GuardInTrouble".into(),
+            id => {
+                id.split('-').map(|word| word[..1].to_uppercase() + &word[1..]).collect::<String>()
+            }
+        };
+        let (suffix, prefix) = if finding.fixed { ("Repaired", "repaired: ") } else { ("", "") };
+        let advice = finding.advice().collect::<Vec<_>>().join(" ");
+        let message = format!("{prefix}{}. {advice}", finding.summary);
+        let of_node = Self::new(format!("{reason}{suffix}"), finding, &message);
+        let culprits = finding.pods.iter().filter(|it| it.role == PodRole::Culprit);
+        let of_pods = culprits.map(|it| Self {
+            pod: Some(it.pod.clone()),
+            // A pod can have several such volumes.
+            subject: const_fnv1a_hash::fnv1a_hash_str_64(&it.advice),
+            is_warning: true,
+            ..Self::new(
+                reason.clone(),
+                finding,
+                &format!("Mounts pile up on the node. {}", it.advice),
+            )
+        });
+        [of_node].into_iter().chain(of_pods).collect()
+    }
+
+    pub fn new(reason: String, finding: &Finding, message: &str) -> Self {
+        // A finding without a subject of its own has its summary there, whose figures may change.
+        let subject = match finding.subject == finding.summary {
+            true => {
+                const_fnv1a_hash::fnv1a_hash_str_64(&finding.summary.replace(char::is_numeric, ""))
+            }
+            false => finding.subject_hash(),
+        };
+        Self {
+            pod: None,
+            reason,
+            subject,
+            message: shorten(
+                &message.trim_end().replace(is_unprintable, "\u{fffd}"),
+                MAX_MESSAGE_BYTES,
+            ),
+            is_warning: !finding.fixed,
+            is_an_action: finding.fixed,
+        }
+    }
+}

@@ -1,0 +1,106 @@
+//! The two kinds of pass, and what each tells the watcher.
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::fd::AsFd;
+use std::time::Duration;
+
+use anyhow::Result;
+use clap::ValueEnum;
+use rustix::time::{ClockId, clock_gettime};
+use serde::{Deserialize, Serialize};
+
+use super::notice::Notice;
+use crate::checks::{
+    cgroup_leak, guard, mount_count, mount_propagation, mount_stack, mount_table, nested_kubepods,
+};
+use crate::model::path::BytePath;
+use crate::plan::Finding;
+use crate::report::{Report, prometheus};
+
+/// The checks that a new mount can change, and the one that finds harm.
+pub const GLANCED: [&str; 6] = [
+    nested_kubepods::CHECK.id,
+    cgroup_leak::CHECK.id,
+    mount_propagation::CHECK.id,
+    mount_stack::CHECK.id,
+    mount_count::CHECK.id,
+    mount_table::CHECK.id,
+];
+pub const GLANCE_TIMEOUT: Duration = Duration::from_secs(60);
+const MOST_NOTICES: usize = 64;
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Kind {
+    /// Tells cheaply whether a look is needed, and changes nothing
+    Glance,
+    /// Does what the timer does
+    Look,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Summary {
+    /// Of a glance. It differs from the last one if a fault or its plan has changed.
+    pub faults: Vec<String>,
+    pub has_repaired: bool,
+    pub notices: Vec<Notice>,
+    pub metrics: Option<String>,
+    /// The file that pins the kubelet's, if it has one of its own.
+    pub mount_namespace: Option<BytePath>,
+    pub processor_time: Duration,
+}
+
+impl Kind {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Glance => "glance",
+            Self::Look => "look",
+        }
+    }
+}
+
+impl Summary {
+    /// Leaves out the words of a finding, which may count mounts and so change with each.
+    pub fn of_glance(report: &Report) -> Self {
+        let depth = report.overview.deepest_stack.next_power_of_two();
+        let describe = |it: &Finding| {
+            let planned = it.actions.iter().filter(|it| it.is_planned()).count();
+            format!("{} {} {planned} {} {depth}", it.check, it.severity.name(), it.pods.len())
+        };
+        Self { faults: report.news().map(describe).collect(), ..Self::default() }
+    }
+
+    pub fn of_look(report: &Report) -> Self {
+        let mut metrics = Vec::new();
+        Self {
+            has_repaired: report.actions().any(|(_, action)| action.is_done()),
+            notices: report.news().flat_map(Notice::all_of).take(MOST_NOTICES).collect(),
+            metrics: prometheus::write(report, &mut metrics)
+                .ok()
+                .and_then(|()| String::from_utf8(metrics).ok()),
+            mount_namespace: report
+                .overview
+                .launch
+                .as_ref()
+                .and_then(|it| it.mount_namespace.clone()),
+            ..Self::default()
+        }
+    }
+
+    /// For a pass that gave none. The metrics stay as they are, and so go stale.
+    pub fn of_trouble(trouble: String) -> Self {
+        let finding = Finding { check: guard::CHECK.id, ..Finding::unknown(trouble.clone()) };
+        Self { faults: vec![trouble], notices: Notice::all_of(&finding), ..Self::default() }
+    }
+
+    /// Standard output is for the report, so the watcher makes standard input a socket.
+    pub fn send(self) -> Result<()> {
+        let processor_time = clock_gettime(ClockId::ProcessCPUTime).try_into().unwrap_or_default();
+        let line = serde_json::to_string(&Self { processor_time, ..self })? + "\n";
+        match File::from(io::stdin().as_fd().try_clone_to_owned()?).write_all(line.as_bytes()) {
+            // The watcher has been told to stop.
+            Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+            written => Ok(written?),
+        }
+    }
+}

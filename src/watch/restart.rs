@@ -1,0 +1,114 @@
+//! Restarting the kubelet, so that its hook collapses a stack that nothing may touch while it runs.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::notice::Notice;
+use crate::checks::mount_stack;
+use crate::clients::systemd::{reply_deadline, systemctl};
+use crate::facts::Unit;
+use crate::history::{self, Actor, Entry, History, Outcome};
+use crate::model::path::contains;
+use crate::os::deadline::Deadline;
+use crate::plan::{Finding, Reason, Severity};
+use crate::report::Report;
+
+const HOUR: u32 = 3600;
+
+/// A stack whose only obstacle is the running kubelet.
+pub fn stack_for_the_hook(report: &Report) -> Option<&Finding> {
+    report.findings.iter().find(|finding| {
+        let mut reasons = finding.actions.iter().filter_map(|it| it.status.reason()).peekable();
+        finding.check == mount_stack::CHECK.id
+            && !finding.fixed
+            && reasons.peek().is_some()
+            && reasons.all(|it| *it == Reason::KubeletRuns)
+    })
+}
+
+/// Restarts `unit`, or says why not.
+pub fn for_stack(
+    stack: &Finding,
+    unit: Option<Unit>,
+    check: impl FnOnce() -> Report,
+) -> Result<Notice> {
+    let unit = unit.filter(Unit::is_up).context("no systemd unit is known to run it")?.name;
+    confirm_rate(&history::file::read()?.history, history::now())?;
+    let hooks = ask_systemd(["show", "--property=ExecStartPre", "--", &unit])?;
+    ensure!(
+        contains(&hooks, "kubelet-guard fix --pre-start"),
+        "{unit} has no hook to collapse the stack"
+    );
+    confirm_safe(&check(), &unit)?;
+
+    // Recorded first: a restart that the history lacks would not count against the limit.
+    let entry = Entry::new(Outcome::RestartedKubelet, Actor::Watch, stack);
+    history::file::append(vec![entry], Deadline::after(Duration::from_secs(5)))?;
+    let message = format!("restarting {unit}, whose hook collapses the stack: {}", stack.summary);
+    log::info!("{message}");
+    // A kubelet that somebody has just stopped stays so.
+    ask_systemd(["--no-block", "try-restart", "--", &unit])?;
+    Ok(Notice { is_an_action: true, ..Notice::new("KubeletRestarted".into(), stack, &message) })
+}
+
+/// A clock that was set back makes the wait longer, never shorter.
+fn confirm_rate(history: &History, now: u32) -> Result<()> {
+    let Some(at) = history.last_restart() else { return Ok(()) };
+    let has_helped = history.entries[at..].iter().any(|it| {
+        (it.outcome, it.by, &*it.check) == (Outcome::Repaired, Actor::Hook, mount_stack::CHECK.id)
+    });
+    match now.saturating_sub(history.entries[at].time) / HOUR {
+        0 => bail!("the last restart is less than an hour ago"),
+        1..24 if !has_helped => bail!("the last restart, less than a day ago, collapsed nothing"),
+        _ => Ok(()),
+    }
+}
+
+/// What `check` could not tell is not safe either.
+fn confirm_safe(check: &Report, unit: &str) -> Result<()> {
+    let is_a_doubt = |it: &&Finding| matches!(it.severity, Severity::Error | Severity::Unknown);
+    if let Some(doubt) = check.findings.iter().find(is_a_doubt) {
+        bail!("`check` does not show its start to be safe: {} [{}]", doubt.summary, doubt.check);
+    }
+    ensure!(
+        check.overview.unit.as_ref().is_some_and(|it| it.name == unit && it.is_up()),
+        "{unit} has stopped"
+    );
+    ensure!(stack_for_the_hook(check).is_some() || has_plan(check), "the stack no longer needs it");
+    Ok(())
+}
+
+/// That a layer is in use shows only when it is unmounted, so `check` plans that.
+fn has_plan(check: &Report) -> bool {
+    check
+        .actions()
+        .any(|(finding, action)| finding.check == mount_stack::CHECK.id && action.is_planned())
+}
+
+fn ask_systemd(arguments: [&str; 4]) -> Result<Vec<u8>> {
+    systemctl::run(arguments, reply_deadline(Deadline::NEVER)).context("systemctl")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_restart_waits_an_hour_or_a_day_if_the_last_did_not_help() {
+        let stack = Finding { check: mount_stack::CHECK.id, ..Finding::warning("") };
+        let mut history = History::default();
+        assert!(confirm_rate(&history, 0).is_ok());
+        let restart = Entry {
+            time: 100 * HOUR,
+            ..Entry::new(Outcome::RestartedKubelet, Actor::Watch, &stack)
+        };
+        history.entries.push(restart);
+        let allowed = |history: &History| {
+            [50, 100, 101, 124].map(|it| confirm_rate(history, it * HOUR).is_ok())
+        };
+        assert_eq!(allowed(&history), [false, false, false, true]);
+        history.entries.push(Entry::new(Outcome::Repaired, Actor::Hook, &stack));
+        assert_eq!(allowed(&history), [false, false, true, true]);
+    }
+}
