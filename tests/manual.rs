@@ -64,6 +64,12 @@ fn the_settings_file_shows_every_setting_and_sets_none() {
     assert_eq!(shown, wanted);
 }
 
+#[test]
+fn the_daemon_set_names_this_releases_image() {
+    let manifest = fs::read_to_string(in_repository("packaging/daemonset.yaml")).unwrap();
+    assert!(manifest.contains(&format!("image: localhost/{NAME}:{}\n", env!("CARGO_PKG_VERSION"))));
+}
+
 fn in_repository(file: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(file)
 }

@@ -31,11 +31,17 @@ _kubelet__guard() {
             kubelet__guard,fix)
                 cmd="kubelet__guard__subcmd__fix"
                 ;;
+            kubelet__guard,history)
+                cmd="kubelet__guard__subcmd__history"
+                ;;
             kubelet__guard,scope)
                 cmd="kubelet__guard__subcmd__scope"
                 ;;
             kubelet__guard,snapshot)
                 cmd="kubelet__guard__subcmd__snapshot"
+                ;;
+            kubelet__guard,watch)
+                cmd="kubelet__guard__subcmd__watch"
                 ;;
             *)
                 ;;
@@ -44,7 +50,7 @@ _kubelet__guard() {
 
     case "${cmd}" in
         kubelet__guard)
-            opts="-h -V --help --version check fix exec create scope snapshot explain"
+            opts="-h -V --help --version check fix exec watch history create scope snapshot explain"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 1 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -58,7 +64,7 @@ _kubelet__guard() {
             return 0
             ;;
         kubelet__guard__subcmd__check)
-            opts="-h --mountinfo --snapshot --output --only --skip --keep --mode --fail-on --unmount-copies --create-reserved --stack-depth --metrics-file --unit --kubelet-version --timeout --log --help"
+            opts="-h --mountinfo --snapshot --host --output --only --skip --keep --mode --fail-on --unmount-copies --create-reserved --stack-depth --metrics-file --unit --kubelet-version --timeout --log --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -234,7 +240,7 @@ _kubelet__guard() {
             return 0
             ;;
         kubelet__guard__subcmd__fix)
-            opts="-h --dry-run --pre-start --periodic --verdict-file --output --only --skip --keep --mode --fail-on --unmount-copies --create-reserved --stack-depth --metrics-file --unit --kubelet-version --timeout --log --help"
+            opts="-h --dry-run --pre-start --periodic --verdict-file --host --output --only --skip --keep --mode --fail-on --unmount-copies --create-reserved --stack-depth --metrics-file --unit --kubelet-version --timeout --log --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -307,6 +313,24 @@ _kubelet__guard() {
             COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
             return 0
             ;;
+        kubelet__guard__subcmd__history)
+            opts="-h --host --output --help"
+            if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
+                COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+                return 0
+            fi
+            case "${prev}" in
+                --output)
+                    COMPREPLY=($(compgen -W "text json" -- "${cur}"))
+                    return 0
+                    ;;
+                *)
+                    COMPREPLY=()
+                    ;;
+            esac
+            COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+            return 0
+            ;;
         kubelet__guard__subcmd__scope)
             opts="-h --description --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
@@ -326,12 +350,102 @@ _kubelet__guard() {
             return 0
             ;;
         kubelet__guard__subcmd__snapshot)
-            opts="-h --unit --kubelet-version --timeout --log --help"
+            opts="-h --host --unit --kubelet-version --timeout --log --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
             fi
             case "${prev}" in
+                --unit)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --kubelet-version)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --timeout)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --log)
+                    COMPREPLY=($(compgen -W "error warn info debug" -- "${cur}"))
+                    return 0
+                    ;;
+                *)
+                    COMPREPLY=()
+                    ;;
+            esac
+            COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+            return 0
+            ;;
+        kubelet__guard__subcmd__watch)
+            opts="-h --host --events --pass --interval --listen --restart-kubelet --output --only --skip --keep --mode --fail-on --unmount-copies --create-reserved --stack-depth --metrics-file --unit --kubelet-version --timeout --log --help"
+            if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
+                COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+                return 0
+            fi
+            case "${prev}" in
+                --events)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --pass)
+                    COMPREPLY=($(compgen -W "glance look" -- "${cur}"))
+                    return 0
+                    ;;
+                --interval)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --listen)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --restart-kubelet)
+                    COMPREPLY=($(compgen -W "true false" -- "${cur}"))
+                    return 0
+                    ;;
+                --output)
+                    COMPREPLY=($(compgen -W "text json npd prometheus" -- "${cur}"))
+                    return 0
+                    ;;
+                --only)
+                    COMPREPLY=($(compgen -W "nested-kubepods cgroup-leak cgroup-root cgroup-controllers cpuset cgroup-version cgroup-driver reserved-cgroups mount-propagation mount-stack mount-count mount-table dead-mounts scope-leak scope-names checkpoints runtime swap sysctls inotify kmsg kubelet-unit guard" -- "${cur}"))
+                    return 0
+                    ;;
+                --skip)
+                    COMPREPLY=($(compgen -W "nested-kubepods cgroup-leak cgroup-root cgroup-controllers cpuset cgroup-version cgroup-driver reserved-cgroups mount-propagation mount-stack mount-count mount-table dead-mounts scope-leak scope-names checkpoints runtime swap sysctls inotify kmsg kubelet-unit guard" -- "${cur}"))
+                    return 0
+                    ;;
+                --keep)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --mode)
+                    COMPREPLY=($(compgen -W "off report repair" -- "${cur}"))
+                    return 0
+                    ;;
+                --fail-on)
+                    COMPREPLY=($(compgen -W "harm error warning never" -- "${cur}"))
+                    return 0
+                    ;;
+                --unmount-copies)
+                    COMPREPLY=($(compgen -W "true false" -- "${cur}"))
+                    return 0
+                    ;;
+                --create-reserved)
+                    COMPREPLY=($(compgen -W "true false" -- "${cur}"))
+                    return 0
+                    ;;
+                --stack-depth)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --metrics-file)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
                 --unit)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0

@@ -29,6 +29,8 @@ complete -c kubelet-guard -n "__fish_kubelet_guard_needs_command" -s V -l versio
 complete -c kubelet-guard -n "__fish_kubelet_guard_needs_command" -f -a "check" -d 'Print the findings, and the plan that `fix` would carry out; change nothing'
 complete -c kubelet-guard -n "__fish_kubelet_guard_needs_command" -f -a "fix" -d 'Repair what is safe to repair, look again, and report'
 complete -c kubelet-guard -n "__fish_kubelet_guard_needs_command" -f -a "exec" -d 'Run `fix`, then become the kubelet: for container entrypoints'
+complete -c kubelet-guard -n "__fish_kubelet_guard_needs_command" -f -a "watch" -d 'Keep running, and do what the timer does whenever the mount table changes'
+complete -c kubelet-guard -n "__fish_kubelet_guard_needs_command" -f -a "history" -d 'List what was repaired, refused or held back on this node, and when'
 complete -c kubelet-guard -n "__fish_kubelet_guard_needs_command" -f -a "create" -d 'Create cgroups in every hierarchy: the safe form of an entrypoint\'s mkdir loop'
 complete -c kubelet-guard -n "__fish_kubelet_guard_needs_command" -f -a "scope" -d 'Run a command in a transient scope that is named by a UUID'
 complete -c kubelet-guard -n "__fish_kubelet_guard_needs_command" -f -a "snapshot" -d 'Write all that the checks read to standard output, for `check --snapshot`'
@@ -106,6 +108,7 @@ complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand check" -l lo
 warn\t''
 info\t''
 debug\t''"
+complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand check" -l host -d 'Act on the node, from a privileged container that has the host\'s PID namespace'
 complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand check" -s h -l help -d 'Print help (see more with \'--help\')'
 complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand fix" -l verdict-file -d 'With --pre-start: also write `hold` or `start`, followed by $INVOCATION_ID, to this file' -r -F
 complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand fix" -l output -d 'The format of the report [default: text]' -r -f -a "text\t''
@@ -182,6 +185,7 @@ debug\t''"
 complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand fix" -l dry-run -d 'Do what `check` does'
 complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand fix" -l pre-start -d 'Run as the kubelet\'s ExecStartPre=: default to --fail-on harm, and hand it the systemd-run link'
 complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand fix" -l periodic -d 'Run from a timer: assume a running kubelet, and say nothing on a healthy node'
+complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand fix" -l host -d 'Act on the node, from a privileged container that has the host\'s PID namespace'
 complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand fix" -s h -l help -d 'Print help (see more with \'--help\')'
 complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand exec" -l output -d 'The format of the report [default: text]' -r -f -a "text\t''
 json\t''
@@ -255,6 +259,90 @@ warn\t''
 info\t''
 debug\t''"
 complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand exec" -s h -l help -d 'Print help (see more with \'--help\')'
+complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand watch" -l events -d 'Report findings and repairs as Kubernetes Events of this node; only the image\'s build can' -r
+complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand watch" -l pass -d 'For `watch` itself: make one pass, and answer on standard input' -r -f -a "glance\t'Tells cheaply whether a look is needed, and changes nothing'
+look\t'Does what the timer does'"
+complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand watch" -l interval -d 'Take a full look this often, whether or not a mount has changed [default: 300]' -r
+complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand watch" -l listen -d 'Serve Prometheus metrics on this IP address and port; :PORT is every IPv4 address' -r
+complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand watch" -l restart-kubelet -d 'Restart the kubelet\'s unit if only its hook may collapse a stack and `check` passes; at most once an hour' -r -f -a "true\t''
+false\t''"
+complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand watch" -l output -d 'The format of the report [default: text]' -r -f -a "text\t''
+json\t''
+npd\t'node-problem-detector\'s custom plugin protocol'
+prometheus\t''"
+complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand watch" -l only -d 'Run only these checks' -r -f -a "nested-kubepods\t''
+cgroup-leak\t''
+cgroup-root\t''
+cgroup-controllers\t''
+cpuset\t''
+cgroup-version\t''
+cgroup-driver\t''
+reserved-cgroups\t''
+mount-propagation\t''
+mount-stack\t''
+mount-count\t''
+mount-table\t''
+dead-mounts\t''
+scope-leak\t''
+scope-names\t''
+checkpoints\t''
+runtime\t''
+swap\t''
+sysctls\t''
+inotify\t''
+kmsg\t''
+kubelet-unit\t''
+guard\t''"
+complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand watch" -l skip -d 'Leave these checks out' -r -f -a "nested-kubepods\t''
+cgroup-leak\t''
+cgroup-root\t''
+cgroup-controllers\t''
+cpuset\t''
+cgroup-version\t''
+cgroup-driver\t''
+reserved-cgroups\t''
+mount-propagation\t''
+mount-stack\t''
+mount-count\t''
+mount-table\t''
+dead-mounts\t''
+scope-leak\t''
+scope-names\t''
+checkpoints\t''
+runtime\t''
+swap\t''
+sysctls\t''
+inotify\t''
+kmsg\t''
+kubelet-unit\t''
+guard\t''"
+complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand watch" -l keep -d 'Never unmount at or below this path; may be repeated' -r -F
+complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand watch" -l mode -d 'Whether to repair [default: repair]' -r -f -a "off\t'Do nothing'
+report\t'Change nothing, and never hold the kubelet back'
+repair\t''"
+complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand watch" -l fail-on -d 'The mildest finding that makes the exit status 1 [default: error; before a kubelet, harm; for the timer, never]' -r -f -a "harm\t'Starting the kubelet would harm running pods'
+error\t''
+warning\t''
+never\t''"
+complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand watch" -l unmount-copies -d 'Also unmount copies of whole cgroup hierarchies' -r -f -a "true\t''
+false\t''"
+complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand watch" -l create-reserved -d 'Also create enforced reserved cgroups that are missing' -r -f -a "true\t''
+false\t''"
+complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand watch" -l stack-depth -d 'How many identical mounts on one path make a stack [default: 16]' -r
+complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand watch" -l metrics-file -d 'Also write the report as Prometheus metrics to this file, atomically' -r -F
+complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand watch" -l unit -d 'The kubelet\'s systemd unit [default: the one that runs the guard, else the one in use]' -r
+complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand watch" -l kubelet-version -d 'The kubelet\'s version [default: ask its binary, if it matters]' -r
+complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand watch" -l timeout -d 'Give up after this long; 0 is never [default: 60, or two thirds of a shorter start timeout; for the timer, 3600]' -r
+complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand watch" -l log -d 'What to log on standard error; debug says what was read and why each mount went or stayed [default: info]' -r -f -a "error\t''
+warn\t''
+info\t''
+debug\t''"
+complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand watch" -l host -d 'Act on the node, from a privileged container that has the host\'s PID namespace'
+complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand watch" -s h -l help -d 'Print help (see more with \'--help\')'
+complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand history" -l output -d 'The format of the list' -r -f -a "text\t''
+json\t''"
+complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand history" -l host -d 'Act on the node, from a privileged container that has the host\'s PID namespace'
+complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand history" -s h -l help -d 'Print help'
 complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand create" -l dry-run -d 'Print what would be done'
 complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand create" -l remount-rw -d 'Remount a read-only /sys/fs/cgroup read-write'
 complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand create" -l aliases -d 'On v1, also mount cpu,cpuacct as cpuacct,cpu and net_cls,net_prio as net_prio,net_cls'
@@ -268,5 +356,6 @@ complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand snapshot" -l
 warn\t''
 info\t''
 debug\t''"
+complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand snapshot" -l host -d 'Act on the node, from a privileged container that has the host\'s PID namespace'
 complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand snapshot" -s h -l help -d 'Print help'
 complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand explain" -s h -l help -d 'Print help'

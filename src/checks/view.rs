@@ -140,7 +140,8 @@ impl<'a> View<'a> {
     /// Whether there is a kubelet whose launcher does not show its flags. A snapshot of release
     /// 0.1.0 does not tell that from other trouble with them.
     pub fn flags_are_hidden(&self) -> bool {
-        let hides_them = |live: &Live| live.launch.as_ref().is_none_or(|it| it.is_opaque);
+        let hides_them =
+            |live: &Live| live.launch.as_ref().is_none_or(|it| it.is_opaque || it.has_own_runtime);
         self.settings().is_err() && self.node.live.as_ref().is_some_and(hides_them)
     }
 

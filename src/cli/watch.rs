@@ -5,19 +5,19 @@ use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 use super::arguments::Watch;
 use super::invocation::{PERIODIC_TIMEOUT, resolve};
 use super::output::conclude;
 use super::settings::{Options, Stored};
 use super::{host, refuse};
-use crate::checks::policy::Policy;
 use crate::engine::invocation::Invocation;
 use crate::facts::Role;
 use crate::history::Actor;
 use crate::os::destination;
 use crate::os::process::RaisedFileLimit;
+use crate::report::{FailOn, Report};
 use crate::watch::pass::{self, Kind, Summary};
 use crate::watch::{Setup, restart};
 use crate::{checks, engine, watch};
@@ -82,7 +82,7 @@ fn look(Watch { watching, options, kubelet, .. }: Watch) -> Summary {
     let unit = report.overview.unit.clone();
     conclude(&invocation, report);
     if let Some(stack) = stack {
-        match restart::for_stack(&stack, unit, || engine::run(&Arc::new(full_check(&invocation)))) {
+        match restart::for_stack(&stack, unit, || check_as_the_hook(&invocation)) {
             Ok(notice) => summary.notices.push(notice),
             Err(why) => log::warn!("the kubelet is not restarted: {why:#}"),
         }
@@ -90,12 +90,17 @@ fn look(Watch { watching, options, kubelet, .. }: Watch) -> Summary {
     summary
 }
 
-/// `check` of what the unit will start, with every check, whatever the watcher was told to leave out.
-fn full_check(look: &Invocation) -> Invocation {
+/// `check` under the hook's settings, which may differ from the watcher's, but with every check.
+fn check_as_the_hook(look: &Invocation) -> Result<Report> {
     let mut options = Options::default();
     options.source.unit.clone_from(&look.kubelet.unit);
     options.source.kubelet_version = look.kubelet.version;
-    let check = resolve(options, Stored::default, Role::Manual, false, Vec::new());
-    let checks = checks::ALL.iter().map(|it| it.id).collect();
-    Invocation { policy: Policy { checks, ..look.policy.clone() }, ..check }
+    let mut hook = resolve(options, Stored::from_files, Role::Manual, true, Vec::new());
+    ensure!(
+        hook.repairs() && hook.policy.runs(checks::mount_stack::CHECK.id),
+        "the node's settings keep the hook from collapsing the stack"
+    );
+    ensure!(hook.fail_on != FailOn::Warning, "the node's settings let a warning hold it back");
+    hook.policy.checks = checks::ALL.iter().map(|it| it.id).collect();
+    Ok(engine::run(&Arc::new(Invocation { wants_repairs: false, ..hook })))
 }

@@ -19,9 +19,9 @@ pub fn is_foreign(kubelet: &Kubelet, role: Role, table: &MountTable) -> bool {
     if role == Role::PreStart || kubelet.launch.mount_namespace.is_some() {
         return false;
     }
-    // Under `chroot /host` without hostPID, /proc is of a PID namespace that the guard is not in.
-    if !Path::new("/proc/self").exists() {
-        return Path::new("/proc/1").exists();
+    // Only `chroot /host` without hostPID shows the /proc of another PID namespace.
+    if processes::shares_namespace(1, "pid") == Some(false) {
+        return true;
     }
     let is_apart = shares_view_with(1) == Some(false);
     let is_suspect = match &kubelet.launch.launcher {

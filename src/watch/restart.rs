@@ -31,7 +31,7 @@ pub fn stack_for_the_hook(report: &Report) -> Option<&Finding> {
 pub fn for_stack(
     stack: &Finding,
     unit: Option<Unit>,
-    check: impl FnOnce() -> Report,
+    check: impl FnOnce() -> Result<Report>,
 ) -> Result<Notice> {
     let unit = unit.filter(Unit::is_up).context("no systemd unit is known to run it")?.name;
     confirm_rate(&history::file::read()?.history, history::now())?;
@@ -40,7 +40,7 @@ pub fn for_stack(
         contains(&hooks, "kubelet-guard fix --pre-start"),
         "{unit} has no hook to collapse the stack"
     );
-    confirm_safe(&check(), &unit)?;
+    confirm_safe(&check()?, &unit)?;
 
     // Recorded first: a restart that the history lacks would not count against the limit.
     let entry = Entry::new(Outcome::RestartedKubelet, Actor::Watch, stack);

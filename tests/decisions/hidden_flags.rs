@@ -8,7 +8,7 @@ const STRAY: &str = "/kubepods.slice/kubepods";
 
 fn hidden(mut node: Node) -> Node {
     node.settings = "it has the kubelet built in".into();
-    node.live["launch"] = json!({"launcher": "systemd"});
+    node.live["launch"] = json!({"launcher": "systemd", "is_opaque": true});
     node
 }
 

@@ -28,7 +28,16 @@ fn kill_at_every_step<T>(options: &str, break_node: impl Fn(&Node) -> T) {
         let (repaired, trace) = (state(node), Strace::log());
 
         for call in STEPS {
-            let calls = trace.iter().filter(|line| line.contains(&format!(" {call}("))).count();
+            // strace counts by thread, and each line starts with that.
+            let callers: Vec<_> = trace
+                .iter()
+                .filter_map(|it| Some(it.split_once(&format!(" {call}("))?.0))
+                .collect();
+            let calls = callers
+                .iter()
+                .map(|one| callers.iter().filter(|it| *it == one).count())
+                .max()
+                .unwrap_or(0);
             for (count, moment) in (1..=calls).flat_map(|it| [(it, "before"), (it, "after")]) {
                 take_notes();
                 node.reboot();

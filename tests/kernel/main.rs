@@ -11,8 +11,12 @@ mod harness;
 mod checkpoints;
 mod create;
 mod dead_mounts;
+#[cfg(feature = "events")]
+mod events;
 mod exec;
 mod harms;
+mod history;
+mod host;
 mod interruptions;
 mod launchers;
 mod leaks;
@@ -28,3 +32,4 @@ mod systemd;
 mod trees;
 mod unit;
 mod verdicts;
+mod watch;

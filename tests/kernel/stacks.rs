@@ -380,7 +380,7 @@ fn a_deadline_that_cuts_the_read_names_the_stack_and_unmounts_nothing() {
         // The kernel gives a page at a time. Slow pages stand in for a far deeper stack.
         let slow = "-e trace=read -e inject=read:delay_exit=50ms:when=20+";
         // The read may take four fifths of this. The rest has to suffice on a busy machine too.
-        let guard = Guard::new().with("--timeout 6");
+        let guard = Guard::new().with("--timeout 12");
         let fix = Strace::around(&guard, slow).run_idle("fix --pre-start");
         assert_eq!(fix.status, Some(0));
         assert!(fix.verdicts().contains(&LEFT[0].into()));

@@ -103,8 +103,7 @@ pub fn with_plan(view: &View, mut finding: Finding, plan: Plan) -> Finding {
     };
     let is_plain = |it: &Action| it.step.duplicate().is_some_and(|it| !it.has_mounts_inside());
     if reasons.is_empty() && actions.iter().all(is_plain) && !finding.prevention.is_empty() {
-        finding.prevention +=
-            " Until then, `systemctl enable --now kubelet-guard.timer` keeps it small.";
+        finding.prevention += " Until then, `kubelet-guard watch` or `systemctl enable --now kubelet-guard.timer` keeps it small.";
     }
     let pods = blockers.into_iter().filter_map(|blocker| match blocker {
         Blocker::Pod(pod) => Some(InvolvedPod::new(PodRole::Blocker, pod)),

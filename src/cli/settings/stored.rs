@@ -58,12 +58,17 @@ impl Assignments {
 
 impl Stored {
     pub fn load() -> Self {
-        Self::load_from(&FILES)
+        Self::load_from(&FILES, env::vars_os().collect())
     }
 
     /// For a saved table or a snapshot, on which this node's files have no bearing.
     pub fn from_environment() -> Self {
-        Self::load_from(&[])
+        Self::load_from(&[], env::vars_os().collect())
+    }
+
+    /// What the hook reads, which lacks this process's environment.
+    pub fn from_files() -> Self {
+        Self::load_from(&FILES, Vec::new())
     }
 
     /// The mode in force. Settings that cannot be read may have forbidden a repair.
@@ -74,7 +79,7 @@ impl Stored {
         }
     }
 
-    fn load_from(files: &[&'static str]) -> Self {
+    fn load_from(files: &[&'static str], environment: Vec<(OsString, OsString)>) -> Self {
         let mut stored = Self::default();
         let mut assignments = Assignments::default();
         for &file in files {
@@ -84,7 +89,7 @@ impl Stored {
                 Err(error) => stored.errors.push(format!("{file}: {error}")),
             }
         }
-        for (name, value) in env::vars_os() {
+        for (name, value) in environment {
             if let Some(name) = name
                 .to_string_lossy()
                 .strip_prefix(PREFIX)

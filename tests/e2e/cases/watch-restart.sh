@@ -39,7 +39,10 @@ systemctl stop kubelet-guard-watch
 install_guard
 echo 'cgroupRoot: /mistyped' >>/var/lib/kubelet/config.yaml
 expect_no_restart 'a start that would fail' 'not restarted: .check. does not show its start to be safe'
+mkdir -p /etc/sysconfig && echo KUBELET_GUARD_FAIL_ON=warning >/etc/sysconfig/kubelet-guard
 sed -i /mistyped/d /var/lib/kubelet/config.yaml
+expect_no_restart 'a hook that might hold it back' 'not restarted: .* let a warning hold it back'
+rm /etc/sysconfig/kubelet-guard
 
 step 'the restart'
 systemctl restart kubelet-guard-watch

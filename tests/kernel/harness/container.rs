@@ -28,6 +28,13 @@ impl Container {
         Self::try_start(volumes).expect("a volume cannot be mounted")
     }
 
+    /// A privileged pod with hostPID. It has the /etc/hosts that a kubelet gives it.
+    pub fn pod(volumes: &[Volume]) -> Namespace {
+        let hosts = &format!("{PODS}/guard/etc-hosts");
+        mkdir(hosts);
+        Self::start(&[&[("/dev", "/dev", NONE), (hosts, "/etc/hosts", NONE)], volumes].concat())
+    }
+
     /// Starts it that many times, as for a container that crashes. The last one keeps running.
     #[track_caller]
     pub fn crash_loop(starts: u32, volumes: &[Volume]) -> Namespace {
