@@ -108,7 +108,7 @@ fn expect_counts(server: &Mutex<Server>, counts: Value) {
 
 #[test]
 fn a_healthy_node_gets_none_and_a_fault_that_stays_gets_one() {
-    sandbox(|node| {
+    sandbox_with(&[Need::Loopback], |node| {
         let (server, guard) = start_server();
         let watcher = Watcher::start(&guard.output("json").with("--mode report --interval 1"));
         let await_looks = |count: usize| {
@@ -132,7 +132,7 @@ fn a_healthy_node_gets_none_and_a_fault_that_stays_gets_one() {
 
 #[test]
 fn repairs_are_counted_across_a_new_token_and_a_new_watcher() {
-    sandbox(|node| {
+    sandbox_with(&[Need::Loopback], |node| {
         node.double_token(1);
         let (server, guard) = start_server();
         let watcher = Watcher::start(&guard);
@@ -156,7 +156,7 @@ fn repairs_are_counted_across_a_new_token_and_a_new_watcher() {
 
 #[test]
 fn a_server_that_hangs_delays_neither_a_repair_nor_the_end() {
-    sandbox(|node| {
+    sandbox_with(&[Need::Loopback], |node| {
         node.double_token(1);
         let (server, guard) = start_server();
         let _hung = server.lock().unwrap();
@@ -168,7 +168,7 @@ fn a_server_that_hangs_delays_neither_a_repair_nor_the_end() {
 
 #[test]
 fn the_token_is_not_sent_to_a_server_of_another_authority() {
-    sandbox(|node| {
+    sandbox_with(&[Need::Loopback], |node| {
         node.double_token(5);
         let (server, guard) = start_server();
         let other = rcgen::generate_simple_self_signed(["127.0.0.1".into()]).unwrap();

@@ -375,7 +375,7 @@ fn the_kubelet_is_asked_for_its_version_only_after_the_attempt_on_a_slow_table()
 #[test]
 fn a_deadline_that_cuts_the_read_names_the_stack_and_unmounts_nothing() {
     sandbox_with(&[Strace::NEED], |node| {
-        node.double_token(12);
+        node.double_token(13);
         bind(&node.directory(&node.container(1)), "/run/m");
         // The kernel gives a page at a time. Slow pages stand in for a far deeper stack.
         let slow = "-e trace=read -e inject=read:delay_exit=50ms:when=20+";

@@ -131,7 +131,7 @@ fn sigterm_ends_it_and_its_pass() {
 
 #[test]
 fn it_serves_metrics_beside_a_client_that_says_nothing() {
-    sandbox(|node| {
+    sandbox_with(&[Need::Loopback], |node| {
         node.double_token(1);
         write("/etc/default/kubelet-guard", "KUBELET_GUARD_LISTEN=127.0.0.1:0\n");
         let watcher = Watcher::start(&guard());

@@ -20,10 +20,12 @@ const NAME: &str = "SANDBOX_NAME";
 static IS_ISOLATED: AtomicBool = AtomicBool::new(false);
 
 /// What a test takes from the machine, besides libraries and `sleep`.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Need {
     Program(&'static str),
     Fuse,
+    /// The machine's network namespace, for a server of the test's own on 127.0.0.1.
+    Loopback,
 }
 
 impl Need {
@@ -36,6 +38,7 @@ impl Need {
                 (files.find(|it| it.is_file())?, format!("/usr/bin/{name}"))
             }
             Self::Fuse => ("/dev/fuse".into(), "/dev/fuse".into()),
+            Self::Loopback => return None,
         };
         file.exists().then_some((file, inside))
     }
@@ -46,14 +49,15 @@ pub fn sandbox(test: impl FnOnce(&Node)) {
 }
 
 pub fn sandbox_with(needs: &[Need], test: impl FnOnce(&Node)) {
-    let needs = [Need::Program("sleep")].iter().chain(needs);
+    let keeps_network = needs.contains(&Need::Loopback);
+    let needs = [Need::Program("sleep")].iter().chain(needs).filter(|it| **it != Need::Loopback);
     let files = needs.map(|need| need.locate().ok_or_else(|| format!("{need:?} is missing")));
     let outcome = files.collect::<Result<Vec<_>, _>>().and_then(|files| match env::var(NAME) {
         Ok(name) => {
             run_inside(&name, &files, test);
             Ok(())
         }
-        Err(_) => start_inside(),
+        Err(_) => start_inside(keeps_network),
     });
     if let Err(why) = outcome {
         assert!(env::var("CI").as_deref() != Ok("true"), "cannot run here: {why}");
@@ -80,7 +84,7 @@ fn mount_namespace() -> PathBuf {
 }
 
 /// Fails with the reason if this machine cannot hold a sandbox.
-fn start_inside() -> Result<(), String> {
+fn start_inside(keeps_network: bool) -> Result<(), String> {
     let directory = tempfile::tempdir().unwrap();
     let name = format!("kg{:08x}", fastrand::u32(..));
     let mut command = Command::new(env::current_exe().unwrap());
@@ -91,6 +95,11 @@ fn start_inside() -> Result<(), String> {
     let run = in_private_namespace(|| -> Result<Output, String> {
         hierarchies::probe(&name, directory.path())?;
         unshare(CloneFlags::CLONE_NEWPID).map_err(|it| format!("no PID namespace: {it}"))?;
+        // The guard would take another test's sockets for those of a kubelet.
+        if !keeps_network {
+            unshare(CloneFlags::CLONE_NEWNET)
+                .map_err(|it| format!("no network namespace: {it}"))?;
+        }
         Ok(command.output().unwrap())
     })?;
     // With its process 1 the sandbox has lost every process, so the cgroups are empty.
