@@ -13,7 +13,7 @@ watcher_said() { matches "$(journalctl -q -o cat -u kubelet-guard-watch)" "$1"; 
 
 add_stack() {
   mount --rbind $pods $pods
-  until (($(layers) >= 7)); do mount --rbind $pods $pods; done
+  until (($(layers) >= 16)); do mount --rbind $pods $pods; done
 }
 
 # expect_no_restart WHY PATTERN: a new watcher says so, and leaves the kubelet and the stack.
