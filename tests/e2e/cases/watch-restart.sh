@@ -27,7 +27,9 @@ expect_no_restart() {
 }
 
 start_node 1.34.3 systemd
-mkdir -p $pods/volume && mount -t tmpfs volume $pods/volume && echo data >$pods/volume/file
+# The kubelet empties any directory there that is no pod's.
+volume=$(echo $pods/*)/published
+mkdir "$volume" && mount -t tmpfs volume "$volume" && echo data >"$volume/file"
 add_stack
 pod=$(pod_pids)
 
@@ -48,7 +50,7 @@ step 'the restart'
 systemctl restart kubelet-guard-watch
 expect 'the hook collapses the stack' wait_for "$MAX_WAIT" is_collapsed
 expect 'the kubelet does its housekeeping' await_housekeeping
-expect_eq 'the pod and the volume stay' "$pod data" "$(pod_pids) $(cat $pods/volume/file)"
+expect_eq 'the pod and the volume stay' "$pod data" "$(pod_pids) $(cat "$volume/file")"
 expect 'history has both' matches "$(kubelet-guard history | xargs -d '\n')" 'watch restarted the kubelet.*the hook repaired'
 
 step 'the rate'
