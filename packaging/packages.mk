@@ -65,5 +65,6 @@ lint-packages: deb rpm
 	lintian --fail-on error,warning $(DEB)
 	rpmlint --rpmlintrc packaging/rpm/rpmlintrc $(RPM)
 	packaging/verify-units $(DEB)
+	@! grep -q rustls $(BINARY) || { echo 'the packages have the code for Events' >&2 && false; }
 	promtool check rules packaging/monitoring/alerts.yml
 	promtool test rules packaging/monitoring/alerts.test.yml

@@ -49,6 +49,7 @@ pub fn main() -> ExitCode {
         Command::Fix(request) => cli::guard::fix(request),
         Command::Exec(request) => cli::guard::exec(request),
         Command::Watch(request) => cli::watch::run(request),
+        Command::WatchPass { kind, watch } => cli::watch::pass(kind, watch),
         Command::History(request) => cli::history::run(request.output),
         Command::Snapshot(request) => cli::guard::snapshot(request),
         Command::Create(request) => cli::create::run(&request),

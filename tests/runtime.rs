@@ -51,15 +51,9 @@ fn check_with(
     let output = Command::new(
         env::var_os("GUARD_BINARY").unwrap_or(env!("CARGO_BIN_EXE_kubelet-guard").into()),
     )
-    .args([
-        "check",
-        "--output=json",
-        "--only=cgroup-driver",
-        "--kubelet-version",
-        version,
-        "--",
-        "kubelet",
-    ])
+    // `check` in the hook's role, which judges the same where the tests run in a pod.
+    .args(["fix", "--dry-run", "--pre-start"])
+    .args(["--output=json", "--only=cgroup-driver", "--kubelet-version", version, "--", "kubelet"])
     .args(
         ["container-runtime", "docker"]
             .map(|it| format!("--{it}-endpoint=unix://{}", absent.display())),

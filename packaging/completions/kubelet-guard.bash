@@ -380,7 +380,7 @@ _kubelet__guard() {
             return 0
             ;;
         kubelet__guard__subcmd__watch)
-            opts="-h --host --events --pass --interval --listen --restart-kubelet --output --only --skip --keep --mode --fail-on --unmount-copies --create-reserved --stack-depth --metrics-file --unit --kubelet-version --timeout --log --help"
+            opts="-h --host --events --interval --listen --restart-kubelet --output --only --skip --keep --mode --fail-on --unmount-copies --create-reserved --stack-depth --metrics-file --unit --kubelet-version --timeout --log --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -388,10 +388,6 @@ _kubelet__guard() {
             case "${prev}" in
                 --events)
                     COMPREPLY=($(compgen -f "${cur}"))
-                    return 0
-                    ;;
-                --pass)
-                    COMPREPLY=($(compgen -W "glance look" -- "${cur}"))
                     return 0
                     ;;
                 --interval)

@@ -260,8 +260,6 @@ info\t''
 debug\t''"
 complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand exec" -s h -l help -d 'Print help (see more with \'--help\')'
 complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand watch" -l events -d 'Report findings and repairs as Kubernetes Events of this node; only the image\'s build can' -r
-complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand watch" -l pass -d 'For `watch` itself: make one pass, and answer on standard input' -r -f -a "glance\t'Tells cheaply whether a look is needed, and changes nothing'
-look\t'Does what the timer does'"
 complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand watch" -l interval -d 'Take a full look this often, whether or not a mount has changed [default: 300]' -r
 complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand watch" -l listen -d 'Serve Prometheus metrics on this IP address and port; :PORT is every IPv4 address' -r
 complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand watch" -l restart-kubelet -d 'Restart the kubelet\'s unit if only its hook may collapse a stack and `check` passes; at most once an hour' -r -f -a "true\t''

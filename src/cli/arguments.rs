@@ -58,6 +58,13 @@ pub enum Command {
         #[arg(value_name = "CHECK|ERROR", value_parser = CheckOrText, hide_possible_values = true)]
         words: Vec<String>,
     },
+    /// For `watch`: make one pass, and answer on standard input
+    #[command(hide = true)]
+    WatchPass {
+        kind: Kind,
+        #[command(flatten)]
+        watch: Watch,
+    },
     /// For the drop-in: forget the PATH of the kubelet's last start
     #[command(hide = true)]
     ResetPath,
@@ -74,7 +81,7 @@ impl Command {
             | Self::Fix(Fix { place, .. })
             | Self::Snapshot(Snapshot { place, .. })
             | Self::History(History { place, .. })
-            | Self::Watch(Watch { place, pass: Some(_), .. }) => place.host,
+            | Self::WatchPass { watch: Watch { place, .. }, .. } => place.host,
             _ => false,
         }
     }
@@ -148,9 +155,6 @@ pub struct Watch {
     /// Report findings and repairs as Kubernetes Events of this node; only the image's build can
     #[arg(long, value_name = "NODE")]
     pub events: Option<String>,
-    /// For `watch` itself: make one pass, and answer on standard input
-    #[arg(long, hide = true)]
-    pub pass: Option<Kind>,
     #[command(flatten)]
     pub watching: WatchOptions,
     #[command(flatten)]

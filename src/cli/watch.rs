@@ -26,12 +26,16 @@ const DEFAULT_INTERVAL_SECONDS: u64 = 300;
 
 pub fn run(request: Watch) -> ExitCode {
     destination::assume_sockets_are_the_journal();
-    let outcome = match request.pass {
-        None => start(request),
-        Some(Kind::Glance) => glance(request).send(),
-        Some(Kind::Look) => look(request).send(),
+    start(request).map_or_else(|error| refuse(&error), |()| ExitCode::SUCCESS)
+}
+
+pub fn pass(kind: Kind, request: Watch) -> ExitCode {
+    destination::assume_sockets_are_the_journal();
+    let summary = match kind {
+        Kind::Glance => glance(request),
+        Kind::Look => look(request),
     };
-    outcome.map_or_else(|error| refuse(&error), |()| ExitCode::SUCCESS)
+    summary.send().map_or_else(|error| refuse(&error), |()| ExitCode::SUCCESS)
 }
 
 /// Invalid settings are for the passes to report.

@@ -1,17 +1,13 @@
 //! Whether the guard is in a container that is not the kubelet's, whose mounts say nothing of the node.
 
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
 use std::{env, fs};
 
 use super::kubelet::Kubelet;
 use super::{kubelets, mountinfo, processes};
 use crate::facts::Role;
-use crate::model::mounts::MountTable;
+use crate::model::mounts::{Mount, MountTable};
 use crate::model::path::contains;
-
-/// Docker and Podman leave these in every container.
-const CONTAINER_FILES: [&str; 2] = ["/.dockerenv", "/run/.containerenv"];
 
 /// A node can be a container itself, as in kind, so what counts is whether the kubelet is here too.
 pub fn is_foreign(kubelet: &Kubelet, role: Role, table: &MountTable) -> bool {
@@ -27,11 +23,7 @@ pub fn is_foreign(kubelet: &Kubelet, role: Role, table: &MountTable) -> bool {
     let is_suspect = match &kubelet.launch.launcher {
         _ if is_apart => true,
         Some(_) => kubelet.is_given && is_a_pods(table),
-        None => {
-            is_a_pods(table)
-                || has_service_variables()
-                || CONTAINER_FILES.iter().any(|it| Path::new(it).exists())
-        }
+        None => hosts_file(table).is_some(),
     };
     if !is_suspect {
         return false;
@@ -59,7 +51,12 @@ pub fn shares_view_with(pid: u32) -> Option<bool> {
 
 /// The kubelet gives each pod an /etc/hosts.
 pub fn is_a_pods(table: &MountTable) -> bool {
-    table.mounts.iter().any(|it| *it.point == *b"/etc/hosts" && it.root.name() == b"etc-hosts")
+    hosts_file(table).is_some_and(|it| it.root.name() == b"etc-hosts")
+}
+
+/// Docker, Podman and the kubelet mount one in every container.
+fn hosts_file(table: &MountTable) -> Option<&Mount> {
+    table.mounts.iter().rfind(|it| *it.point == *b"/etc/hosts")
 }
 
 fn has_service_variables() -> bool {

@@ -56,7 +56,7 @@ impl Children {
         // Each pass reads the watcher's own arguments, and the settings as they are by then.
         let child = Command::new(OWN_EXECUTABLE)
             .arg0("kubelet-guard")
-            .args(["watch", "--pass", kind.name()])
+            .args(["watch-pass", kind.name()])
             .args(env::args_os().skip(2))
             .stdin(OwnedFd::from(other_end))
             .spawn()?;

@@ -53,8 +53,10 @@ impl Notice {
     }
 
     pub fn new(reason: String, finding: &Finding, message: &str) -> Self {
-        // A finding without a subject of its own has its summary there, whose figures may change.
         let subject = match finding.subject == finding.summary {
+            // Each leak has a new path, and an Event for each would bury the node's others.
+            _ if finding.fixed => 0,
+            // A finding without a subject of its own has its summary there, whose figures may change.
             true => {
                 const_fnv1a_hash::fnv1a_hash_str_64(&finding.summary.replace(char::is_numeric, ""))
             }
@@ -71,5 +73,47 @@ impl Notice {
             is_warning: !finding.fixed,
             is_an_action: finding.fixed,
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::plan::InvolvedPod;
+
+    fn stack(subject: &str) -> Finding {
+        let pod = |name: &str, role| {
+            let pod =
+                Pod { namespace: Some(name.into()), name: Some(name.into()), uid: name.into() };
+            InvolvedPod { advice: format!("Mend {name}."), ..InvolvedPod::new(role, pod) }
+        };
+        let pods =
+            [pod("a", PodRole::Culprit), pod("b", PodRole::Blocker), pod("c", PodRole::Culprit)];
+        Finding {
+            check: "mount-stack",
+            ..Finding::warning("é\n".repeat(999)).about(subject).pods(pods)
+        }
+    }
+
+    #[test]
+    fn only_a_culprit_is_told_and_only_of_itself() {
+        let notices = Notice::all_of(&stack("x"));
+        let [node, pods @ ..] = &notices[..] else { panic!() };
+        assert!(node.message.len() <= MAX_MESSAGE_BYTES && !node.message.contains('\n'));
+        let told: Vec<_> = pods.iter().map(|it| (&*it.reason, &*it.message)).collect();
+        assert_eq!(
+            told,
+            [
+                ("MountStack", "Mounts pile up on the node. Mend a."),
+                ("MountStack", "Mounts pile up on the node. Mend c.")
+            ]
+        );
+    }
+
+    #[test]
+    fn faults_that_stay_are_kept_apart_and_repairs_are_counted_together() {
+        let subject = |name, fixed| Notice::all_of(&Finding { fixed, ..stack(name) })[0].subject;
+        assert_ne!(subject("x", false), subject("y", false));
+        assert_eq!(subject("x", true), subject("y", true));
     }
 }

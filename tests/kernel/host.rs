@@ -92,6 +92,24 @@ fn the_kubelets_own_container_is_still_repaired() {
 }
 
 #[test]
+fn a_container_with_processes_of_its_own_is_a_node_only_with_a_kubelet() {
+    sandbox_with(&[Need::Program("unshare")], |_| {
+        mkdir("/var/lib/docker/containers/1/hosts");
+        let container = Container::start(&[
+            ("/dev", "/dev", NONE),
+            ("/var/lib/docker/containers/1/hosts", "/etc/hosts", NONE),
+        ]);
+        let guard =
+            Guard::new().only("mount-stack").kubelet("").under("unshare --pid --fork --mount-proc");
+        container.enter(|| {
+            assert_eq!(guard.run("check").verdicts(), ELSEWHERE);
+            write("/etc/systemd/system/kubelet.service", "[Service]\nExecStart=/usr/bin/kubelet\n");
+            assert!(guard.run("check").findings().is_empty(), "as in kind");
+        });
+    });
+}
+
+#[test]
 fn host_says_what_the_pod_lacks() {
     sandbox_with(&[Need::Program("unshare")], |_| {
         let pod = Container::pod(&[]);
