@@ -100,6 +100,7 @@ impl<'a> LiveRun<'a> {
             self.standing_needs.extend(look.observation.read.take(&Need::Namespaces));
             attempted
                 .extend(look.judgement.findings.into_iter().filter(|it| !it.actions.is_empty()));
+            self.observer.ask_again_for_unit();
             look = self.look();
         }
         self.conclude(attempted, look)

@@ -37,6 +37,8 @@ pub struct Kubelet {
     pub launch: Launch,
     pub version_sources: Vec<Source>,
     pub unit: Fact<Option<Unit>>,
+    /// The unit's name, if systemd gave no answer about it.
+    unanswered_unit: Option<String>,
     /// It comes with the unit.
     pub systemd_release: Option<u32>,
     gets_link: bool,
@@ -148,12 +150,29 @@ impl Kubelet {
         }
     }
 
-    fn in_unit(self, Candidate { loaded, .. }: &Candidate) -> Self {
-        let unit = match loaded {
-            None if manager::is_booted() => Fact::Failed("systemd gave no answer".into()),
-            _ => Fact::Known(loaded.as_ref().map(|it| it.unit.clone())),
-        };
-        Self { unit, systemd_release: loaded.as_ref().and_then(|it| it.release), ..self }
+    fn in_unit(mut self, Candidate { name, loaded }: &Candidate) -> Self {
+        match loaded {
+            Some(loaded) => self.set_unit(loaded),
+            None if manager::is_booted() => {
+                self.unit = Fact::Failed("systemd gave no answer".into());
+                self.unanswered_unit = Some(name.clone());
+            }
+            None => self.unit = Fact::Known(None),
+        }
+        self
+    }
+
+    /// Only once, so that a systemd that hangs does not use up the time for repairs.
+    pub fn ask_again_for_unit(&mut self, deadline: Deadline) {
+        let Some(name) = self.unanswered_unit.take() else { return };
+        if let Some(loaded) = Candidate::load(&name, deadline).loaded {
+            self.set_unit(&loaded);
+        }
+    }
+
+    fn set_unit(&mut self, loaded: &Loaded) {
+        self.unit = Fact::Known(Some(loaded.unit.clone()));
+        self.systemd_release = loaded.release;
     }
 
     pub fn binary(&self) -> Option<&Path> {

@@ -128,6 +128,11 @@ impl Observer {
         self.keeps_namespaces_open = true;
     }
 
+    /// A systemd that was too busy with a stack to give the unit's state may answer once that is gone.
+    pub fn ask_again_for_unit(&mut self) {
+        self.kubelet.ask_again_for_unit(self.deadline);
+    }
+
     /// The mount table, and the facts that take no time to read.
     pub fn observe(&mut self) -> Observation {
         let (memberships, cgroup_names) = kernel::memberships();

@@ -111,6 +111,19 @@ fn a_systemd_that_never_answers_leaves_the_units_files_and_the_repair() {
 }
 
 #[test]
+fn a_systemd_that_answers_only_after_the_repair_gives_the_units_state() {
+    sandbox(|node| {
+        write("/etc/systemd/system/kubelet.service", "[Service]\nExecStart=/usr/bin/kubelet\n");
+        node.double_token(6);
+        let unit = json!({"ExecStart": exec_start(&[KUBELET]), "ControlPID": ["u", 0]});
+        run_busy_systemd(unit, 2, || ());
+        let guard = Guard::new().only("mount-stack,kubelet-unit").kubelet("");
+        let fix = guard.with("--unit kubelet --timeout 10").run("fix");
+        assert_eq!(fix.verdicts(), ["mount-stack fixed"]);
+    });
+}
+
+#[test]
 fn the_hook_gives_up_within_a_short_start_timeout() {
     sandbox(|node| {
         node.double_token(5);
