@@ -7,8 +7,6 @@ use std::os::unix::net::{UnixListener, UnixStream};
 use std::process::Command;
 use std::{fs, thread};
 
-use nix::sched::{CpuSet, sched_setaffinity};
-use nix::unistd::Pid;
 use serde_json::{Value, json};
 
 use crate::harness::*;
@@ -192,34 +190,12 @@ fn a_running_kubelet_is_read_at_its_own_root_if_it_is_roots() {
 
 #[test]
 fn under_kubens_the_kubelets_namespace_is_judged_and_repaired() {
-    sandbox_with(&["unshare", "nsenter", "mount", "cat"].map(Need::Program), |node| {
+    sandbox(|node| {
         install_unit("kubelet", "/usr/local/bin/kubenswrapper /usr/bin/kubelet --cgroup-root=/a");
-        tmpfs("/run/kubens");
-        make(PRIVATE, "/run/kubens");
-        write("/run/kubens/mnt", "");
-        mkdir("/run/cg");
-        // The kernel pins only a namespace that is newer than the caller's, by ids that each CPU counts.
-        let pin = |cpu| {
-            let mut cpus = CpuSet::new();
-            cpus.set(cpu).unwrap();
-            let unshare = || {
-                Command::new("/usr/bin/unshare")
-                    .args(["--mount=/run/kubens/mnt", "--propagation=slave", "/usr/bin/sleep", "0"])
-                    .output()
-            };
-            sched_setaffinity(Pid::from_raw(0), &cpus).is_ok()
-                && unshare().unwrap().status.success()
-        };
-        assert!((0..CpuSet::count()).any(pin));
-        let inside = |words: &[&str]| {
-            let output = Command::new("/usr/bin/nsenter")
-                .arg("--mount=/run/kubens/mnt")
-                .args(words)
-                .output();
-            String::from_utf8(output.unwrap().stdout).unwrap()
-        };
-        let has_leak = || inside(&["/usr/bin/cat", "/proc/self/mountinfo"]).contains(" /run/cg ");
-        inside(&["/usr/bin/mount", "--bind", &node.directory(&node.container(1)), "/run/cg"]);
+        // No process is in it before the kubelet starts.
+        let kubens = Namespace::kubens().into_handle();
+        let has_leak = || enter(&kubens, || Table::read().depth("/run/cg") > 0);
+        enter(&kubens, || bind(&node.directory(&node.container(1)), "/run/cg"));
         assert!(has_leak() && Table::read().depth("/run/cg") == 0);
         let fix = guard().only("cgroup-leak").run_idle("fix");
         assert_eq!(

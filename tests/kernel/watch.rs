@@ -43,12 +43,8 @@ fn from_a_pod_it_collapses_a_stack_each_time_that_it_comes_back() {
 #[test]
 fn it_follows_the_kubelet_into_kubens() {
     sandbox(|node| {
-        let kubens = Namespace::slave();
+        let kubens = Namespace::kubens();
         kubens.enter(|| make(SHARED | RECURSIVE, "/"));
-        tmpfs("/run/kubens");
-        make(PRIVATE, "/run/kubens");
-        write("/run/kubens/mnt", "");
-        bind(&format!("/proc/{}/ns/mnt", kubens.resident.id()), "/run/kubens/mnt");
         kubens.enter(|| node.double_token(5));
         let watcher = Watcher::start(&guard().kubelet("kubensenter kubelet"));
         watcher.await_words("fixed warning");

@@ -7,8 +7,9 @@ use std::path::Path;
 use std::{panic, thread};
 
 use nix::mount::{MntFlags, MsFlags, mount, umount2};
-use nix::sched::{CloneFlags, setns, unshare};
+use nix::sched::{CloneFlags, CpuSet, sched_setaffinity, setns, unshare};
 use nix::sys::statfs::{TMPFS_MAGIC, statfs};
+use nix::unistd::Pid;
 
 use super::node::Process;
 use super::sandbox::require_isolation;
@@ -166,6 +167,23 @@ impl Namespace {
         let namespace = Self::peer();
         namespace.enter(|| make(SLAVE | RECURSIVE, "/"));
         namespace
+    }
+
+    /// A slave that is pinned at /run/kubens/mnt, as kubens.service pins it.
+    pub fn kubens() -> Self {
+        tmpfs("/run/kubens");
+        make(PRIVATE, "/run/kubens");
+        write("/run/kubens/mnt", "");
+        // The kernel pins only a namespace that is newer than the caller's, by ids that each CPU counts.
+        let pin_from = |cpu| {
+            let mut cpus = CpuSet::new();
+            cpus.set(cpu).unwrap();
+            sched_setaffinity(Pid::from_raw(0), &cpus).ok()?;
+            let namespace = Self::slave();
+            let file = format!("/proc/{}/ns/mnt", namespace.resident.id());
+            try_bind(&file, "/run/kubens/mnt", MsFlags::empty()).ok().map(|()| namespace)
+        };
+        on_another_thread(|| (0..CpuSet::count()).find_map(pin_from)).expect("no CPU can pin it")
     }
 
     pub fn enter<T: Send>(&self, work: impl FnOnce() -> T + Send) -> T {
