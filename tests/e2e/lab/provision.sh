@@ -3,10 +3,20 @@
 
 : "${cache:?}"
 
-packages=systemd,systemd-sysv,dbus,udev,linux-image-cloud-amd64,containerd,runc,iptables,iproute2,procps
-packages+=,busybox-static,strace,kmod,jq,rpm,nfs-kernel-server,docker.io
-# A change of the packages makes a new image.
-image=$cache/root-$(cksum <<<"$packages" | cut -d' ' -f1).img
+# choose_guest NAME: sets its Debian suite, its packages, and the files of its image and kernel.
+choose_guest() {
+  packages=systemd,systemd-sysv,systemd-timesyncd,dbus,udev,linux-image-cloud-amd64,containerd,iptables,iproute2
+  packages+=,procps,busybox-static,strace,kmod,jq
+  case $1 in
+    debian-11) suite=bullseye packages+=,runc ;;
+    debian-12) suite=bookworm packages+=,runc,rpm,nfs-kernel-server,docker.io ;;
+    debian-14) suite=forky packages+=,crun ;;
+    *) die '--guest takes debian-11, debian-12 or debian-14' ;;
+  esac
+  # A change of the packages makes a new image.
+  image=$cache/root-$suite-$(cksum <<<"$packages" | cut -d' ' -f1).img
+  kernel=$cache/vmlinuz-$suite
+}
 
 die() {
   echo "node: $*" >&2
@@ -31,15 +41,12 @@ install_tools() {
 build_image() {
   ((EUID == 0)) || die "building the guest's image in $cache needs root, once"
   need mmdebstrap mmdebstrap
-  local root=$cache/rootfs sources=()
-  # A Debian 12 host's own mirror is the one known to be reachable.
-  if grep -qs bookworm /etc/apt/sources.list.d/debian.sources; then
-    sources=(/etc/apt/sources.list.d/debian.sources)
-  fi
-  rm -rf "$root" "$cache"/root*.img
+  local root=$cache/rootfs
+  rm -rf "$root" "$cache/root-$suite"-*.img
   unshare --mount --propagation private mmdebstrap --variant=apt --mode=root --include="$packages" \
-    bookworm "$root" "${sources[@]}"
-  cp "$root"/boot/vmlinuz-* "$cache/vmlinuz"
+    --aptopt='Acquire::Check-Valid-Until "false"' --keyring=/usr/share/keyrings/debian-archive-keyring.gpg \
+    "$suite" "$root" "${NODE_LAB_MIRROR:-http://deb.debian.org/debian}"
+  cp "$root"/boot/vmlinuz-* "$kernel"
   # Docker and NFS run only in the cases that start them.
   rm -f "$root"/etc/systemd/system/*.wants/{docker,nfs,rpc}*
   echo node >"$root/etc/hostname"
@@ -98,7 +105,7 @@ fetch_control_plane() {
 kvm_works() {
   local console
   console=$(timeout -s KILL 15 qemu-system-x86_64 -accel kvm -cpu host -smp 2 -m 256 -nodefaults -nic none \
-    -display none -no-reboot -kernel "$cache/vmlinuz" -append 'quiet console=ttyS0 panic=-1' \
+    -display none -no-reboot -kernel "$kernel" -append 'quiet console=ttyS0 panic=-1' \
     -serial stdio </dev/null 2>&1)
   [[ $console == *'Unable to mount root fs'* ]]
 }
