@@ -20,6 +20,7 @@ mod processes;
 mod runtime;
 pub mod scopes;
 mod sockets;
+mod trust;
 mod unit;
 mod version;
 pub mod volumes;

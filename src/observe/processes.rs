@@ -89,25 +89,6 @@ pub fn command_line(pid: u32) -> io::Result<Vec<OsString>> {
     Ok(text[..length].split(|&byte| byte == 0).map(|it| OsStr::from_bytes(it).into()).collect())
 }
 
-/// Whether it has CAP_SYS_ADMIN on this node, and is in no pod.
-pub fn is_privileged(pid: u32) -> bool {
-    const CAP_SYS_ADMIN: u64 = 1 << 21;
-    let read = |process: &str, file| fs::read(format!("/proc/{process}/{file}")).ok();
-    let pid = &pid.to_string();
-    let status = String::from_utf8_lossy(&read(pid, "status").unwrap_or_default()).into_owned();
-    let capabilities = status
-        .lines()
-        .rev()
-        .find_map(|it| u64::from_str_radix(it.strip_prefix("CapEff:")?.trim(), 16).ok());
-    let is_a_pods = read(pid, "cgroup").is_none_or(|it| {
-        contains(&it, "kubepods") && !contains(&read("1", "cgroup").unwrap_or_default(), "kubepods")
-    });
-    let user_namespace = |process: &str| fs::read_link(format!("/proc/{process}/ns/user")).ok();
-    capabilities.is_some_and(|it| it & CAP_SYS_ADMIN != 0)
-        && user_namespace(pid) == user_namespace("self")
-        && !is_a_pods
-}
-
 /// Processes with a real-time thread outside the top cgroup of v2.
 pub fn realtime() -> io::Result<Vec<String>> {
     let is_below_the_top =

@@ -1,11 +1,8 @@
 //! Finding the kubelet behind each launcher, from files laid out as that launcher lays them out.
 
-use std::io::Write;
-use std::os::fd::OwnedFd;
+use std::fs;
 use std::os::unix::fs::symlink;
-use std::os::unix::net::{UnixListener, UnixStream};
-use std::process::Command;
-use std::{fs, thread};
+use std::os::unix::net::UnixListener;
 
 use serde_json::{Value, json};
 
@@ -40,26 +37,6 @@ fn found() -> String {
     let (kubelet, keys) =
         (kubelet(), ["launcher", "version", "cgroup_driver", "cgroup_root", "runtime_endpoint"]);
     keys.map(|key| kubelet[key].as_str().unwrap_or("-")).join(" ")
-}
-
-/// `launcher` starts it. It takes any flag, and waits for ever on a full socket.
-fn run_as(program: &str, flag: &str, launcher: &[&str]) -> (Process, UnixStream) {
-    write_program(program, fs::read("/usr/bin/echo").unwrap());
-    let (reader, mut writer) = UnixStream::pair().unwrap();
-    writer.set_nonblocking(true).unwrap();
-    while writer.write(&[0]).is_ok() {}
-    writer.set_nonblocking(false).unwrap();
-    let words = [launcher, &[program, flag]].concat();
-    let process = Process::of(
-        Command::new(words[0]).args(&words[1..]).stdout(OwnedFd::from(writer)).spawn().unwrap(),
-    );
-    while !fs::read(format!("/proc/{}/cmdline", process.id()))
-        .unwrap()
-        .starts_with(program.as_bytes())
-    {
-        thread::yield_now();
-    }
-    (process, reader)
 }
 
 #[test]

@@ -31,5 +31,6 @@ mod strays;
 mod systemd;
 mod trees;
 mod unit;
+mod users;
 mod verdicts;
 mod watch;

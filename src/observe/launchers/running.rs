@@ -6,42 +6,57 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use super::{Recipe, direct, distribution, wrapper};
+use crate::model::path::BytePath;
 use crate::observe::command::CommandLine;
+use crate::observe::trust::{self, Standing};
 use crate::observe::version::Source;
 use crate::observe::{config, kubelets, processes};
 use crate::os::namespace;
 
-/// Anybody can start a program called `kubelet`. Only one that has root's powers on this node may
-/// tell the guard which files to read and which binary to run.
 pub fn find() -> Option<u32> {
-    kubelets::all(None)
-        .ok()?
-        .into_iter()
-        .find(|&pid| processes::is_privileged(pid) && command(pid).is_some())
+    let is_readable =
+        |&pid: &u32| trust::standing(pid) == Standing::Trusted && command(pid).is_some();
+    kubelets::all(None).ok()?.into_iter().find(is_readable)
 }
 
+/// Returns the recipe of a process that `find` has found, and its origin.
 pub fn recipe(pid: u32) -> Option<(Recipe, String)> {
     let command = command(pid)?;
-    if let Some(distribution) = distribution(&command) {
-        return Some(((distribution.recipe)(&command), command.origin));
+    let mut recipe = match distribution(&command) {
+        Some(distribution) => (distribution.recipe)(&command),
+        None => direct_recipe(pid, &command),
+    };
+    recipe.version = recipe.version.into_iter().map(unless_others_can_change_it).collect();
+    Some((recipe, command.origin))
+}
+
+fn unless_others_can_change_it(source: Source) -> Source {
+    match source.kubelet_binary() {
+        Some(file) if !trust::is_roots_file(file) => Source::Nowhere(format!(
+            "{} is not a file that root alone can change, so it is not run",
+            BytePath::from_path(file)
+        )),
+        _ => source,
     }
+}
+
+fn direct_recipe(pid: u32, command: &CommandLine) -> Recipe {
     let inputs =
         namespace::run_at_root_of(pid, || config::inputs(&command.arguments, Path::new("")));
     let inputs = inputs.unwrap_or_else(|error| {
         Err(format!("cannot see the files of the kubelet, process {pid}: {error}"))
     });
-    let version = match direct::is_named_kubelet(&command) {
+    let version = match direct::is_named_kubelet(command) {
         true => Source::Kubelet(format!("/proc/{pid}/exe").into()),
         false => {
             Source::Nowhere(format!("{} is no kubelet binary, so it is not run", command.program()))
         }
     };
-    let recipe = Recipe {
+    Recipe {
         version: vec![version],
         mount_namespace: kubens_of(pid),
         ..Recipe::new("process", inputs)
-    };
-    Some((recipe, command.origin))
+    }
 }
 
 /// Absent unless its words tell something of the kubelet's flags.

@@ -7,10 +7,9 @@ use std::process::{Child, Command, Stdio};
 use serde_json::Value;
 
 use super::sandbox::require_isolation;
-use super::{Table, note};
+use super::{NOBODY, Table, note};
 
 pub const GUARD: &str = "/usr/bin/kubelet-guard";
-const NOBODY: u32 = 65534;
 
 /// A command line for the guard. Its parts are split at spaces.
 #[derive(Clone)]

@@ -12,6 +12,7 @@ mod strace;
 mod systemd;
 mod table;
 mod tracer;
+mod users;
 mod watcher;
 
 pub use self::container::{BIDIRECTIONAL, Container, HOST_TO_CONTAINER, NONE, Volume};
@@ -24,4 +25,5 @@ pub use self::strace::Strace;
 pub use self::systemd::{ASKER, exec_start, run_busy_systemd, run_systemd};
 pub use self::table::{Mount, Sights, Table};
 pub use self::tracer::{Call, Next, trace};
+pub use self::users::*;
 pub use self::watcher::{Watcher, eventually, hold_the_lock};
