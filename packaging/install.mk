@@ -24,14 +24,14 @@ install_with_prefix = install -D -m 644 $(1) $(2) && sed -i 's|/usr/bin/|$(PREFI
 .PHONY: install
 install: $(BINARY)
 	install -D -m 755 $(BINARY) $(DESTDIR)$(PREFIX)/bin/kubelet-guard
-	install -d $(DESTDIR)$(LINKDIR)
+	install -d $(DESTDIR)$(LINKDIR) $(DESTDIR)/etc/kubelet-guard.d
 	ln -sfn ../../../bin/kubelet-guard $(DESTDIR)$(LINKDIR)/systemd-run
 	for unit in $(UNITS); do \
 		$(call install_with_prefix,systemd/$$unit,$(DESTDIR)$(UNITDIR)/$$unit) || exit; \
 	done
 	for hook in $(addprefix $(DESTDIR)$(UNITDIR)/,$(HOOKS)); do \
 		$(call install_with_prefix,systemd/kubelet.service.d/zz-kubelet-guard.conf,$$hook) && \
-		sed -i '/^# The guard passes/,$$d' $$hook || exit; \
+		sed -i '/^# The guard passes/,/^$$/d' $$hook || exit; \
 	done
 	[ -e $(DESTDIR)$(SETTINGS) ] || [ -L $(DESTDIR)$(SETTINGS) ] || \
 		install -D -m 644 packaging/settings $(DESTDIR)$(SETTINGS)
@@ -50,5 +50,6 @@ uninstall:
 	rm -f $(addprefix $(DESTDIR)$(UNITDIR)/,$(UNITS) $(HOOKS)) $(DESTDIR)$(PREFIX)/bin/kubelet-guard
 	rm -f $(addprefix $(DESTDIR),$(MANPAGE) $(BASH_COMPLETION) $(ZSH_COMPLETION) $(FISH_COMPLETION))
 	rm -rf $(DESTDIR)$(PREFIX)/lib/kubelet-guard $(DESTDIR)$(SHAREDIR)
+	[ ! -d $(DESTDIR)/etc/kubelet-guard.d ] || rmdir --ignore-fail-on-non-empty $(DESTDIR)/etc/kubelet-guard.d
 	! cmp -s packaging/settings $(DESTDIR)$(SETTINGS) || rm $(DESTDIR)$(SETTINGS)
 	@[ -n "$(DESTDIR)" ] || echo 'Run systemctl daemon-reload now, or each start of the kubelet logs that the guard is missing.'

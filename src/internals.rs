@@ -7,7 +7,7 @@ use std::os::unix::ffi::OsStringExt;
 use clap::{CommandFactory, ValueEnum};
 
 use crate::checks;
-use crate::checks::policy::Policy;
+use crate::checks::policy::{FailOn, Policy};
 pub use crate::checks::{ALL as CHECKS, Check};
 use crate::cli::arguments;
 pub use crate::cli::settings::WatchOptions;
@@ -99,8 +99,7 @@ fn judge_and_report(node: &Node) {
         unmount_copies: true,
         create_reserved: true,
         stack_depth: 3,
-        defers_version: false,
-        is_a_glance: false,
+        fail_on: FailOn::Error,
     };
     let checks::Judgement { overview, findings } = checks::judge(node, &policy, &|_| ());
     let report = Report { overview, findings, checks: ids, ..Report::default() };

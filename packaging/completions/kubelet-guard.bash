@@ -240,7 +240,7 @@ _kubelet__guard() {
             return 0
             ;;
         kubelet__guard__subcmd__fix)
-            opts="-h --dry-run --pre-start --periodic --verdict-file --host --output --only --skip --keep --mode --fail-on --unmount-copies --create-reserved --stack-depth --metrics-file --unit --kubelet-version --timeout --log --help"
+            opts="-h --dry-run --pre-start --periodic --verdict-file --wait --was-held --host --output --only --skip --keep --mode --fail-on --unmount-copies --create-reserved --stack-depth --metrics-file --unit --kubelet-version --timeout --log --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0

@@ -185,6 +185,8 @@ debug\t''"
 complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand fix" -l dry-run -d 'Do what `check` does'
 complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand fix" -l pre-start -d 'Run as the kubelet\'s ExecStartPre=: default to --fail-on harm, and hand it the systemd-run link'
 complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand fix" -l periodic -d 'Run from a timer: assume a running kubelet, and say nothing on a healthy node'
+complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand fix" -l wait -d 'With --pre-start: hold the kubelet back by waiting until the fault is mended, in place of exit status 1'
+complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand fix" -l was-held -d 'For --wait: an earlier look has held this start back'
 complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand fix" -l host -d 'Act on the node, from a privileged container that has the host\'s PID namespace'
 complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand fix" -s h -l help -d 'Print help (see more with \'--help\')'
 complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand exec" -l output -d 'The format of the report [default: text]' -r -f -a "text\t''

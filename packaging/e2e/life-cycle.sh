@@ -3,7 +3,6 @@
 # `verify_files` and $SETTINGS.
 
 : "${SETTINGS:?}"
-SWEEPER=kubelet-guard-stand-in.service
 
 # systemd runs its generators at every reload.
 count_reloads() {
@@ -42,26 +41,21 @@ restart_kubelet_during_removal() {
 #!/bin/sh
 if [ ! -e /usr/bin/kubelet-guard ]; then
   rm /usr/sbin/systemctl
-  /usr/bin/systemctl stop kubelet
-  /usr/bin/systemctl start --no-block kubelet
-  sleep 2
-  /usr/bin/systemctl list-jobs >/run/jobs-during-removal
+  /usr/bin/systemctl restart kubelet && touch /run/restarted-during-removal
 fi
 exec /usr/bin/systemctl "$@"
 SCRIPT
   chmod +x /usr/sbin/systemctl
 }
 
-expect_start_waited() {
-  expect 'the start waited' grep -q 'kubelet.service *start *waiting' /run/jobs-during-removal
-  expect 'and then succeeded' wait_for 30 kubelet_active
-  rm -f /run/jobs-during-removal
-}
-
 count_reloads
 
-step 'installed before the kubelet'
+step 'installed before the kubelet, and after its settings'
+mkdir /etc/kubelet-guard.d
+echo KUBELET_GUARD_MODE=report >/etc/kubelet-guard.d/rollout.conf
 expect_reloads 1 install_release 1
+expect 'the settings are in force' matches "$(kubelet-guard check --output json)" '"mode":"report"'
+rm /etc/kubelet-guard.d/rollout.conf
 expect_eq 'there is still no kubelet unit' not-found "$(systemctl show -P LoadState kubelet)"
 start_runtime cgroupfs
 install_kubelet 1.18.8 cgroupfs
@@ -75,7 +69,7 @@ step 'purged while the kubelet restarts'
 systemctl enable -q --now kubelet-guard.timer
 restart_kubelet_during_removal
 expect_reloads 1 purge
-expect_start_waited
+expect 'the start succeeded' test -e /run/restarted-during-removal
 expect 'the hook is unloaded' not is_hooked
 expect 'the timer is stopped' not systemctl -q is-active kubelet-guard.timer
 expect_eq 'nothing is left' '' "$(leftovers)"
@@ -116,23 +110,15 @@ step 'reloads suppressed: purged'
 expect_quietly 0 purge
 expect 'the hook is still loaded' is_hooked
 expect_kubelet_starts
-expect 'the stand-in passes no check' not kubelet-guard check
-
-step 'reloads suppressed: installed over the stand-in'
-export KUBELET_GUARD_DAEMON_RELOAD=no
-expect_quietly 0 install_release 1
-expect 'the real binary is back' kubelet-guard --version
-expect 'and nothing will delete it' test ! -e /etc/systemd/system/$SWEEPER
-
-step 'reloads suppressed: purged while the kubelet restarts'
-restart_kubelet_during_removal
-expect_reloads 0 purge
-expect_start_waited
-expect 'it comes up' wait_for "$MAX_WAIT" kubelet_said 'Starting Kubelet Plugin Manager'
 expect_eq 'the pods have run throughout' "$pods" "$(pod_pids)"
-
-step 'what the next boot does'
 systemctl daemon-reload
-expect 'the sweeper is wanted' matches "$(systemctl show -P Wants multi-user.target)" $SWEEPER
-expect 'it runs' systemctl start $SWEEPER
 expect_eq 'nothing is left but saved settings' '' "$(leftovers | sed '/\.rpmsave$/d')"
+
+step 'installed on a node with GPUs'
+touch /dev/nvidiactl
+install_and_keep_words() { install_release 1 >/run/installer-said 2>&1; }
+expect_quietly 0 install_and_keep_words
+expect 'it says what is left to do' grep -q 'run systemctl daemon-reload' /run/installer-said
+expect 'and so does check' matches "$(kubelet-guard check)" 'the hook is not loaded'
+systemctl daemon-reload
+expect 'until that is done' matches "$(kubelet-guard check)" 'the hook is loaded, in mode repair'

@@ -41,6 +41,7 @@ cp -a %{_sourcedir}/root/. %{buildroot}
 
 %files
 %defattr(-,root,root,-)
+%dir /etc/kubelet-guard.d
 %config(noreplace) /etc/sysconfig/kubelet-guard
 /usr/bin/kubelet-guard
 /usr/lib/kubelet-guard

@@ -1,8 +1,6 @@
 # shellcheck shell=sh disable=SC2154
 # Reloads systemd if a unit changed. Starts and enables nothing.
 
-# The binary has taken the place of any stand-in.
-rm -f "${DPKG_ROOT:-}$sweeper" "${DPKG_ROOT:-}$sweeper_link"
 systemd_runs || exit 0
 
 changed=false
@@ -17,9 +15,7 @@ for unit in $units; do
   fi
 done
 
-if $changed && ! { may_reload && systemctl daemon-reload; }; then
-  echo 'kubelet-guard: its units take effect at the next systemctl daemon-reload or boot'
-fi
+if $changed; then reload_or_say "the hook and the units of this package are not in effect yet"; fi
 # A watcher that runs would keep the old binary.
 if systemctl -q is-active kubelet-guard-watch.service; then systemctl --no-block try-restart kubelet-guard-watch.service || true; fi
-finish
+rm -rf "$state"

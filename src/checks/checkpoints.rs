@@ -101,14 +101,18 @@ fn refusal(view: &View, checkpoint: &Checkpoint) -> Result<Option<Finding>, Unkn
 }
 
 fn obstacle(view: &View) -> Result<Option<String>, Unknown> {
-    Ok(match view.live()?.host.has_pod_processes.get() {
-        Ok(true) => Some("pods are running, and could lose what is allocated to them".into()),
+    let host = &view.live()?.host;
+    let example = host.pod_process.map(|pid| format!(" (process {pid})")).unwrap_or_default();
+    Ok(match host.has_pod_processes.get() {
+        Ok(true) => {
+            Some(format!("pods are running{example}, and could lose what is allocated to them"))
+        }
         Err(why) => Some(format!("whether pods run could not be seen: {why}")),
         _ if !view.settings()?.cgroups_per_qos => {
             Some("with cgroupsPerQOS off, cgroups do not show whether pods run".into())
         }
         _ => view
-            .kubelet_may_run()
-            .then(|| "a kubelet may be running, and would write it again".into()),
+            .active_kubelet()
+            .map(|kubelet| format!("{kubelet}, and would write the file again")),
     })
 }

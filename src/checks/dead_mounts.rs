@@ -21,10 +21,11 @@ Kubelets 1.21 to 1.31 ask every NFS mount for its size as they start. One that i
 the node, makes them wait for ever without a word, and is an error.
 
 The guard asks each NFS mount, and each network and FUSE filesystem under the kubelet's directory,
-for its statistics, from a child process that it abandons after two seconds.
+for its statistics, from a child process that it abandons after two seconds. While that process is
+stuck, the mount counts as hung, and no other is started.
 
-`fix` and `exec` leave this out unless `--only` names it, so that a slow server never delays the
-kubelet. The guard only reports: the server may come back, and unmounting would lose what is not yet
+`check`, the timer and `watch` do this. The hook, `exec` and a plain `fix` leave it out unless
+`--only` names it, so that a slow server never delays the kubelet. The guard only reports: the server may come back, and unmounting would lose what is not yet
 written.",
     symptoms: &[
         "transport endpoint is not connected",

@@ -13,8 +13,9 @@ lock the other checks still look, and harm that they find stays unrepaired.
 In a container or a chroot that is not the kubelet's, the mounts say nothing of the node, so the guard
 checks and repairs nothing. `--host` takes it to the node, from a privileged pod with `hostPID`.
 
-An invalid settings file means report mode until it is mended. Whatever a run leaves undone, the
-next one finishes.",
+An invalid setting is ignored. If it may have been meant to limit or steer repairs, nothing is
+repaired until it is mended, and harm still holds the kubelet back. Whatever a run leaves undone,
+the next one finishes.",
     symptoms: &["kubelet-guard left no verdict"],
     needs: super::needs_nothing,
     // The trouble arises around the checks, not in the facts that they read.

@@ -145,7 +145,10 @@ fn removal(path: BytePath, stray: &Cgroup) -> Action {
     let action = Action::planned(Step::RemoveCgroup { path });
     match (stray.populated, stray.has_children) {
         (Some(false), false) => action,
-        (Some(true), _) => action.refused("it has processes"),
+        (Some(true), _) => match stray.process {
+            Some(pid) => action.refused(format!("it has processes, such as process {pid}")),
+            None => action.refused("it has processes"),
+        },
         (_, true) => action.refused("it has child cgroups"),
         (None, _) => action.refused("whether it has processes could not be read"),
     }

@@ -1,5 +1,7 @@
 //! The operator's say in what is checked and repaired.
 
+use clap::ValueEnum;
+
 use crate::model::path::BytePath;
 
 #[derive(Clone)]
@@ -9,14 +11,27 @@ pub struct Policy {
     pub unmount_copies: bool,
     pub create_reserved: bool,
     pub stack_depth: usize,
-    /// The hook runs before a kubelet that has not failed, so it spares it `kubelet --version`.
-    pub defers_version: bool,
-    /// It may come once a second, so other namespaces are read only for a fault on the host.
-    pub is_a_glance: bool,
+    pub fail_on: FailOn,
+}
+
+/// The mildest finding that makes the exit status 1.
+#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
+pub enum FailOn {
+    /// Starting the kubelet would harm running pods
+    Harm,
+    Error,
+    Warning,
+    Never,
 }
 
 impl Policy {
     pub fn runs(&self, check: &str) -> bool {
         self.checks.contains(&check)
+    }
+
+    /// The same policy, with only the checks that `is_kept` accepts.
+    pub fn narrowed(&self, is_kept: impl Fn(&str) -> bool) -> Self {
+        let checks = self.checks.iter().copied().filter(|id| is_kept(id)).collect();
+        Self { checks, ..self.clone() }
     }
 }

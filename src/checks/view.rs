@@ -4,8 +4,8 @@ use std::cell::OnceCell;
 use std::collections::BTreeMap;
 
 use super::Verdict;
-use crate::checks::policy::Policy;
-use crate::facts::{Cgroup, Fact, Launch, Live, Namespace, Need, Node, Role, Unit};
+use crate::checks::policy::{FailOn, Policy};
+use crate::facts::{Cgroup, Fact, Hook, Launch, Live, Namespace, Need, Node, Unit};
 use crate::model::cgroups::names::{Driver, PodTree};
 use crate::model::cgroups::{Hierarchies, Hierarchy, Layout};
 use crate::model::kubelet::pick::{Picks, Rule};
@@ -13,7 +13,7 @@ use crate::model::kubelet::pods::{Container, Pod};
 use crate::model::kubelet::{Behaviour, Settings, Version};
 use crate::model::mounts::{Index, Tree};
 use crate::model::path::BytePath;
-use crate::plan::{Finding, Lack};
+use crate::plan::{ActiveKubelet, Finding, Lack};
 
 pub struct View<'a> {
     pub node: &'a Node,
@@ -44,6 +44,7 @@ pub struct Overview {
     pub deepest_stack: usize,
     pub launch: Option<Launch>,
     pub unit: Option<Unit>,
+    pub hook: Option<Hook>,
     pub runtime_socket: Option<BytePath>,
 }
 
@@ -206,12 +207,10 @@ impl<'a> View<'a> {
         known(&live.sandboxed, "whether the guard sees the node's mounts").copied()
     }
 
-    /// The timer cannot know that none is about to start.
-    pub fn kubelet_may_run(&self) -> bool {
-        let may_run = |it: &Live| {
-            it.role == Role::Periodic || !matches!(it.running_kubelet, Fact::Known(None))
-        };
-        self.node.live.as_ref().is_some_and(may_run)
+    /// The kubelet that runs, or may be running.
+    pub fn active_kubelet(&self) -> Option<ActiveKubelet> {
+        let live = self.node.live.as_ref()?;
+        ActiveKubelet::of(live, &live.running_kubelet)
     }
 
     /// For verdicts that rest on what the other mount namespaces have. A saved table has none.
@@ -253,8 +252,10 @@ impl<'a> View<'a> {
 
     /// For a check that repairs nothing, which is not worth the wait for the kubelet's version.
     pub fn unless_version_is_deferred(&self, verdict: Verdict) -> Verdict {
+        let is_first_try = self.node.live.as_ref().is_some_and(|live| live.is_first_try);
+        let could_hold = matches!(self.policy.fail_on, FailOn::Error | FailOn::Warning);
         match verdict {
-            Err(why) if why.lacks_version() && self.policy.defers_version => Ok(Vec::new()),
+            Err(why) if why.lacks_version() && is_first_try && !could_hold => Ok(Vec::new()),
             verdict => verdict,
         }
     }
@@ -264,7 +265,7 @@ impl<'a> View<'a> {
         let has_failed = |live: &Live| {
             live.unit.known().is_some_and(|it| it.as_ref().is_some_and(|it| it.restarts > Some(0)))
         };
-        self.node.live.as_ref().is_some_and(|it| it.role == Role::PreStart && !has_failed(it))
+        self.node.live.as_ref().is_some_and(|it| it.run.is_hook() && !has_failed(it))
     }
 
     /// Whether the kubelet puts up with what a user namespace denies it.
@@ -385,6 +386,7 @@ impl<'a> View<'a> {
             layout: Some(self.layout()),
             launch: self.node.live.as_ref().and_then(|it| it.launch.clone()),
             unit: self.node.live.as_ref().and_then(|it| it.unit.known()?.clone()),
+            hook: self.node.live.as_ref().map(|live| live.hook),
             runtime_socket: self.settings().ok().and_then(|it| it.runtime_socket.clone()),
             pods: pod_tree.map(|it| self.pod_roots(tree, &it.pod_root)).unwrap_or_default(),
             mounts: self.node.table.mounts.len(),

@@ -65,12 +65,13 @@ pub enum Command {
         #[command(flatten)]
         watch: Watch,
     },
-    /// For the drop-in: forget the PATH of the kubelet's last start
-    #[command(hide = true)]
-    ResetPath,
     /// For `dead-mounts`: touch a mount that may hang
     #[command(hide = true)]
-    ProbeMount { point: PathBuf },
+    ProbeMount {
+        point: PathBuf,
+        /// By this a later run knows which filesystem a stuck probe is waiting for
+        device: String,
+    },
 }
 
 impl Command {
@@ -131,6 +132,12 @@ pub struct Fix {
     /// With --pre-start: also write `hold` or `start`, followed by $INVOCATION_ID, to this file
     #[arg(long, value_name = "FILE", requires = "pre_start", conflicts_with = "dry_run")]
     pub verdict_file: Option<PathBuf>,
+    /// With --pre-start: hold the kubelet back by waiting until the fault is mended, in place of exit status 1
+    #[arg(long, requires = "pre_start", conflicts_with_all = ["dry_run", "host"])]
+    pub wait: bool,
+    /// For --wait: an earlier look has held this start back
+    #[arg(long, hide = true)]
+    pub was_held: bool,
     #[command(flatten)]
     pub place: Place,
     #[command(flatten)]

@@ -10,13 +10,13 @@ use std::time::Duration;
 use anyhow::{Result, bail, ensure};
 
 use crate::cli::arguments;
-use crate::facts::{Fact, Node};
+use crate::facts::{Fact, Hook, Node};
 use crate::model::cgroups::{CGROUP_DIRECTORY, Hierarchies, Hierarchy, Layout};
 use crate::model::mounts::{Mount, Tree};
 use crate::model::path::BytePath;
 use crate::observe::{self, mountinfo};
 use crate::os::deadline::Deadline;
-use crate::plan::{Action, Step};
+use crate::plan::{Action, ActiveKubelet, Step};
 use crate::repair::cgroup_tree::is_read_only;
 use crate::repair::{Executor, Lock, cgroup};
 
@@ -41,7 +41,7 @@ fn create(request: &arguments::Create) -> Result<()> {
     let mut executor = Executor {
         node: &node,
         deadline: Deadline::NEVER,
-        kubelet_may_run: &|| true,
+        find_kubelet: &|| Some(ActiveKubelet { pid: None, hook: Hook::default() }),
         mounts: None,
     };
     for step in plan(request, &node)? {

@@ -1,17 +1,20 @@
 //! `explain`: a check by its id, or the checks that explain an error.
 
 use std::collections::BTreeSet;
-use std::io::{self, BufRead, IsTerminal, Read, Write};
+use std::io::{self, BufRead, BufReader, IsTerminal, Read, Write};
 use std::process::ExitCode;
 
+use anyhow::{Result, ensure};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use super::{USAGE_OR_INPUT, print};
 use crate::checks::symptoms::Symptoms;
 use crate::checks::{self, Check};
+use crate::model::text::decode;
 
 /// A longer line is searched in pieces.
 const MAX_LINE_BYTES: u64 = 1 << 20;
+const MAX_LOG_BYTES: u64 = 128 << 20;
 
 pub fn run(words: &[String]) -> ExitCode {
     let text = words.join(" ");
@@ -51,16 +54,18 @@ pub fn run(words: &[String]) -> ExitCode {
 }
 
 /// Absent if nothing was piped in. Without `-` only a pipe or a file that has text counts.
-fn read_log(is_asked_for: bool) -> io::Result<Option<Vec<&'static Check>>> {
+fn read_log(is_asked_for: bool) -> Result<Option<Vec<&'static Check>>> {
     let mut input = io::stdin().lock();
     if !is_asked_for && (input.is_terminal() || !has_input_soon() || input.fill_buf()?.is_empty()) {
         return Ok(None);
     }
     let (symptoms, mut found, mut line) = (Symptoms::new(), BTreeSet::new(), Vec::new());
+    let mut input = BufReader::new(decode(input)).take(MAX_LOG_BYTES + 1);
     while input.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut line)? > 0 {
         found.extend(symptoms.checks_for(&String::from_utf8_lossy(&line)).iter().map(|it| it.id));
         line.clear();
     }
+    ensure!(input.limit() > 0, "past the limit of 128 MiB; give the end of the log, as with tail");
     Ok(Some(checks::ALL.iter().filter(|it| found.contains(it.id)).collect()))
 }
 

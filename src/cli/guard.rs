@@ -1,22 +1,26 @@
 //! `check`, `fix`, `exec` and `snapshot`: from options to a report and an exit status.
 
+use std::env;
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 use std::process::{Command, ExitCode};
 use std::sync::Arc;
+use std::thread::sleep;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 
-use super::invocation::resolve;
+use super::invocation::{Request, Subject};
 use super::output::conclude;
 use super::{USAGE_OR_INPUT, print, refuse};
+use crate::checks::policy::FailOn;
 use crate::cli::arguments;
-use crate::cli::settings::{Options, Stored};
+use crate::cli::settings::Options;
 use crate::clients::systemd::manager;
 use crate::engine::invocation::Invocation;
 use crate::engine::supervise::supervised;
-use crate::facts::{Fact, Node, Role, snapshot};
+use crate::facts::{Caller, Fact, Node, RunKind, Task, snapshot};
 use crate::model::mounts::saved;
 use crate::model::path::BytePath;
 use crate::os::deadline::Deadline;
@@ -26,12 +30,20 @@ use crate::repair::link;
 use crate::repair::verdict::VerdictFile;
 use crate::{checks, engine, observe};
 
+/// How long a hook that holds the kubelet back waits before it looks again.
+const HOLD_PAUSE: Duration = Duration::from_secs(5);
+
 pub fn check(
-    arguments::Check { mountinfo, snapshot, options, kubelet, .. }: arguments::Check,
+    arguments::Check { mountinfo, snapshot, place, options, kubelet }: arguments::Check,
 ) -> ExitCode {
     let is_local = mountinfo.is_none() && snapshot.is_none();
-    let settings = if is_local { Stored::load } else { Stored::from_environment };
-    let invocation = Arc::new(resolve(options, settings, Role::Manual, false, kubelet.command));
+    let request = Request {
+        run: RunKind::new(Caller::Operator, Task::Check),
+        subject: if is_local { Subject::node(place.host) } else { Subject::SavedFile },
+        flags: options,
+        command: kubelet.command,
+    };
+    let invocation = Arc::new(request.resolve());
     let kubelet = &invocation.kubelet;
     // Stated flags, or a version, ask what another kubelet would make of the same node.
     let restated = |mut node: Node| {
@@ -53,26 +65,34 @@ pub fn check(
     }
 }
 
-pub fn fix(
-    arguments::Fix { dry_run, pre_start, periodic, verdict_file, options, kubelet, .. }: arguments::Fix,
-) -> ExitCode {
-    let role = match (pre_start, periodic) {
-        (true, _) => Role::PreStart,
-        (_, true) => Role::Periodic,
-        _ => Role::Manual,
+pub fn fix(fix: arguments::Fix) -> ExitCode {
+    let caller = match (fix.pre_start, fix.periodic) {
+        (true, _) => Caller::Hook,
+        (_, true) => Caller::Timer,
+        _ => Caller::Operator,
     };
-    if role != Role::Manual {
+    if caller != Caller::Operator {
         destination::assume_sockets_are_the_journal();
     }
-    let invocation = resolve(options, Stored::load, role, !dry_run, kubelet.command);
-    let invocation =
-        Arc::new(Invocation { verdict_file: verdict_file.map(VerdictFile), ..invocation });
+    let request = Request {
+        run: RunKind::new(caller, if fix.dry_run { Task::Check } else { Task::Repair }),
+        subject: Subject::node(fix.place.host),
+        flags: fix.options,
+        command: fix.kubelet.command,
+    };
+    let verdict_file = fix.verdict_file.map(VerdictFile);
+    let invocation = Arc::new(Invocation { verdict_file, ..request.resolve() });
     let _limit = RaisedFileLimit::new();
     let report = engine::run(&invocation);
-    write_verdict(&invocation, report.fails(invocation.fail_on));
+    // Only a look at the node ends a hold: safety rule 9.
+    let holds = report.fails(invocation.policy.fail_on)
+        || fix.was_held && report.is_cut_short() && invocation.policy.fail_on != FailOn::Never;
+    write_verdict(&invocation, holds);
     let status = conclude(&invocation, report);
-    // After a start that was held back, old systemd runs no ExecStopPost= to remove the file.
-    if status == ExitCode::SUCCESS && hands_on_path(&invocation) {
+    if holds && fix.wait {
+        return wait_and_run_again(&invocation, fix.was_held);
+    }
+    if !holds && hands_on_path(&invocation) {
         // Without the link the kubelet still mounts.
         last_step(&invocation, || {
             link::write_environment_file().unwrap_or_else(warn_of_missing_link)
@@ -81,8 +101,26 @@ pub fn fix(
     status
 }
 
+/// The guard starts afresh, with the settings and the binary that the node has by then.
+fn wait_and_run_again(invocation: &Invocation, was_held: bool) -> ExitCode {
+    last_step(invocation, || {
+        log::error!("holding the kubelet back until this is mended: run kubelet-guard check");
+    });
+    sleep(HOLD_PAUSE);
+    let mut words = env::args_os();
+    let mut guard = Command::new(words.next().unwrap_or_default());
+    guard.args(words.next()).args((!was_held).then_some("--was-held")).args(words);
+    process::replace_with(&mut guard)
+}
+
 pub fn exec(arguments::Exec { options, command }: arguments::Exec) -> ExitCode {
-    let mut invocation = resolve(options, Stored::load, Role::PreStart, true, command.clone());
+    let request = Request {
+        run: RunKind::new(Caller::Hook, Task::Repair),
+        subject: Subject::ThisNode,
+        flags: options,
+        command: command.clone(),
+    };
+    let mut invocation = request.resolve();
     invocation.output.text_to_stderr = true;
     let invocation = Arc::new(invocation);
     let limit = RaisedFileLimit::new();
@@ -91,18 +129,24 @@ pub fn exec(arguments::Exec { options, command }: arguments::Exec) -> ExitCode {
     }
     drop(limit);
     let mut kubelet = Command::new(&command[0]);
-    if invocation.repairs() {
+    if invocation.run.repairs() {
         let path = last_step(&invocation, || link::install().map_err(warn_of_missing_link).ok());
         kubelet.envs(path.flatten().map(|path| ("PATH", path)));
     }
     process::replace_with(kubelet.args(&command[1..]))
 }
 
-pub fn snapshot(arguments::Snapshot { source, kubelet, .. }: arguments::Snapshot) -> ExitCode {
+pub fn snapshot(arguments::Snapshot { place, source, kubelet }: arguments::Snapshot) -> ExitCode {
     let every_check = checks::ALL.iter().map(|check| check.id).collect();
     let options =
         Options { source, only: Some(every_check), skip: Some(Vec::new()), ..Options::default() };
-    match engine::snapshot(resolve(options, Stored::load, Role::Manual, false, kubelet.command)) {
+    let request = Request {
+        run: RunKind::new(Caller::Operator, Task::Check),
+        subject: Subject::node(place.host),
+        flags: options,
+        command: kubelet.command,
+    };
+    match engine::snapshot(request.resolve()) {
         Ok(node) => {
             if node.is_a_foreign_container() {
                 let finding = checks::guard::in_a_foreign_container();
@@ -119,17 +163,19 @@ pub fn snapshot(arguments::Snapshot { source, kubelet, .. }: arguments::Snapshot
 
 fn write_verdict(invocation: &Invocation, holds: bool) {
     let Some(file) = invocation.verdict_file.clone() else { return };
-    let is_waiting = invocation.kubelet.loaded.as_ref().is_some_and(|it| it.waits_for_the_guard());
-    let waiting_unit = invocation.kubelet.unit.clone().filter(|_| is_waiting);
-    last_step(invocation, move || file.write_or_stop(holds, waiting_unit.as_deref()));
+    last_step(invocation, move || {
+        if let Err(error) = file.write(holds) {
+            log::warn!("cannot write {}: {error}", BytePath::from_path(&file.0));
+        }
+    });
 }
 
 /// Whether, for all that is known, the guard's PATH is the unit's and the unit reads it back.
 fn hands_on_path(invocation: &Invocation) -> bool {
-    let takes_it =
-        |unit: &manager::Loaded| unit.waits_for_the_guard() && os::link::is_taken_by(&unit.service);
-    invocation.role == Role::PreStart
-        && invocation.repairs()
+    let takes_it = |loaded: &manager::Loaded| {
+        loaded.waits_for_the_guard() && os::link::is_taken_by(&loaded.service)
+    };
+    invocation.run == RunKind::new(Caller::Hook, Task::Repair)
         && invocation.kubelet.loaded.as_ref().is_none_or(takes_it)
 }
 

@@ -8,7 +8,8 @@ use clap::ValueEnum;
 use serde_json::json;
 
 use super::{print, refuse};
-use crate::history::{Actor, Entry, History, Outcome, file};
+use crate::facts::Caller;
+use crate::history::{Entry, History, Outcome, file};
 use crate::os::destination::{Destination, Priority};
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -44,10 +45,10 @@ fn write_text(entry: &Entry, out: &mut dyn Write) -> io::Result<()> {
         Outcome::RestartedKubelet => "restarted the kubelet",
     };
     let who = match entry.by {
-        Actor::Hook => "the hook",
-        Actor::Timer => "the timer",
-        Actor::Watch => "watch",
-        Actor::Operator => "fix",
+        Caller::Hook => "the hook",
+        Caller::Timer => "the timer",
+        Caller::Watch => "watch",
+        Caller::Operator => "fix",
     };
     let lines = [
         Some(format!("{} {who} {what}: {} [{}]", date(entry.time), entry.summary, entry.check)),

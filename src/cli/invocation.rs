@@ -5,16 +5,15 @@ use std::time::{Duration, Instant};
 
 use super::settings::{Options, Stored};
 use crate::checks;
-use crate::checks::policy::Policy;
+use crate::checks::policy::{FailOn, Policy};
 use crate::clients::systemd::manager::Loaded;
 use crate::clients::systemd::reply_deadline;
-use crate::engine::invocation::{Invocation, Mode, Output};
+use crate::engine::invocation::{Invocation, MetricsFile, Output};
 use crate::engine::supervise::supervised;
-use crate::facts::Role;
-use crate::history::Actor;
+use crate::facts::{Caller, Mode, RunKind, Task};
 use crate::observe::{self, KubeletSource};
 use crate::os::deadline::Deadline;
-use crate::report::{FailOn, Format};
+use crate::report::Format;
 
 /// How long systemd waits for an ExecStartPre= by default.
 const USUAL_START_TIMEOUT: Duration = Duration::from_secs(90);
@@ -22,99 +21,137 @@ const USUAL_START_TIMEOUT: Duration = Duration::from_secs(90);
 pub const PERIODIC_TIMEOUT: Duration = Duration::from_secs(3600);
 const DEFAULT_STACK_DEPTH: usize = 16;
 
-/// `load_settings` is called here, so that its time counts against the deadline.
-pub fn resolve(
-    flags: Options,
-    load_settings: impl FnOnce() -> Stored,
-    role: Role,
-    wants_repairs: bool,
-    command: Vec<OsString>,
-) -> Invocation {
-    let began = Instant::now();
-    let stored = load_settings();
-    let (mode, insists_on_metrics) = (stored.mode(flags.mode), flags.metrics_file.is_some());
-    let options = flags.or(stored.options);
-    if let Some(level) = options.source.log {
-        log::set_max_level(level.into());
-    }
-    let fail_on = match (mode, role) {
-        (Mode::Report, _) if wants_repairs => FailOn::Never,
-        (_, Role::Manual) => options.fail_on.unwrap_or(FailOn::Error),
-        (_, Role::PreStart) => options.fail_on.unwrap_or(FailOn::Harm),
-        (_, Role::Periodic) => options.fail_on.unwrap_or(FailOn::Never),
-    };
+/// What the command line asks for, before the settings have their say.
+pub struct Request {
+    pub run: RunKind,
+    pub subject: Subject,
+    pub flags: Options,
+    /// The kubelet's command line, if one followed `--`.
+    pub command: Vec<OsString>,
+}
 
-    let is_awaited = role == Role::PreStart && mode != Mode::Off;
-    let loaded = is_awaited.then(|| load_unit(options.source.unit.clone())).flatten();
-    let waiting = loaded.as_ref().filter(|it| it.waits_for_the_guard());
-    let start_timeout = waiting
-        .and_then(|it| it.start_timeout)
-        .map_or(USUAL_START_TIMEOUT, |it| it.min(USUAL_START_TIMEOUT));
-    let deadline = match options.source.timeout {
-        Some(0.0) => Deadline::NEVER,
-        Some(seconds) => Deadline::after(Duration::from_secs_f64(seconds)),
-        None if role == Role::Periodic => Deadline::after(PERIODIC_TIMEOUT),
-        None => Deadline::after((start_timeout * 2 / 3).saturating_sub(began.elapsed())),
-    };
-    let defers_version = waiting.is_some_and(|it| it.unit.restarts == Some(0))
-        && matches!(fail_on, FailOn::Harm | FailOn::Never);
+/// What is to be judged, which decides whose settings count.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Subject {
+    ThisNode,
+    /// With `--host`, the flags and the environment are a pod's, and cannot loosen the node's mode.
+    NodeOfThisPod,
+    /// This node as its hook sees it, which lacks this process's environment.
+    NextStart,
+    /// A saved table or a snapshot, on which this node's files have no bearing.
+    SavedFile,
+}
 
-    Invocation {
-        role,
-        actor: match role {
-            Role::Manual => Actor::Operator,
-            Role::PreStart => Actor::Hook,
-            Role::Periodic => Actor::Timer,
-        },
-        mode,
-        wants_repairs,
-        policy: policy(&options, wants_repairs, defers_version),
-        kubelet: KubeletSource {
-            command,
-            unit: options.source.unit,
-            loaded,
-            version: options.source.kubelet_version,
-        },
-        deadline,
-        step_timeout: start_timeout / 10,
-        settings_errors: stored.errors,
-        fail_on,
-        verdict_file: None,
-        output: Output {
-            format: options.output.unwrap_or(Format::Text),
-            text_to_stderr: false,
-            metrics_file: options.metrics_file,
-            insists_on_metrics,
-        },
+impl Subject {
+    pub fn node(is_host_flag_set: bool) -> Self {
+        if is_host_flag_set { Self::NodeOfThisPod } else { Self::ThisNode }
     }
 }
 
-/// Comes before the run, whose deadline depends on it.
+impl Request {
+    pub fn resolve(self) -> Invocation {
+        let began = Instant::now();
+        let Self { run: asked, subject, flags, command } = self;
+        let files =
+            if subject == Subject::SavedFile { Stored::default() } else { Stored::from_files() };
+        let stored = match subject {
+            Subject::NextStart => files.clone(),
+            _ => files.clone().with_environment(),
+        };
+        let named_metrics_file = flags.metrics_file.clone();
+        let options = flags.or(stored.options());
+        if let Some(level) = options.source.log {
+            log::set_max_level(level.into());
+        }
+
+        let mut chosen_mode = options.mode.unwrap_or_default();
+        if subject == Subject::NodeOfThisPod {
+            chosen_mode = chosen_mode.min(files.options().mode.unwrap_or_default());
+        }
+        let mode = stored.limit(Some(chosen_mode));
+        let run = asked.in_mode(mode);
+        let hook_mode = match run.caller {
+            Caller::Hook => mode,
+            // `check --mode report` asks what that mode would mean.
+            Caller::Operator if subject == Subject::ThisNode => mode.min(files.mode()),
+            _ => files.mode(),
+        };
+        let is_what_if = subject == Subject::SavedFile
+            || (run.caller == Caller::Operator || run.only_checks())
+                && !(command.is_empty() && options.asks_the_same(&files.options()));
+        let metrics_of_the_node = options.metrics_file.clone().filter(|_| !is_what_if);
+
+        let is_awaited = run.is_hook() && run.task != Task::Nothing;
+        let loaded = is_awaited.then(|| load_unit(options.source.unit.clone())).flatten();
+        let start_timeout = start_timeout(loaded.as_ref());
+        let deadline = match options.source.timeout {
+            Some(0.0) => Deadline::NEVER,
+            Some(seconds) => Deadline::after(Duration::from_secs_f64(seconds)),
+            None if run.is_in_background() => Deadline::after(PERIODIC_TIMEOUT),
+            None => Deadline::after((start_timeout * 2 / 3).saturating_sub(began.elapsed())),
+        };
+
+        Invocation {
+            run,
+            hook_mode,
+            policy: policy(&options, asked, chosen_mode),
+            kubelet: KubeletSource {
+                command,
+                unit: options.source.unit,
+                loaded,
+                version: options.source.kubelet_version,
+            },
+            deadline,
+            step_timeout: start_timeout / 10,
+            invalid_settings: stored.findings(),
+            verdict_file: None,
+            output: Output {
+                format: options.output.unwrap_or(Format::Text),
+                text_to_stderr: false,
+                metrics_file: (named_metrics_file.map(MetricsFile::Named))
+                    .or(metrics_of_the_node.map(MetricsFile::OfTheNode)),
+            },
+        }
+    }
+}
+
+/// Comes before the run, whose deadline depends on the unit.
 fn load_unit(unit: Option<String>) -> Option<Loaded> {
     let deadline = Deadline::after(USUAL_START_TIMEOUT / 9);
     supervised(deadline, move || observe::load_unit(unit.as_deref(), reply_deadline(deadline)))
         .ok()?
 }
 
-fn policy(options: &Options, wants_repairs: bool, defers_version: bool) -> Policy {
+fn start_timeout(unit: Option<&Loaded>) -> Duration {
+    let waiting = unit.filter(|loaded| loaded.waits_for_the_guard());
+    let timeout = waiting.and_then(|loaded| loaded.start_timeout);
+    timeout.map_or(USUAL_START_TIMEOUT, |timeout| timeout.min(USUAL_START_TIMEOUT))
+}
+
+/// `chosen_mode` is what a flag or a valid setting says. An invalid one frees no harmful start.
+fn policy(options: &Options, asked: RunKind, chosen_mode: Mode) -> Policy {
     let is_selected = |id: &&str| match &options.only {
         Some(only) => only.contains(id),
         // Probing volumes could keep a kubelet waiting, and repairs nothing.
-        None => !wants_repairs || *id != checks::dead_mounts::CHECK.id,
+        None if *id == checks::dead_mounts::CHECK.id => {
+            asked.only_checks() || asked.is_in_background()
+        }
+        None => true,
     };
     let is_skipped = |id: &&str| options.skip.iter().flatten().any(|skipped| skipped == id);
+    let all = checks::ALL.iter().map(|check| check.id);
+    let fail_on = match asked.caller {
+        _ if asked.repairs() && chosen_mode == Mode::Report => FailOn::Never,
+        Caller::Operator => options.fail_on.unwrap_or(FailOn::Error),
+        Caller::Hook => options.fail_on.unwrap_or(FailOn::Harm),
+        Caller::Timer | Caller::Watch => options.fail_on.unwrap_or(FailOn::Never),
+    };
     Policy {
-        checks: checks::ALL
-            .iter()
-            .map(|check| check.id)
-            .filter(is_selected)
-            .filter(|id| !is_skipped(id))
-            .collect(),
+        checks: all.filter(is_selected).filter(|id| !is_skipped(id)).collect(),
         keep: options.keep.clone(),
         unmount_copies: options.unmount_copies.unwrap_or(false),
         create_reserved: options.create_reserved.unwrap_or(false),
         stack_depth: options.stack_depth.unwrap_or(DEFAULT_STACK_DEPTH),
-        defers_version,
-        is_a_glance: false,
+        fail_on,
     }
 }

@@ -1,15 +1,13 @@
 //! Delivering a report, and the exit status that it means.
 
 use std::io;
-use std::mem::ManuallyDrop;
-use std::path::Path;
 use std::process::ExitCode;
 use std::sync::Arc;
 
 use super::{USAGE_OR_INPUT, print};
-use crate::engine::invocation::{Invocation, Mode};
+use crate::engine::invocation::{Invocation, MetricsFile};
 use crate::engine::supervise::supervised;
-use crate::facts::Role;
+use crate::facts::{Caller, Task};
 use crate::model::path::BytePath;
 use crate::os::deadline::Deadline;
 use crate::os::destination::Destination;
@@ -17,21 +15,20 @@ use crate::os::{progress, state};
 use crate::report::{Format, Report, prometheus};
 
 pub fn conclude(invocation: &Arc<Invocation>, report: Report) -> ExitCode {
-    let fails = report.fails(invocation.fail_on);
+    let fails = report.fails(invocation.policy.fail_on);
     // node-problem-detector reads any status above 1 as "unknown".
     let is_unknown_to_npd = invocation.output.format == Format::Npd && report.is_inconclusive();
     // A full pipe or a hung metrics directory must not keep a kubelet waiting.
-    let deadline = match invocation.role {
-        Role::Manual => Deadline::NEVER,
-        Role::PreStart | Role::Periodic => Deadline::after(invocation.step_timeout),
+    let deadline = match invocation.run.caller {
+        Caller::Operator => Deadline::NEVER,
+        _ => Deadline::after(invocation.step_timeout),
     };
-    // The process is about to end, which frees a long plan sooner than dropping it would.
-    let report = ManuallyDrop::new(Report { has_failed: fails, ..report });
+    let report = Report { has_failed: fails, ..report };
     let shared = invocation.clone();
     let is_delivered = supervised(deadline, move || deliver(&shared, &report)).unwrap_or(false);
     if fails {
         ExitCode::FAILURE
-    } else if invocation.wants_repairs || is_delivered && !is_unknown_to_npd {
+    } else if !invocation.run.only_checks() || is_delivered && !is_unknown_to_npd {
         // `fix` and `exec` may have a kubelet waiting on them, so only a finding makes them fail.
         ExitCode::SUCCESS
     } else {
@@ -39,12 +36,12 @@ pub fn conclude(invocation: &Arc<Invocation>, report: Report) -> ExitCode {
     }
 }
 
-fn deliver(Invocation { role, mode, output, .. }: &Invocation, report: &Report) -> bool {
+fn deliver(Invocation { run, output, .. }: &Invocation, report: &Report) -> bool {
     progress::set("writing the report", 0);
-    let is_silent = match role {
-        Role::Manual => false,
-        Role::PreStart => *mode == Mode::Off,
-        Role::Periodic => report.news().next().is_none(),
+    let is_silent = match run.caller {
+        Caller::Operator => false,
+        Caller::Hook => run.task == Task::Nothing,
+        Caller::Timer | Caller::Watch => report.news().next().is_none(),
     };
     let is_printed = match output.format {
         Format::Text if is_silent => true,
@@ -56,15 +53,26 @@ fn deliver(Invocation { role, mode, output, .. }: &Invocation, report: &Report) 
                 == ExitCode::SUCCESS
         }
     };
-    let file = output.metrics_file.as_deref().filter(|_| *mode != Mode::Off);
-    file.is_none_or(|file| write_metrics(report, file, output.insists_on_metrics)) && is_printed
+    let file = output.metrics_file.as_ref().filter(|_| run.task != Task::Nothing);
+    file.is_none_or(|file| write_metrics(report, file)) && is_printed
 }
 
-fn write_metrics(report: &Report, file: &Path, insists: bool) -> bool {
+fn write_metrics(report: &Report, file: &MetricsFile) -> bool {
+    let (path, is_optional) = match file {
+        MetricsFile::Named(path) => (path, false),
+        // An operator's run that saw nothing must not clear the node's alerts.
+        MetricsFile::OfTheNode(_)
+            if report.run.caller == Caller::Operator && report.is_cut_short() =>
+        {
+            return true;
+        }
+        MetricsFile::OfTheNode(path) => (path, true),
+    };
     let mut text = Vec::new();
     let written =
-        prometheus::write(report, &mut text).and_then(|()| state::write_atomically(file, &text));
+        prometheus::write(report, &mut text).and_then(|()| state::write_atomically(path, &text));
     let Err(error) = written else { return true };
-    log::warn!("cannot write {}: {error}", BytePath::from_path(file));
-    error.kind() == io::ErrorKind::PermissionDenied && !insists
+    log::warn!("cannot write {}: {error}", BytePath::from_path(path));
+    // The node's own file is not every user's to write.
+    error.kind() == io::ErrorKind::PermissionDenied && is_optional
 }

@@ -14,7 +14,7 @@ use uuid::{Builder, Uuid};
 use crate::cli::arguments;
 use crate::cli::settings::Stored;
 use crate::clients::systemd::manager;
-use crate::engine::invocation::Mode;
+use crate::facts::Mode;
 use crate::model::systemd::run_arguments::Request;
 use crate::os::deadline::Deadline;
 use crate::os::{link, process};
@@ -40,7 +40,11 @@ pub fn run(arguments::Scope { description, command }: arguments::Scope) -> ExitC
 
 pub fn run_as_link(arguments: &[OsString]) -> ExitCode {
     match real_systemd_run() {
-        Some(real) => hand_over(&real, arguments, Stored::load().mode(None) == Mode::Repair),
+        Some(real) => hand_over(
+            &real,
+            arguments,
+            Stored::from_files().with_environment().mode() == Mode::Repair,
+        ),
         None => {
             process::cannot_run("the real systemd-run".as_ref(), &io::ErrorKind::NotFound.into())
         }

@@ -8,16 +8,16 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 
 use super::arguments::Watch;
-use super::invocation::{PERIODIC_TIMEOUT, resolve};
+use super::invocation::{PERIODIC_TIMEOUT, Request, Subject};
 use super::output::conclude;
 use super::settings::{Options, Stored};
 use super::{host, refuse};
+use crate::checks::policy::FailOn;
 use crate::engine::invocation::Invocation;
-use crate::facts::Role;
-use crate::history::Actor;
+use crate::facts::{Caller, Mode, RunKind, Task};
 use crate::os::destination;
 use crate::os::process::RaisedFileLimit;
-use crate::report::{FailOn, Report};
+use crate::report::Report;
 use crate::watch::pass::{self, Kind, Summary};
 use crate::watch::{Setup, restart};
 use crate::{checks, engine, watch};
@@ -40,8 +40,9 @@ pub fn pass(kind: Kind, request: Watch) -> ExitCode {
 
 /// Invalid settings are for the passes to report.
 fn start(Watch { place, events, watching, options, .. }: Watch) -> Result<()> {
-    let stored = Stored::load();
-    let (watching, source) = (watching.or(stored.watching), options.or(stored.options).source);
+    let stored = Stored::from_files().with_environment();
+    let (watching, source) =
+        (watching.or(stored.watch_options()), options.or(stored.options()).source);
     if let Some(level) = source.log {
         log::set_max_level(level.into());
     }
@@ -63,25 +64,30 @@ fn start(Watch { place, events, watching, options, .. }: Watch) -> Result<()> {
     })
 }
 
-fn glance(Watch { options, kubelet, .. }: Watch) -> Summary {
-    let mut invocation = resolve(options, Stored::load, Role::Periodic, false, kubelet.command);
-    invocation.policy.checks.retain(|it| pass::GLANCED.contains(it));
-    invocation.policy.is_a_glance = true;
+fn resolve(Watch { place, options, kubelet, .. }: Watch, task: Task) -> Invocation {
+    let (run, subject) = (RunKind::new(Caller::Watch, task), Subject::node(place.host));
+    Request { run, subject, flags: options, command: kubelet.command }.resolve()
+}
+
+fn glance(watch: Watch) -> Summary {
+    let mut invocation = resolve(watch, Task::Glance);
+    invocation.policy.checks.retain(|check| pass::GLANCED.contains(check));
     invocation.deadline = invocation.deadline.at_most(pass::GLANCE_TIMEOUT);
     Summary::of_glance(&engine::run(&Arc::new(invocation)))
 }
 
-fn look(Watch { watching, options, kubelet, .. }: Watch) -> Summary {
-    let mut stored = Stored::load();
-    let may_restart =
-        watching.or(std::mem::take(&mut stored.watching)).restart_kubelet == Some(true);
-    let invocation = resolve(options, || stored, Role::Periodic, true, kubelet.command);
-    let invocation = Arc::new(Invocation { actor: Actor::Watch, ..invocation });
+fn look(watch: Watch) -> Summary {
+    let flags = watch.watching.clone();
+    let may_restart = || {
+        let stored = Stored::from_files().with_environment();
+        flags.clone().or(stored.watch_options()).restart_kubelet == Some(true)
+    };
+    let invocation = Arc::new(resolve(watch, Task::Repair));
     let _limit = RaisedFileLimit::new();
     let report = engine::run(&invocation);
     let mut summary = Summary::of_look(&report);
     let stack = restart::stack_for_the_hook(&report)
-        .filter(|_| may_restart && invocation.repairs())
+        .filter(|_| invocation.run.repairs() && may_restart())
         .cloned();
     let unit = report.overview.unit.clone();
     conclude(&invocation, report);
@@ -99,12 +105,17 @@ fn check_as_the_hook(look: &Invocation) -> Result<Report> {
     let mut options = Options::default();
     options.source.unit.clone_from(&look.kubelet.unit);
     options.source.kubelet_version = look.kubelet.version;
-    let mut hook = resolve(options, Stored::from_files, Role::Manual, true, Vec::new());
+    let run = RunKind::new(Caller::Operator, Task::Check);
+    let mut hook =
+        Request { run, subject: Subject::NextStart, flags: options, command: Vec::new() }.resolve();
     ensure!(
-        hook.repairs() && hook.policy.runs(checks::mount_stack::CHECK.id),
+        hook.hook_mode == Mode::Repair && hook.policy.runs(checks::mount_stack::CHECK.id),
         "the node's settings keep the hook from collapsing the stack"
     );
-    ensure!(hook.fail_on != FailOn::Warning, "the node's settings let a warning hold it back");
-    hook.policy.checks = checks::ALL.iter().map(|it| it.id).collect();
-    Ok(engine::run(&Arc::new(Invocation { wants_repairs: false, ..hook })))
+    ensure!(
+        hook.policy.fail_on != FailOn::Warning,
+        "the node's settings let a warning hold the kubelet back"
+    );
+    hook.policy.checks = checks::ALL.iter().map(|check| check.id).collect();
+    Ok(engine::run(&Arc::new(hook)))
 }

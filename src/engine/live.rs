@@ -1,23 +1,28 @@
 //! Looking at this node, and repairing it.
 
 use std::collections::BTreeSet;
-use std::{fs, mem};
+use std::fs;
+use std::time::Duration;
 
 use super::harm::StandingHarm;
-use super::invocation::{Invocation, Mode};
+use super::invocation::Invocation;
 use super::reconcile::reconcile;
 use crate::checks::policy::Policy;
-use crate::checks::{self, Judgement, guard, kubelet_unit, mount_stack};
-use crate::facts::{Fact, Need, Node, Role};
+use crate::checks::{self, Judgement, guard, kubelet_unit, mount_stack, nested_kubepods};
+use crate::facts::{Need, Node, Task};
 use crate::model::cgroups::names::{Driver, PodTree};
 use crate::model::path::BytePath;
 use crate::observe::mountinfo::SLOW_READ;
 use crate::observe::{Observation, Observer};
-use crate::plan::{Action, Finding, Lack, Reason, Severity};
+use crate::os::deadline::Deadline;
+use crate::plan::{Action, ActiveKubelet, Finding, Lack, Reason, Severity};
 use crate::repair::{self, Executor, Lock, MountRepairs, notes};
 
 /// A repair can uncover the next fault, or find that the table has changed under it.
 const ROUNDS: usize = 4;
+
+/// The cgroup mounts are among the table's first lines, so the verdict of harm waits for no more.
+const FIRST_READ: Duration = Duration::from_secs(1);
 
 pub struct LiveRun<'a> {
     invocation: &'a Invocation,
@@ -26,6 +31,8 @@ pub struct LiveRun<'a> {
     observer: Observer,
     /// Read at every look, whether or not a check needs them.
     standing_needs: BTreeSet<Need>,
+    /// The findings of earlier looks that were acted on.
+    attempted: Vec<Finding>,
 }
 
 struct Look {
@@ -34,22 +41,25 @@ struct Look {
 }
 
 pub fn fix(invocation: &Invocation, harm: &StandingHarm) -> Judgement {
-    let lock = Lock::acquire(invocation.deadline.share(0.5));
     let mut run = LiveRun::new(invocation, harm);
+    let lock = Lock::acquire(Deadline::after(Duration::ZERO)).or_else(|_busy| {
+        run.judge_harm();
+        Lock::acquire(invocation.deadline.share(0.5))
+    });
     let Err(error) = &lock else {
         run.observer.keep_namespaces_open();
         return run.repair();
     };
-    // Looking needs no lock, and a kubelet that would do harm must still be held back.
+    // Looking needs no lock.
     let mut judgement = run.check();
-    let trouble = Finding::unknown(format!("nothing was repaired: {error}"));
+    let trouble = Finding::unknown(format!("nothing was repaired: {error:#}"));
     judgement.findings.push(Finding { check: guard::CHECK.id, ..trouble });
     judgement
 }
 
 impl<'a> LiveRun<'a> {
     pub fn new(invocation: &'a Invocation, harm: &'a StandingHarm) -> Self {
-        let Invocation { kubelet, role, mode, deadline, policy, .. } = invocation;
+        let Invocation { kubelet, run, hook_mode, deadline, policy, .. } = invocation;
         // The table has /run/x where an operator may write /var/run/x.
         let real = policy.keep.iter().filter_map(|path| fs::canonicalize(path.as_path()).ok());
         let keep = real.map(BytePath::from_path).chain(policy.keep.clone()).collect();
@@ -57,13 +67,19 @@ impl<'a> LiveRun<'a> {
             invocation,
             policy: Policy { keep, ..policy.clone() },
             harm,
-            observer: Observer::new(kubelet, *role, *mode == Mode::Repair, *deadline),
+            observer: Observer::new(kubelet, *run, *hook_mode, *deadline),
             standing_needs: BTreeSet::new(),
+            attempted: Vec::new(),
         }
     }
 
     pub fn check(mut self) -> Judgement {
-        self.look().judgement
+        let observation = self.observe_and_judge_harm();
+        let look = self.look(observation, &self.policy.clone());
+        if let Some(findings) = self.verdict_on_stacks(&look.judgement.findings) {
+            notes::tell_the_hook(&look.observation.node, &findings);
+        }
+        look.judgement
     }
 
     pub fn snapshot(mut self) -> Node {
@@ -75,69 +91,69 @@ impl<'a> LiveRun<'a> {
         self.standing_needs
             .extend(trees.iter().flatten().map(|it| Need::Cgroup(it.pod_root.clone())));
         self.standing_needs.extend(trees[1].clone().map(Need::Strays));
-        self.look().observation.node
+        let observation = self.observe();
+        self.look(observation, &self.policy.clone()).observation.node
     }
 
     fn repair(mut self) -> Judgement {
-        let mut attempted = Vec::new();
-        let mut look = self.look_without_version();
-        // `kubelet --version` reads the table too, so it waits until that is quick.
-        let mut owes_version = look.lacks_version() && look.will_collapse_a_slow_table();
-        if !owes_version {
-            self.ask_for_version(&mut look);
+        let policy = self.policy.clone();
+        let mut observation = self.observe_and_judge_harm();
+        if mount_stack::expects_a_collapse(&observation.node, &policy) {
+            observation = self.repair_all_but_stacks(observation);
         }
+        let mut look = self.look_before_collapse(observation, &policy);
         for _ in 0..ROUNDS {
-            if !look.actions().any(Action::is_planned) {
+            if look.has_plan() {
+                self.carry_out(&mut look);
+            }
+            if !look.is_outdated() && !self.owes_version(&look) {
                 break;
             }
-            self.carry_out(&mut look);
-            let is_worth_another_look =
-                |it: &Action| it.is_done() || it.status.reason() == Some(&Reason::TableChanged);
-            if !mem::take(&mut owes_version) && !look.actions().any(is_worth_another_look) {
-                break;
-            }
-            // What is gone from the host may be left in a container.
-            self.standing_needs.extend(look.observation.read.take(&Need::Namespaces));
-            attempted
-                .extend(look.judgement.findings.into_iter().filter(|it| !it.actions.is_empty()));
-            self.observer.ask_again_for_unit();
-            look = self.look();
+            let observation = self.observe_after(look);
+            look = self.look(observation, &policy);
         }
-        self.conclude(attempted, look)
+        self.conclude(look)
+    }
+
+    /// What the kubelet needs comes before a collapse, which can use up the time: safety rule 9.
+    fn repair_all_but_stacks(&mut self, observation: Observation) -> Observation {
+        let policy = self.policy.narrowed(|check| check != mount_stack::CHECK.id);
+        let mut look = self.look_before_collapse(observation, &policy);
+        if !look.has_plan() {
+            return look.observation;
+        }
+        self.carry_out(&mut look);
+        self.observe_after(look)
     }
 
     fn carry_out(&self, Look { observation, judgement }: &mut Look) {
         let (node, deadline) = (&observation.node, self.invocation.deadline.share(0.9));
-        let kubelet_may_run = || {
-            self.invocation.role == Role::Periodic
-                || !matches!(self.observer.running_kubelet(), Fact::Known(None))
-        };
-        let mounts = observation
-            .open
-            .take()
-            .map(|open| MountRepairs::new(node, open, &kubelet_may_run, deadline));
-        let mut executor = Executor { node, deadline, kubelet_may_run: &kubelet_may_run, mounts };
+        let find_kubelet =
+            || ActiveKubelet::of(node.live.as_ref()?, &self.observer.running_kubelet());
+        let mounts = (observation.open.take())
+            .map(|open| MountRepairs::new(node, open, &find_kubelet, deadline));
+        let mut executor = Executor { node, deadline, find_kubelet: &find_kubelet, mounts };
         for findings in judgement.findings.chunk_by_mut(|one, other| one.check == other.check) {
-            let mut actions: Vec<_> = findings.iter_mut().flat_map(|it| &mut it.actions).collect();
+            let mut actions: Vec<_> =
+                findings.iter_mut().flat_map(|finding| &mut finding.actions).collect();
             repair::announce(&actions);
             executor.carry_out(&mut actions);
-            findings.iter().for_each(|it| self.harm.update(it));
+            findings.iter().for_each(|finding| self.harm.update(finding));
         }
     }
 
-    fn conclude(self, attempted: Vec<Finding>, Look { observation, judgement }: Look) -> Judgement {
+    fn conclude(self, Look { observation, judgement }: Look) -> Judgement {
         let Judgement { overview, findings: last } = judgement;
         let in_doubt: Vec<_> =
             last.iter().filter(|it| it.severity == Severity::Unknown).map(|it| it.check).collect();
         let could_tell = |check: &str| !in_doubt.contains(&check);
 
-        let stacks = mount_stack::CHECK.id;
-        let of_stacks: Vec<_> = last.iter().filter(|it| it.check == stacks).collect();
-        let has_judged_stacks = self.policy.runs(stacks) && could_tell(stacks);
-        notes::forget_finished(&observation.node, has_judged_stacks.then_some(&of_stacks));
+        let of_stacks = self.verdict_on_stacks(&last);
+        notes::forget_finished(&observation.node, of_stacks.as_deref());
+        of_stacks.inspect(|findings| notes::tell_the_hook(&observation.node, findings));
         notes::keep_version(self.observer.memo);
 
-        let mut findings = reconcile(attempted, last, could_tell);
+        let mut findings = reconcile(self.attempted, last, could_tell);
         for harm in self.harm.findings().into_iter().filter(|it| !could_tell(it.check)) {
             if !findings.iter().any(|it| it.is_same(&harm)) {
                 findings.push(harm);
@@ -147,30 +163,79 @@ impl<'a> LiveRun<'a> {
         Judgement { overview, findings }
     }
 
-    fn look(&mut self) -> Look {
-        let mut look = self.look_without_version();
-        self.ask_for_version(&mut look);
+    /// The findings of `mount-stack`, if that check has run and could tell.
+    fn verdict_on_stacks<'f>(&self, findings: &'f [Finding]) -> Option<Vec<&'f Finding>> {
+        let id = mount_stack::CHECK.id;
+        let of_stacks: Vec<_> = findings.iter().filter(|finding| finding.check == id).collect();
+        let could_tell = of_stacks.iter().all(|finding| finding.severity != Severity::Unknown);
+        (self.policy.runs(id) && could_tell).then_some(of_stacks)
+    }
+
+    fn observe(&mut self) -> Observation {
+        self.observer.observe(self.invocation.deadline)
+    }
+
+    /// Keeps what `look` has acted on, and reads the node anew.
+    fn observe_after(&mut self, mut look: Look) -> Observation {
+        // What is gone from the host may be left in a container.
+        self.standing_needs.extend(look.observation.read.take(&Need::Namespaces));
+        let findings = look.judgement.findings.into_iter();
+        self.attempted.extend(findings.filter(|finding| !finding.actions.is_empty()));
+        self.observer.ask_again_for_unit();
+        self.observe()
+    }
+
+    /// The verdict of harm is reached and written before any other fact is read.
+    fn observe_and_judge_harm(&mut self) -> Observation {
+        if self.invocation.run.task == Task::Glance {
+            return self.observe();
+        }
+        let observation = self.judge_harm();
+        let was_hurried = self.invocation.run.is_hook() && observation.was_cut_short;
+        if was_hurried { self.observe() } else { observation }
+    }
+
+    fn judge_harm(&mut self) -> Observation {
+        let Invocation { run, deadline, .. } = *self.invocation;
+        let observation = self.observer.observe(if run.is_hook() {
+            deadline.at_most(FIRST_READ)
+        } else {
+            deadline
+        });
+        let policy = self.policy.narrowed(|check| check == nested_kubepods::CHECK.id);
+        self.look_before_collapse(observation, &policy).observation
+    }
+
+    /// Asks the kubelet for its version if a verdict depends on it.
+    fn look(&mut self, mut observation: Observation, policy: &Policy) -> Look {
+        let mut look = Look { judgement: self.judge(&mut observation, policy), observation };
+        if self.owes_version(&look) {
+            self.observer.learn_version(&mut look.observation.node);
+            look.judgement = self.judge(&mut look.observation, policy);
+        }
         look
     }
 
-    fn look_without_version(&mut self) -> Look {
-        let mut observation = self.observer.observe();
-        Look { judgement: self.judge(&mut observation), observation }
+    /// `kubelet --version` reads the mount table too, so the question waits while that is slow.
+    fn look_before_collapse(&mut self, mut observation: Observation, policy: &Policy) -> Look {
+        if observation.read_time < SLOW_READ {
+            return self.look(observation, policy);
+        }
+        Look { judgement: self.judge(&mut observation, policy), observation }
     }
 
-    /// Only if a verdict depends on it.
-    fn ask_for_version(&mut self, look: &mut Look) {
-        if look.lacks_version() && self.observer.learn_version(&mut look.observation.node) {
-            look.judgement = self.judge(&mut look.observation);
-        }
+    fn owes_version(&self, look: &Look) -> bool {
+        let mut findings = look.judgement.findings.iter();
+        !self.observer.has_asked_for_version()
+            && findings.any(|finding| finding.lacks == Some(Lack::KubeletVersion))
     }
 
     /// One fact can lead a check to need the next.
-    fn judge(&self, observation: &mut Observation) -> Judgement {
+    fn judge(&self, observation: &mut Observation, policy: &Policy) -> Judgement {
         loop {
-            let needs = &checks::needs(&observation.node, &self.policy) | &self.standing_needs;
+            let needs = &checks::needs(&observation.node, policy) | &self.standing_needs;
             if !self.observer.read(observation, needs) {
-                return checks::judge(&observation.node, &self.policy, &|it| self.harm.update(it));
+                return checks::judge(&observation.node, policy, &|found| self.harm.update(found));
             }
         }
     }
@@ -178,15 +243,16 @@ impl<'a> LiveRun<'a> {
 
 impl Look {
     fn actions(&self) -> impl Iterator<Item = &Action> {
-        self.judgement.findings.iter().flat_map(|it| &it.actions)
+        self.judgement.findings.iter().flat_map(|finding| &finding.actions)
     }
 
-    fn lacks_version(&self) -> bool {
-        self.judgement.findings.iter().any(|it| it.lacks == Some(Lack::KubeletVersion))
+    fn has_plan(&self) -> bool {
+        self.actions().any(Action::is_planned)
     }
 
-    fn will_collapse_a_slow_table(&self) -> bool {
-        self.observation.read_time >= SLOW_READ
-            && self.actions().any(|it| it.is_planned() && it.step.duplicate().is_some())
+    /// Whether the node has changed since, by a repair or otherwise.
+    fn is_outdated(&self) -> bool {
+        self.actions()
+            .any(|action| action.is_done() || action.status.reason() == Some(&Reason::TableChanged))
     }
 }

@@ -1,16 +1,16 @@
 //! Adding a run to the node's history.
 
-use super::invocation::{Invocation, Mode};
+use super::invocation::Invocation;
 use super::supervise::supervised;
-use crate::facts::Role;
+use crate::facts::Task;
 use crate::history::{Entry, Outcome, Totals, file};
 use crate::os::deadline::Deadline;
 use crate::report::Report;
 
 /// Returns the totals, if metrics need them and they can be read.
 pub fn record(invocation: &Invocation, report: &Report) -> Option<Totals> {
-    let entries = if invocation.repairs() { entries(invocation, report) } else { Vec::new() };
-    if invocation.mode == Mode::Off || entries.is_empty() && !invocation.has_metrics() {
+    let entries = entries(invocation, report);
+    if invocation.run.task == Task::Nothing || entries.is_empty() && !invocation.has_metrics() {
         return None;
     }
     // A slow disk must not keep a kubelet waiting.
@@ -24,8 +24,10 @@ pub fn record(invocation: &Invocation, report: &Report) -> Option<Totals> {
 }
 
 fn entries(invocation: &Invocation, report: &Report) -> Vec<Entry> {
-    let by = invocation.actor;
-    let held = report.failing(invocation.fail_on).filter(|_| invocation.role == Role::PreStart);
-    let of_actions = report.findings.iter().flat_map(|it| Entry::of_actions(by, it));
-    of_actions.chain(held.map(|it| Entry::new(Outcome::HeldBack, by, it))).collect()
+    let (run, fail_on) = (invocation.run, invocation.policy.fail_on);
+    let repaired = report.findings.iter().filter(|_| run.repairs());
+    let held = report.failing(fail_on).filter(|_| run.is_hook() && !run.only_checks());
+    (repaired.flat_map(|finding| Entry::of_actions(run.caller, finding)))
+        .chain(held.map(|finding| Entry::new(Outcome::HeldBack, run.caller, finding)))
+        .collect()
 }

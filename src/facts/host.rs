@@ -21,6 +21,8 @@ pub struct Host {
     pub checkpoints: Fact<Vec<Checkpoint>>,
     pub hardware: Fact<Hardware>,
     pub has_pod_processes: Fact<bool>,
+    /// One of those processes.
+    pub pod_process: Option<u32>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

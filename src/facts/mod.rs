@@ -6,8 +6,10 @@
 mod fact;
 mod host;
 mod launch;
+mod migrate;
 mod need;
 mod restate;
+mod run;
 pub mod snapshot;
 
 use std::collections::BTreeMap;
@@ -20,6 +22,7 @@ use self::fact::bare;
 pub use self::host::{Checkpoint, Host, InotifyShortage, Sysctl, Unit};
 pub use self::launch::{Launch, Origins};
 pub use self::need::Need;
+pub use self::run::{Caller, Hook, Mode, RunKind, Task};
 use crate::model::cgroups::Memberships;
 use crate::model::cgroups::names::Driver;
 use crate::model::kubelet::pods::Container;
@@ -55,7 +58,10 @@ impl Node {
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Live {
-    pub role: Role,
+    pub run: RunKind,
+    pub hook: Hook,
+    /// The kubelet's unit waits for the guard, and systemd has not had to restart it.
+    pub is_first_try: bool,
     /// The kubelet's unit gave the guard a mount namespace or a root directory of its own.
     #[serde(with = "bare", default = "Fact::empty")]
     pub sandboxed: Fact<bool>,
@@ -95,9 +101,31 @@ pub struct Live {
     pub containers: Fact<Vec<Container>>,
     #[serde(default = "Fact::empty")]
     pub namespaces: Fact<Vec<Namespace>>,
+    pub users_stacks: Fact<Vec<UsersStack>>,
     pub unfinished: Unfinished,
-    /// Paths on which release 0.1.0 was interrupted. It may have left their top layer a slave.
-    pub unfinished_stacks: Vec<BytePath>,
+    /// An earlier look has seen a stack in a container alone.
+    pub has_stack_in_a_container: bool,
+}
+
+/// Layers that came from the host, in the mount namespace of an ordinary user.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct UsersStack {
+    pub pid: u32,
+    pub point: BytePath,
+    pub depth: usize,
+}
+
+/// The directory that the layers of a collapsed stack showed.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Collapsed {
+    pub device: (u32, u32),
+    pub root: BytePath,
+}
+
+impl Collapsed {
+    pub fn is_source_of(&self, mount: &Mount) -> bool {
+        mount.source() == (self.device, &self.root)
+    }
 }
 
 /// A mount namespace other than the guard's.
@@ -137,23 +165,16 @@ pub struct Unfinished {
     pub cut: Vec<Mount>,
     /// The tmpfs of each leaked tree that was being unmounted one mount at a time.
     pub leaked_trees: Vec<Mount>,
+    /// Stacks of which users' namespaces may have kept a copy.
+    pub collapsed: Vec<Collapsed>,
+    /// Layers that the kernel has refused to unmount, because a user namespace has inherited them.
+    pub locked: Vec<Mount>,
 }
 
 impl Unfinished {
     pub fn has_cut(&self, mount: &Mount) -> bool {
         self.cut.iter().any(|it| it.identity() == mount.identity())
     }
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Role {
-    #[default]
-    Manual,
-    /// The kubelet starts as soon as the guard ends.
-    PreStart,
-    /// Run by the timer. A kubelet may start at any moment.
-    Periodic,
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -199,6 +220,9 @@ pub struct Cgroup {
     pub exists: bool,
     /// Whether it or a descendant has a process.
     pub populated: Option<bool>,
+    /// One of those processes, where they keep the cgroup from being removed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub process: Option<u32>,
     pub has_children: bool,
     /// cgroup.controllers and cgroup.subtree_control.
     pub controllers: Vec<String>,

@@ -32,7 +32,9 @@ pub enum Need {
     DeadMounts(BytePath),
     /// The table of every other mount namespace.
     Namespaces,
-    /// Their names, their containers' volumes, and which namespaces are theirs.
+    /// What users' namespaces have kept of the stacks that were collapsed.
+    UsersStacks,
+    /// The pods' names, their containers' volumes, and which namespaces are theirs.
     Pods,
     RunningKubelet,
     Swap,
@@ -64,6 +66,7 @@ impl fmt::Display for Need {
             }
             Self::Pods => write!(out, "the pods' names and volumes"),
             Self::Namespaces => write!(out, "the other mount namespaces"),
+            Self::UsersStacks => write!(out, "the mount namespaces of users"),
             Self::Inotify { .. } => write!(out, "whether inotify is used up"),
             Self::Swap => write!(out, "the swap areas"),
             Self::Sysctls => write!(out, "the sysctls that the kubelet sets"),

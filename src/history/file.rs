@@ -1,8 +1,7 @@
 //! The history on disk: a header, and a line of JSON for each entry. A torn write spoils one line.
 
-use std::fs::{DirBuilder, File};
+use std::fs::File;
 use std::io::{self, Write};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
@@ -36,13 +35,16 @@ pub struct Contents {
 }
 
 pub fn read() -> Result<Contents> {
-    let text = files::if_exists(files::read_small(PATH)).context(PATH)?;
+    let text = files::if_exists(
+        state::confirm_is_roots(Path::new(PATH)).and_then(|()| files::read_text(PATH)),
+    )
+    .context(PATH)?;
     parse(&text.unwrap_or_default()).context(PATH)
 }
 
 /// Returns the totals with `entries` counted.
 pub fn append(entries: Vec<Entry>, deadline: Deadline) -> Result<Totals> {
-    DirBuilder::new().recursive(true).mode(0o755).create(DIRECTORY).context(DIRECTORY)?;
+    state::own_directory(Path::new(DIRECTORY)).context(DIRECTORY)?;
     let lock = lock::open(&Path::new(DIRECTORY).join("lock")).context(DIRECTORY)?;
     lock::acquire(&lock, deadline).context(DIRECTORY)?;
     let Contents { mut history, sound_bytes, .. } = read()?;
@@ -60,8 +62,7 @@ pub fn append(entries: Vec<Entry>, deadline: Deadline) -> Result<Totals> {
 
 fn parse(text: &[u8]) -> Result<Contents> {
     let (mut contents, mut has_header) = (Contents::default(), false);
-    let lines =
-        text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text).split(|&byte| byte == b'\n');
+    let lines = text.split(|&byte| byte == b'\n');
     for (line, number) in lines.zip(1..).filter(|(line, _)| !line.trim_ascii().is_empty()) {
         if !has_header && let Ok(header) = serde_json::from_slice::<Header>(line) {
             let version = header.kubelet_guard_history;
@@ -102,7 +103,7 @@ fn line(value: &impl Serialize) -> String {
 /// Without the sync, a crash could leave an empty file in place of the old one.
 fn replace(text: &str) -> io::Result<()> {
     state::replace(Path::new(PATH), |draft| {
-        let mut file = File::options().write(true).create_new(true).mode(0o644).open(draft)?;
+        let mut file = state::create_file(draft)?;
         file.write_all(text.as_bytes())?;
         file.sync_data()
     })
@@ -111,7 +112,8 @@ fn replace(text: &str) -> io::Result<()> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::history::{Actor, Outcome};
+    use crate::facts::Caller;
+    use crate::history::Outcome;
     use crate::plan::Finding;
 
     const FORMAT_1: &str = r#"{"kubelet_guard_history":1,"dropped":{"mount-stack":{"repaired":5}}}
@@ -122,14 +124,14 @@ mod tests {
     fn entry(outcome: Outcome, subject: usize) -> Entry {
         Entry::new(
             outcome,
-            Actor::Watch,
+            Caller::Watch,
             &Finding { check: "c", ..Finding::warning(subject.to_string()) },
         )
     }
 
     #[test]
     fn format_1_opens_however_an_editor_saved_it() {
-        for text in [FORMAT_1.to_owned(), format!("\u{feff}{}", FORMAT_1.replace('\n', "\r\n\n"))] {
+        for text in [FORMAT_1.to_owned(), FORMAT_1.replace('\n', "\r\n\n")] {
             let Contents { history, damaged, .. } = parse(text.as_bytes()).unwrap();
             assert_eq!((history.entries.len(), damaged.len()), (2, 0));
             assert_eq!(history.totals()["mount-stack"][&Outcome::Repaired], 7);

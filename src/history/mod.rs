@@ -7,6 +7,7 @@ use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
+use crate::facts::Caller;
 use crate::model::words::shorten;
 use crate::plan::{Finding, PodRole, Status};
 
@@ -25,16 +26,6 @@ pub enum Outcome {
     RestartedKubelet,
 }
 
-/// What ran the guard.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Actor {
-    Hook,
-    Timer,
-    Watch,
-    Operator,
-}
-
 /// Stored files must keep opening: add fields with defaults, and never rename or remove one.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Entry {
@@ -43,7 +34,7 @@ pub struct Entry {
     pub time: u32,
     pub count: u64,
     pub outcome: Outcome,
-    pub by: Actor,
+    pub by: Caller,
     pub check: String,
     /// Tells the faults of one check apart.
     pub subject: u64,
@@ -77,7 +68,7 @@ impl Outcome {
 }
 
 impl Entry {
-    pub fn new(outcome: Outcome, by: Actor, finding: &Finding) -> Self {
+    pub fn new(outcome: Outcome, by: Caller, finding: &Finding) -> Self {
         let culprits =
             finding.pods.iter().filter(|it| it.role == PodRole::Culprit).map(|it| &it.pod);
         let pods = culprits.take(MAX_PODS).map(|pod| match (&pod.namespace, &pod.name) {
@@ -100,7 +91,7 @@ impl Entry {
     }
 
     /// One for each kind of end that the finding's actions have met.
-    pub fn of_actions(by: Actor, finding: &Finding) -> Vec<Self> {
+    pub fn of_actions(by: Caller, finding: &Finding) -> Vec<Self> {
         let mut reasons = BTreeMap::new();
         for action in &finding.actions {
             let outcome = match action.status {

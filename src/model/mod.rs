@@ -5,4 +5,5 @@ pub mod kubelet;
 pub mod mounts;
 pub mod path;
 pub mod systemd;
+pub mod text;
 pub mod words;

@@ -35,6 +35,7 @@ pub fn activity(directory: &Path) -> io::Result<Cgroup> {
 pub fn usage(directory: &Path) -> io::Result<Cgroup> {
     Ok(Cgroup {
         populated: activity(directory)?.populated,
+        process: first_process(directory),
         has_children: !subdirectories(directory)?.is_empty(),
         ..presence(directory)?
     })
@@ -58,6 +59,13 @@ pub fn is_populated(directory: &Path) -> io::Result<bool> {
         waiting.extend(subdirectories(&directory)?);
     }
     Ok(false)
+}
+
+/// It only names an obstacle, so a cgroup that cannot be read is passed over.
+fn first_process(directory: &Path) -> Option<u32> {
+    let own = fs::read_to_string(directory.join("cgroup.procs")).ok()?;
+    let below = || subdirectories(directory).ok()?.iter().find_map(|child| first_process(child));
+    own.lines().next().and_then(|pid| pid.parse().ok()).or_else(below)
 }
 
 fn has_own_processes(directory: &Path) -> io::Result<bool> {

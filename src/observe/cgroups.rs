@@ -13,6 +13,7 @@ use crate::model::cgroups::{Hierarchies, Hierarchy, UNIFIED, orphans};
 use crate::model::mounts::Tree;
 use crate::model::path::{BytePath, contains};
 use crate::os::files::is_gone;
+use crate::os::trust;
 
 /// Unless it says otherwise, a cgroup is named from its hierarchy's canonical mount.
 pub struct Reader<'a> {
@@ -106,7 +107,9 @@ impl<'a> Reader<'a> {
             while let Some(name) = waiting.pop() {
                 let is_pod_root = matches!(name.name(), b"kubepods" | b"k8s.io")
                     || name.ends_with(b"kubepods.slice");
-                if name == *own || found.contains(&name) || Owner::of_cgroup(&name).is_some() {
+                let is_delegated = Owner::of_cgroup(&name).is_some()
+                    || trust::is_users_cgroup(&name) && !own.is_within(&name);
+                if name == *own || found.contains(&name) || is_delegated {
                     continue;
                 } else if !is_pod_root
                     || own.is_within(&name) && !self.holds_pods(hierarchy, &name)?
@@ -147,7 +150,7 @@ impl<'a> Reader<'a> {
     /// Cgroups count the processes of other PID namespaces too, and /proc shows those under any root.
     pub fn has_pod_processes(&self) -> Result<bool, String> {
         Ok(!self.pod_roots()?.is_empty()
-            || processes::any_is_a_pods().map_err(|it| it.to_string())?)
+            || processes::first_in_a_pod().map_err(|error| error.to_string())?.is_some())
     }
 
     /// One running pod is an answer, whatever else cannot be read.

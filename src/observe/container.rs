@@ -5,14 +5,14 @@ use std::{env, fs};
 
 use super::kubelet::Kubelet;
 use super::{kubelets, mountinfo, processes};
-use crate::facts::Role;
+use crate::facts::RunKind;
 use crate::model::mounts::{Mount, MountTable};
 use crate::model::path::contains;
 
 /// A node can be a container itself, as in kind, so what counts is whether the kubelet is here too.
-pub fn is_foreign(kubelet: &Kubelet, role: Role, table: &MountTable) -> bool {
+pub fn is_foreign(kubelet: &Kubelet, run: RunKind, table: &MountTable) -> bool {
     // The kubelet is about to start here, or the guard has joined it.
-    if role == Role::PreStart || kubelet.launch.mount_namespace.is_some() {
+    if run.is_hook() || kubelet.launch.mount_namespace.is_some() {
         return false;
     }
     // Only `chroot /host` without hostPID shows the /proc of another PID namespace.
@@ -28,9 +28,8 @@ pub fn is_foreign(kubelet: &Kubelet, role: Role, table: &MountTable) -> bool {
     if !is_suspect {
         return false;
     }
-    let running = kubelets::all(kubelet.binary()).unwrap_or_default();
-    // Process 1 may only stand for a kubelet that cannot be seen.
-    if running.iter().any(|&pid| pid != 1 && shares_view_with(pid) == Some(true)) {
+    let running = kubelets::all(kubelet).unwrap_or_default();
+    if running.iter().any(|&pid| shares_view_with(pid) == Some(true)) {
         return false;
     }
     let may_be_an_entrypoint = kubelet.is_given

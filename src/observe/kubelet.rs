@@ -11,7 +11,7 @@ use super::version::Source;
 use super::{processes, unit};
 use crate::clients::systemd::manager::{self, Loaded};
 use crate::clients::systemd::{reply_deadline, reply_deadline_after_read};
-use crate::facts::{Fact, Launch, Origins, Role, Unit};
+use crate::facts::{Fact, Launch, Origins, RunKind, Unit};
 use crate::model::kubelet::layers::Inputs;
 use crate::model::kubelet::{Settings, Version};
 use crate::model::path::BytePath;
@@ -39,8 +39,8 @@ pub struct Kubelet {
     pub unit: Fact<Option<Unit>>,
     /// The unit's name, if systemd gave no answer about it.
     unanswered_unit: Option<String>,
-    /// It comes with the unit.
-    pub systemd_release: Option<u32>,
+    /// All that systemd has said of the unit.
+    pub loaded: Option<Loaded>,
     gets_link: bool,
     /// Its command line followed `--`.
     pub is_given: bool,
@@ -83,11 +83,7 @@ impl Kubelet {
             let command = CommandLine::given(&source.command);
             let origin = command.origin.clone();
             let kubelet = Self::of(Ok((Recipe::of(command), origin)));
-            return Self {
-                is_given: true,
-                systemd_release: source.loaded.as_ref().and_then(|it| it.release),
-                ..kubelet
-            };
+            return Self { is_given: true, loaded: source.loaded.clone(), ..kubelet };
         }
         let first = source.first_candidate(deadline, read_table);
         let is_certain =
@@ -172,7 +168,7 @@ impl Kubelet {
 
     fn set_unit(&mut self, loaded: &Loaded) {
         self.unit = Fact::Known(Some(loaded.unit.clone()));
-        self.systemd_release = loaded.release;
+        self.loaded = Some(loaded.clone());
     }
 
     pub fn binary(&self) -> Option<&Path> {
@@ -184,7 +180,7 @@ impl Kubelet {
     }
 
     /// A unit shows whether it takes the link. A command that is given is about to get it.
-    pub fn gets_link(&self, role: Role) -> bool {
-        self.gets_link || self.is_given && role == Role::PreStart
+    pub fn gets_link(&self, run: RunKind) -> bool {
+        self.gets_link || self.is_given && run.is_hook()
     }
 }

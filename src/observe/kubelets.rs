@@ -1,13 +1,20 @@
-//! Which processes are kubelets, or have one inside: safety rule 4. In doubt, one counts.
+//! Which processes are kubelets, or have one inside: safety rules 4 and 12.
 
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
+use std::time::Duration;
 use std::{fs, io};
 
-use super::{processes, sockets};
+use super::kubelet::Kubelet;
+use super::processes;
 use crate::facts::RunningKubelet;
-use crate::model::path::contains;
+use crate::model::kubelet::DEFAULT_ROOT_DIR;
+use crate::os::deadline::Deadline;
+use crate::os::socket::Socket;
+use crate::os::trust::{self, Standing};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_millis(100);
 
 /// Programs that have a kubelet built in, or start one again without systemd.
 const LAUNCHERS: &[&[u8]] = &[
@@ -32,12 +39,13 @@ const KUBELET_FLAGS: &[&str] = &[
     "--pod-manifest-path",
 ];
 
-/// A kubelet that an unmount here could reach. `main_pid` is that of its unit, or 0.
-pub fn running(binary: Option<&Path>, main_pid: u32) -> io::Result<Option<RunningKubelet>> {
+/// A kubelet that an unmount here could reach.
+pub fn running(kubelet: &Kubelet) -> io::Result<Option<RunningKubelet>> {
+    let (binary, main_pid) = (kubelet.binary(), kubelet.main_pid());
     let of_unit = main_pid != 0
         && processes::task_of(main_pid)?.is_some()
         && !processes::ancestors().any(|it| it == main_pid);
-    let pid = all(binary)?.first().copied().or(of_unit.then_some(main_pid));
+    let pid = all(kubelet)?.first().copied().or(of_unit.then_some(main_pid));
     Ok(pid.map(|pid| {
         let installed = binary.and_then(|it| fs::canonicalize(it).ok());
         let is_installed_binary =
@@ -47,10 +55,12 @@ pub fn running(binary: Option<&Path>, main_pid: u32) -> io::Result<Option<Runnin
 }
 
 /// Each shows itself by its name, its flags or its sockets. Those called `kubelet` come first.
-pub fn all(binary: Option<&Path>) -> io::Result<Vec<u32>> {
+pub fn all(kubelet: &Kubelet) -> io::Result<Vec<u32>> {
     const NAME_LENGTH: usize = 15;
-    let own_name =
-        binary.and_then(Path::file_name).map(|it| &it.as_bytes()[..it.len().min(NAME_LENGTH)]);
+    let own_name = kubelet
+        .binary()
+        .and_then(Path::file_name)
+        .map(|it| &it.as_bytes()[..it.len().min(NAME_LENGTH)]);
     // A wrapper called `kubelet` may be what started the guard.
     let ancestors: Vec<_> = processes::ancestors().take(3).collect();
     // The kubelet of a nested node has its own mounts and its own processes.
@@ -58,8 +68,9 @@ pub fn all(binary: Option<&Path>) -> io::Result<Vec<u32>> {
         ["mnt", "pid"].iter().all(|kind| processes::shares_namespace(pid, kind) == Some(false))
     };
     let (mut named, mut others) = (Vec::new(), Vec::new());
-    let pids = processes::all()?;
-    for &pid in pids.iter().filter(|pid| !ancestors.contains(pid)) {
+    // A user can make the read of their own command line hang, so theirs are left out first.
+    let is_candidate = |pid: &u32| !ancestors.contains(pid) && trust::has_roots_powers(*pid);
+    for pid in processes::all()?.into_iter().filter(is_candidate) {
         let Some(task) =
             processes::task_of(pid)?.filter(|it| !it.is_zombie && it.name != b"kubelet-guard")
         else {
@@ -75,11 +86,9 @@ pub fn all(binary: Option<&Path>) -> io::Result<Vec<u32>> {
         }
     }
     named.extend(others);
-    named.retain(|&pid| !is_nested(pid));
+    named.retain(|&pid| !is_nested(pid) && trust::standing(pid) != Standing::Untrusted);
     if named.is_empty() {
-        let sockets = sockets::listening()?.into_iter().filter(|it| is_a_kubelets(&it.path));
-        // Process 1 stands for a holder that may not be seen.
-        named.extend(sockets.take(1).map(|it| sockets::holder(it.inode, &pids).unwrap_or(1)));
+        named.extend(serving_a_socket(kubelet));
     }
     Ok(named)
 }
@@ -94,7 +103,17 @@ pub fn has_kubelet_flags(words: &[OsString]) -> bool {
     words.get(1).is_some_and(|it| it.as_bytes().starts_with(b"--")) && words.iter().any(is_kubelets)
 }
 
-/// Every kubelet serves these two. It binds the second under a temporary name.
-fn is_a_kubelets(socket: &[u8]) -> bool {
-    socket.ends_with(b"/device-plugins/kubelet.sock") || contains(socket, "/pod-resources/")
+/// The process that serves one of the two sockets which every kubelet has. The kernel gives 0 for
+/// a process in another PID namespace.
+fn serving_a_socket(kubelet: &Kubelet) -> Option<u32> {
+    let default = Path::new(DEFAULT_ROOT_DIR);
+    let root_dir = kubelet.settings.known().map_or(default, |settings| settings.root_dir.as_path());
+    // The first socket is in the default directory, whatever --root-dir says.
+    let sockets = [default.join("device-plugins"), root_dir.join("pod-resources")];
+    sockets.into_iter().find_map(|directory| {
+        let deadline = Deadline::after(CONNECT_TIMEOUT);
+        let socket = Socket::connect(&directory.join("kubelet.sock"), deadline).ok()?;
+        let pid = socket.peer_pid().ok()?.try_into().ok()?;
+        (pid == 0 || trust::standing(pid) != Standing::Untrusted).then_some(pid)
+    })
 }

@@ -7,6 +7,7 @@ mod checkpoints;
 mod command;
 mod config;
 pub mod container;
+mod hook;
 mod host;
 mod inotify;
 mod kernel;
@@ -20,8 +21,8 @@ mod processes;
 mod runtime;
 pub mod scopes;
 mod sockets;
-mod trust;
 mod unit;
+mod users;
 mod version;
 pub mod volumes;
 
@@ -36,7 +37,7 @@ use self::mountinfo::Watch;
 use self::namespaces::OpenNamespaces;
 pub use self::unit::load as load_unit;
 use crate::clients::systemd::{manager, reply_deadline_after_read};
-use crate::facts::{Fact, Live, Need, Node, Role, RunningKubelet, Runtime, Systemd};
+use crate::facts::{Fact, Hook, Live, Mode, Need, Node, RunKind, RunningKubelet, Runtime, Systemd};
 use crate::model::cgroups::Hierarchies;
 use crate::model::kubelet::{Settings, Version};
 use crate::model::mounts::{MountTable, Tree};
@@ -64,13 +65,15 @@ pub struct Observation {
     pub open: Option<OpenNamespaces>,
     /// How long that table took to read.
     pub read_time: Duration,
+    /// The deadline came before the end of that table.
+    pub was_cut_short: bool,
 }
 
 /// Reads the local node, as often as asked. What repairs cannot change is read once.
 pub struct Observer {
-    role: Role,
-    /// The mode is `repair`, in which the link adds its names.
-    link_is_enabled: bool,
+    run: RunKind,
+    /// The mode in which the settings have the hook run.
+    hook_mode: Mode,
     deadline: Deadline,
     kubelet: Kubelet,
     version: Fact<Version>,
@@ -85,12 +88,7 @@ pub struct Observer {
 }
 
 impl Observer {
-    pub fn new(
-        source: &KubeletSource,
-        role: Role,
-        link_is_enabled: bool,
-        deadline: Deadline,
-    ) -> Self {
+    pub fn new(source: &KubeletSource, run: RunKind, hook_mode: Mode, deadline: Deadline) -> Self {
         let mut early_table = None;
         let mut kubelet = Kubelet::find(source, deadline, || {
             let (_, watch) = early_table.insert(read_own_table(deadline));
@@ -107,8 +105,8 @@ impl Observer {
         }
         let runtime = kubelet.settings.known().map(|it| runtime::ask(it, source.version, deadline));
         Self {
-            role,
-            link_is_enabled,
+            run,
+            hook_mode,
             deadline,
             kubelet,
             version: source.version.map_or(Fact::NotRead, Fact::Known),
@@ -134,11 +132,16 @@ impl Observer {
         self.kubelet.ask_again_for_unit(self.deadline);
     }
 
-    /// The mount table, and the facts that take no time to read.
-    pub fn observe(&mut self) -> Observation {
+    /// Reads as much of the mount table as `deadline` allows, and the facts that take no time.
+    pub fn observe(&mut self, deadline: Deadline) -> Observation {
         let (memberships, cgroup_names) = kernel::memberships();
         let mut live = Live {
-            role: self.role,
+            run: self.run,
+            hook: self.hook(),
+            is_first_try: self.run.is_hook()
+                && self.kubelet.loaded.as_ref().is_some_and(|loaded| {
+                    loaded.waits_for_the_guard() && loaded.unit.restarts == Some(0)
+                }),
             sandboxed: processes::is_sandboxed_by_systemd().into(),
             has_own_mount_namespace: processes::shares_namespace(1, "mnt") == Some(false),
             launch: Some(self.kubelet.launch.clone()),
@@ -150,15 +153,15 @@ impl Observer {
             systemd: manager::is_booted().then(Systemd::default),
             real_root_dir: self.real_root_dir(),
             unfinished: state::UNFINISHED.load(),
-            unfinished_stacks: state::UNFINISHED_STACKS.load(),
+            has_stack_in_a_container: state::STACK_IN_A_CONTAINER.load(),
             ..Live::default()
         };
         let is_current =
             |(_, watch): &mut (_, Option<Watch>)| watch.as_mut().is_some_and(|it| !it.is_stale());
         let early = self.early_table.take().and_then(|mut it| is_current(&mut it).then_some(it));
-        let (mut table, watch) = early.unwrap_or_else(|| read_own_table(self.deadline));
+        let (mut table, watch) = early.unwrap_or_else(|| read_own_table(deadline));
         table.incomplete = self.astray.clone().or(table.incomplete);
-        live.in_foreign_container = container::is_foreign(&self.kubelet, self.role, &table);
+        live.in_foreign_container = container::is_foreign(&self.kubelet, self.run, &table);
         if live.in_foreign_container {
             table.incomplete = Some("this is the mount table of a container".into());
         }
@@ -167,13 +170,14 @@ impl Observer {
             node: Node { settings, version, live: Some(live), table },
             read: BTreeSet::new(),
             read_time: watch.as_ref().map(Watch::read_time).unwrap_or_default(),
+            was_cut_short: watch.as_ref().is_some_and(Watch::was_cut_short),
             open: watch.and_then(|it| OpenNamespaces::new(it, self.keeps_namespaces_open).ok()),
         }
     }
 
     /// Adds the facts of `needs` that `observation` lacks. Returns whether it lacked any.
     pub fn read(&self, observation: &mut Observation, mut needs: BTreeSet<Need>) -> bool {
-        let Observation { node, read, open, read_time } = observation;
+        let Observation { node, read, open, read_time, .. } = observation;
         needs.retain(|need| read.insert(need.clone()));
         let Some(live) = node.live.as_mut().filter(|_| !needs.is_empty()) else { return false };
         let tree = Tree::new(&node.table.mounts);
@@ -230,7 +234,9 @@ impl Observer {
                 }
                 Need::Hardware => live.host.hardware = checkpoints::hardware().into(),
                 Need::PodProcesses => {
-                    live.host.has_pod_processes = cgroups.has_pod_processes().into()
+                    live.host.has_pod_processes = cgroups.has_pod_processes().into();
+                    // The number only names an obstacle, so an error is no matter.
+                    live.host.pod_process = processes::first_in_a_pod().unwrap_or_default();
                 }
                 Need::Pods => {
                     live.pod_names = pods::names();
@@ -238,6 +244,10 @@ impl Observer {
                     for namespace in live.namespaces.known_mut().into_iter().flatten() {
                         namespace.pod = namespace.name.pid.and_then(pods::uid_of_process);
                     }
+                }
+                Need::UsersStacks => {
+                    live.users_stacks =
+                        users::stacks(&live.unfinished.collapsed, self.deadline).into()
                 }
                 Need::RunningKubelet => live.running_kubelet = self.running_kubelet(),
                 Need::Namespaces => {
@@ -254,11 +264,11 @@ impl Observer {
         true
     }
 
-    /// Asks the kubelet for its version, unless that has been done. Returns whether `node` changed.
-    pub fn learn_version(&mut self, node: &mut Node) -> bool {
-        if self.version != Fact::NotRead {
-            return false;
-        }
+    pub fn has_asked_for_version(&self) -> bool {
+        self.version != Fact::NotRead
+    }
+
+    pub fn learn_version(&mut self, node: &mut Node) {
         progress::set("asking the kubelet for its version", 0);
         let answer = version::first_of(&self.kubelet.version_sources, self.deadline);
         if let Ok(answer) = &answer {
@@ -268,15 +278,22 @@ impl Observer {
         self.version = answer.map(|it| it.version).into();
         node.version = self.version.clone();
         node.live.iter_mut().for_each(|it| it.launch = Some(self.kubelet.launch.clone()));
-        true
     }
 
     pub fn running_kubelet(&self) -> Fact<Option<RunningKubelet>> {
-        let running = kubelets::running(self.kubelet.binary(), self.kubelet.main_pid());
+        let running = kubelets::running(&self.kubelet);
         if let Ok(Some(kubelet)) = &running {
             log::debug!("a kubelet runs as process {}", kubelet.pid);
         }
         running.into()
+    }
+
+    fn hook(&self) -> Hook {
+        match &self.kubelet.loaded {
+            _ if self.run.is_hook() => Hook { is_loaded: Some(true), mode: self.hook_mode },
+            Some(unit) => hook::of_unit(unit, self.hook_mode),
+            None => Hook { is_loaded: None, mode: self.hook_mode },
+        }
     }
 
     fn real_root_dir(&self) -> Fact<Option<BytePath>> {
@@ -287,14 +304,15 @@ impl Observer {
 
     fn scopes(&self, hierarchies: &Hierarchies, deadline: Deadline) -> Systemd {
         progress::set("listing scopes", 0);
-        let release = self.kubelet.systemd_release.or_else(|| scopes::release_if_old(deadline));
+        let release = self.kubelet.loaded.as_ref().and_then(|unit| unit.release);
+        let release = release.or_else(|| scopes::release_if_old(deadline));
         let scopes = match scopes::may_be_any(release) {
             true => scopes::list(hierarchies, deadline),
             false => Ok(Vec::new()),
         };
         Systemd {
             release,
-            link_is_in_effect: self.link_is_enabled && self.kubelet.gets_link(self.role),
+            link_is_in_effect: self.hook().mode == Mode::Repair && self.kubelet.gets_link(self.run),
             scopes_trouble: scopes.as_ref().err().cloned(),
             scopes: scopes.unwrap_or_default(),
         }

@@ -24,6 +24,9 @@ pub struct Watch {
     has_changed: bool,
     read_time: Duration,
     read_ended: Instant,
+    max_bytes: u64,
+    /// The last read ended at its deadline, or at `max_bytes`.
+    was_cut_short: bool,
 }
 
 /// What could be read by the deadline. A table that lacks lines says why.
@@ -50,7 +53,14 @@ impl Watch {
             has_changed: false,
             read_time: Duration::ZERO,
             read_ended: Instant::now(),
+            max_bytes: u64::MAX,
+            was_cut_short: false,
         }
+    }
+
+    /// For a table that an unprivileged process can make as large as it likes.
+    pub fn limit_to(&mut self, max_bytes: u64) {
+        self.max_bytes = max_bytes;
     }
 
     /// Reads the table from its start.
@@ -81,14 +91,19 @@ impl Watch {
         }
     }
 
-    fn read_once(&self, deadline: Deadline) -> io::Result<MountTable> {
+    fn read_once(&mut self, deadline: Deadline) -> io::Result<MountTable> {
         progress::set("reading the mount table", 0);
         let mut input = BufReader::new(&self.file);
         input.rewind()?;
+        let mut input = input.take(self.max_bytes);
         let (mut builder, mut line, mut incomplete) = (TableBuilder::default(), Vec::new(), None);
         for number in 1.. {
             line.clear();
             if input.read_until(b'\n', &mut line)? == 0 {
+                break;
+            }
+            if input.limit() == 0 {
+                incomplete = Some(format!("it is larger than {} MiB", self.max_bytes >> 20));
                 break;
             }
             if number % 64 == 0 {
@@ -103,7 +118,12 @@ impl Watch {
                 incomplete.get_or_insert(format!("{}, line {number}: {cause}", self.path));
             }
         }
+        self.was_cut_short = !line.is_empty();
         Ok(MountTable { mounts: builder.finish(), incomplete, ..MountTable::default() })
+    }
+
+    pub fn was_cut_short(&self) -> bool {
+        self.was_cut_short
     }
 
     pub fn read_time(&self) -> Duration {

@@ -6,17 +6,25 @@ use std::io;
 use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
+use std::time::Duration;
 
 use foldhash::HashSet;
 use rustix::fs::fstat;
 
+use super::launchers::KUBENS_PIN;
 use super::mountinfo::{self, Watch};
 use super::processes;
 use crate::facts::{Namespace, NamespaceName};
 use crate::model::mounts::MountTable;
 use crate::model::path::BytePath;
 use crate::os::deadline::Deadline;
+use crate::os::trust::{self, NamespaceOwner};
 use crate::os::{files, namespace};
+
+/// A container's table has its own few mounts, and a few copies of the host's.
+const SANDBOX_TABLE_BYTES: u64 = 4 << 20;
+const SANDBOX_BYTES_PER_HOST_MOUNT: u64 = 1 << 10;
+const SANDBOX_READ_TIME: Duration = Duration::from_secs(1);
 
 /// What a repair needs to look at a namespace again, and to act in it.
 pub struct OpenNamespace {
@@ -36,9 +44,16 @@ pub struct OpenNamespaces {
     inodes: HashSet<u64>,
     /// Processes whose namespace link may not be read, and which have been dealt with.
     unnamed: HashSet<u32>,
+    /// Sandboxes that count as a user's. While one is open, no other namespace gets its inode.
+    passed_over: Vec<OpenNamespace>,
 }
 
-type ThreadsByInode = BTreeMap<u64, Vec<u32>>;
+/// A mount namespace in which something runs.
+pub struct Inhabited {
+    pub inode: u64,
+    pub threads: Vec<u32>,
+    pub owner: NamespaceOwner,
+}
 
 impl OpenNamespaces {
     pub fn new(own: Watch, keeps_open: bool) -> io::Result<Self> {
@@ -49,6 +64,7 @@ impl OpenNamespaces {
             keeps_open,
             inodes: <_>::default(),
             unnamed: <_>::default(),
+            passed_over: Vec::new(),
         })
     }
 
@@ -59,19 +75,20 @@ impl OpenNamespaces {
         deadline: Deadline,
     ) -> io::Result<Vec<Namespace>> {
         self.inodes.insert(inode_of(&namespace::own_task())?);
-        let (threads, unnamed) = self.find_new()?;
+        let (inhabited, unnamed) = self.find_new()?;
         let mut found = Vec::new();
-        for (inode, threads) in threads {
-            if let Some((pid, opened)) = open_through_any(inode, &threads) {
-                self.inodes.insert(inode);
-                found.push(self.read(
-                    NamespaceName { inode: Some(inode), pid: Some(pid) },
-                    opened,
-                    deadline,
-                ));
+        for Inhabited { inode, threads, owner } in inhabited {
+            let Some((pid, opened)) = open_through_any(inode, &threads) else { continue };
+            self.inodes.insert(inode);
+            let name = NamespaceName { inode: Some(inode), pid: Some(pid) };
+            match (owner, opened) {
+                (NamespaceOwner::Sandbox, Ok(open)) => {
+                    found.extend(self.read_sandbox(name, open, known[0], deadline))
+                }
+                (_, opened) => found.push(self.read(name, opened, deadline)),
             }
         }
-        for (inode, point) in pinned(known[0]) {
+        for (inode, point) in pinned_for_the_kubelet(known[0]) {
             if self.inodes.insert(inode) {
                 let name = NamespaceName { inode: Some(inode), pid: None };
                 found.push(self.read(name, open_from_inside(point.as_path(), inode), deadline));
@@ -93,28 +110,44 @@ impl OpenNamespaces {
 
     /// Whether a process is in a namespace that has not been read, or may be.
     pub fn has_new(&self) -> bool {
-        !self.find_new().is_ok_and(|(threads, unnamed)| threads.is_empty() && unnamed.is_empty())
+        !self
+            .find_new()
+            .is_ok_and(|(inhabited, unnamed)| inhabited.is_empty() && unnamed.is_empty())
     }
 
-    /// The threads of each new namespace, and the new processes whose namespace has no name.
-    fn find_new(&self) -> io::Result<(ThreadsByInode, Vec<u32>)> {
-        let (mut by_inode, mut unnamed) = (BTreeMap::<_, Vec<_>>::new(), Vec::new());
-        for pid in processes::all()?.into_iter().filter(|pid| !self.unnamed.contains(pid)) {
-            // Each thread can have a namespace of its own, and the first one may have ended.
-            for thread in processes::threads(pid).unwrap_or_else(|_| vec![pid]) {
-                match files::if_exists(inode_of(&format!("/proc/{pid}/task/{thread}"))) {
-                    Ok(Some(inode)) if !self.inodes.contains(&inode) => {
-                        by_inode.entry(inode).or_default().push(thread)
-                    }
-                    Ok(_) => {}
-                    Err(_) => {
-                        unnamed.push(pid);
-                        break;
-                    }
-                }
-            }
+    /// The new namespaces that are no user's, and the new processes whose namespace has no name.
+    fn find_new(&self) -> io::Result<(Vec<Inhabited>, Vec<u32>)> {
+        let (mut inhabited, mut unnamed) = search(&self.inodes)?;
+        inhabited.retain(|namespace| namespace.owner != NamespaceOwner::User);
+        unnamed.retain(|pid| !self.unnamed.contains(pid));
+        Ok((inhabited, unnamed))
+    }
+
+    /// A sandbox whose table is far larger than the host could have made it counts as a user's.
+    fn read_sandbox(
+        &mut self,
+        name: NamespaceName,
+        mut open: OpenNamespace,
+        host: &MountTable,
+        deadline: Deadline,
+    ) -> Option<Namespace> {
+        let hosts_read_time =
+            self.all[0].as_ref().map_or(Duration::ZERO, |own| own.watch.read_time());
+        open.watch.limit_to(
+            SANDBOX_TABLE_BYTES + SANDBOX_BYTES_PER_HOST_MOUNT * host.mounts.len() as u64,
+        );
+        let table = open.watch.read(deadline.at_most(SANDBOX_READ_TIME + 16 * hosts_read_time));
+        if let Some(why) = table
+            .incomplete
+            .as_ref()
+            .filter(|_| open.watch.was_cut_short() && !deadline.has_passed())
+        {
+            log::debug!("{name} is passed over: {why}");
+            self.passed_over.push(open);
+            return None;
         }
-        Ok((by_inode, unnamed))
+        self.all.push(self.keeps_open.then_some(open));
+        Some(Namespace { name, table, pod: None })
     }
 
     fn read(
@@ -139,6 +172,42 @@ impl OpenNamespaces {
     }
 }
 
+/// The namespaces other than `known` that threads are in, and the processes whose namespace the
+/// guard may not see.
+pub fn search(known: &HashSet<u64>) -> io::Result<(Vec<Inhabited>, Vec<u32>)> {
+    let (mut by_inode, mut unnamed) = (BTreeMap::<_, Vec<_>>::new(), Vec::new());
+    for pid in processes::all()? {
+        // Each thread can have a namespace of its own, and the first one may have ended.
+        for thread in processes::threads(pid).unwrap_or_else(|_| vec![pid]) {
+            match files::if_exists(inode_of(&format!("/proc/{pid}/task/{thread}"))) {
+                Ok(Some(inode)) if !known.contains(&inode) => {
+                    by_inode.entry(inode).or_default().push(thread)
+                }
+                Ok(_) => {}
+                Err(_) => {
+                    unnamed.push(pid);
+                    break;
+                }
+            }
+        }
+    }
+    let inhabited = by_inode.into_iter().filter_map(|(inode, threads)| {
+        Some(Inhabited { inode, owner: owner_of(inode, &threads)?, threads })
+    });
+    Ok((inhabited.collect(), unnamed))
+}
+
+/// Returns None if all the threads have ended or left the namespace.
+fn owner_of(inode: u64, threads: &[u32]) -> Option<NamespaceOwner> {
+    threads.iter().find_map(|thread| match File::open(format!("/proc/{thread}/ns/mnt")) {
+        Ok(handle) => fstat(&handle)
+            .is_ok_and(|stat| stat.st_ino == inode)
+            .then(|| trust::namespace_owner(&handle.into(), threads)),
+        Err(error) if files::is_gone(&error) => None,
+        Err(_) => Some(NamespaceOwner::Root),
+    })
+}
+
 fn inode_of(task: &str) -> io::Result<u64> {
     let link = fs::read_link(format!("{task}/ns/mnt"))?;
     inode_in(link.as_os_str().as_bytes()).ok_or_else(|| io::ErrorKind::InvalidData.into())
@@ -149,9 +218,11 @@ fn inode_in(name: &[u8]) -> Option<u64> {
     str::from_utf8(name.strip_prefix(b"mnt:[")?.strip_suffix(b"]")?).ok()?.parse().ok()
 }
 
-/// Namespaces that a bind mount keeps alive, as snapd's do. A process can enter one at any time.
-fn pinned(table: &MountTable) -> impl Iterator<Item = (u64, &BytePath)> {
-    table.mounts.iter().filter_map(|mount| Some((inode_in(&mount.root)?, &mount.point)))
+/// A namespace in which nothing runs, such as a snap's, is left alone: safety rule 13. The one that
+/// kubens keeps for the kubelet counts even while the kubelet is stopped.
+fn pinned_for_the_kubelet(table: &MountTable) -> impl Iterator<Item = (u64, &BytePath)> {
+    let pins = table.mounts.iter().filter(|mount| *mount.point == *KUBENS_PIN.as_bytes());
+    pins.filter_map(|mount| Some((inode_in(&mount.root)?, &mount.point)))
 }
 
 /// Tries one thread after another. Absent if all of them have ended or left the namespace.
@@ -209,7 +280,7 @@ fn open_unnamed<'a>(
     }
 }
 
-fn open_table(task: &str) -> io::Result<Watch> {
+pub fn open_table(task: &str) -> io::Result<Watch> {
     let path = format!("{task}/mountinfo");
     Ok(Watch::new(File::open(&path)?, path))
 }

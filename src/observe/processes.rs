@@ -8,9 +8,10 @@ use std::{fs, io};
 
 use super::{kernel, mountinfo};
 use crate::model::cgroups::UNIFIED;
-use crate::model::path::{BytePath, contains};
+use crate::model::path::BytePath;
 use crate::os::files::if_exists;
 use crate::os::namespace::own_task;
+use crate::os::trust;
 
 pub struct Task {
     pub name: Vec<u8>,
@@ -44,6 +45,14 @@ fn parse_stat(stat: &[u8]) -> Option<Task> {
         parent: fields.get(1)?.parse().ok()?,
         is_realtime: matches!(fields.get(38), Some(&("1" | "2"))),
     })
+}
+
+/// Whether SIGKILL is pending. It stays so only for a process that is stuck in the kernel.
+pub fn is_being_killed(pid: u32) -> bool {
+    let status = fs::read_to_string(format!("/proc/{pid}/status")).unwrap_or_default();
+    let pending = status.lines().rev().find_map(|line| line.strip_prefix("ShdPnd:"));
+    let mask = pending.and_then(|mask| u64::from_str_radix(mask.trim(), 16).ok());
+    mask.is_some_and(|mask| mask & 1 << (libc::SIGKILL - 1) != 0)
 }
 
 pub fn all() -> io::Result<Vec<u32>> {
@@ -109,13 +118,12 @@ pub fn realtime() -> io::Result<Vec<String>> {
     Ok(found)
 }
 
-/// Whether any process is in a pod's cgroup, under whichever driver and root.
-pub fn any_is_a_pods() -> io::Result<bool> {
+/// A process that is in a pod's cgroup, under whichever driver and root.
+pub fn first_in_a_pod() -> io::Result<Option<u32>> {
     for pid in all()? {
-        let cgroups = if_exists(kernel::cgroups_of(&pid.to_string()))?.unwrap_or_default();
-        if cgroups.iter().any(|(_, cgroup)| contains(cgroup, "kubepods")) {
-            return Ok(true);
+        if if_exists(trust::has_pod_cgroup(pid))? == Some(true) {
+            return Ok(Some(pid));
         }
     }
-    Ok(false)
+    Ok(None)
 }

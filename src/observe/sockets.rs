@@ -7,14 +7,14 @@ use super::processes;
 use crate::model::path::BytePath;
 use crate::os::files::if_exists;
 
-pub struct Listener {
-    pub inode: u64,
+struct Listener {
+    inode: u64,
     /// As it was bound.
-    pub path: BytePath,
+    path: BytePath,
 }
 
 /// Those in the network namespace of process 1.
-pub fn listening() -> io::Result<Vec<Listener>> {
+fn listening() -> io::Result<Vec<Listener>> {
     const ACCEPTS_CONNECTIONS: &[u8] = b"00010000";
     let listener = |line: &[u8]| {
         let mut words = line.split(|&byte| byte == b' ').filter(|it| !it.is_empty());
@@ -26,7 +26,7 @@ pub fn listening() -> io::Result<Vec<Listener>> {
     Ok(table.split(|&byte| byte == b'\n').filter_map(listener).collect())
 }
 
-pub fn holder(inode: u64, candidates: &[u32]) -> Option<u32> {
+fn holder(inode: u64, candidates: &[u32]) -> Option<u32> {
     let link = format!("socket:[{inode}]");
     let holds = |pid: &u32| {
         let mut descriptors =

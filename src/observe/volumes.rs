@@ -1,7 +1,10 @@
 //! Whether pods' volumes answer.
 
+use std::cell::LazyCell;
 use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::io;
+use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Child, Command, ExitCode, Stdio};
 use std::thread::sleep;
@@ -9,11 +12,12 @@ use std::time::Duration;
 
 use rustix::io::Errno;
 
+use super::processes;
 use crate::facts::DeadMount;
 use crate::model::mounts::{Mount, Tree};
 use crate::model::path::BytePath;
 use crate::os::deadline::Deadline;
-use crate::os::{process, progress};
+use crate::os::{process, progress, trust};
 
 const TIMEOUT: Duration = Duration::from_secs(2);
 const PROBES_AT_ONCE: usize = 64;
@@ -37,12 +41,19 @@ pub fn dead_mounts(
     let mut by_device = BTreeMap::<_, Vec<&Mount>>::new();
     visible.for_each(|it| by_device.entry(tree[it].device).or_default().push(&tree[it]));
 
+    let stuck = LazyCell::new(stuck_probes);
     let (mut dead, mut trouble) = (Vec::new(), None);
     for batch in by_device.into_values().collect::<Vec<_>>().chunks(PROBES_AT_ONCE) {
-        let probes: Vec<_> = batch.iter().map(|mounts| start_probe(&mounts[0].point)).collect();
+        let start =
+            |mount: &Mount| (!stuck.contains(&device_name(mount))).then(|| start_probe(mount));
+        let probes: Vec<_> = batch.iter().map(|mounts| start(mounts[0])).collect();
         let deadline = deadline.share(0.5).at_most(TIMEOUT);
         for (probe, mounts) in probes.into_iter().zip(batch) {
-            let symptom = probe.and_then(|it| symptom(it, deadline)).unwrap_or_else(|error| {
+            let answer = match probe {
+                Some(started) => started.and_then(|probe| symptom(probe, deadline)),
+                None => Ok(Some(DeadMount::HUNG)),
+            };
+            let symptom = answer.unwrap_or_else(|error| {
                 trouble = Some(format!("cannot probe {}: {error}", mounts[0].point));
                 None
             });
@@ -59,10 +70,32 @@ pub fn dead_mounts(
 
 /// A process, not a thread: one that is stuck in FUSE cannot be killed, and would keep the guard
 /// from exiting. It holds none of the guard's streams open.
-fn start_probe(point: &BytePath) -> io::Result<Child> {
+fn start_probe(mount: &Mount) -> io::Result<Child> {
     let mut command = Command::new(process::OWN_EXECUTABLE);
-    command.arg("probe-mount").arg(point.as_path());
+    command
+        .arg0("kubelet-guard")
+        .arg("probe-mount")
+        .arg(mount.point.as_path())
+        .arg(device_name(mount));
     command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).spawn()
+}
+
+fn device_name(mount: &Mount) -> OsString {
+    format!("{}:{}", mount.device.0, mount.device.1).into()
+}
+
+/// The devices on which the probe of an earlier run has been killed, and has not ended. Such a probe
+/// counts as the answer, so that none pile up.
+fn stuck_probes() -> Vec<OsString> {
+    let device_of = |pid| match &processes::command_line(pid).ok()?[..] {
+        [_, verb, _, device] if verb == "probe-mount" => Some(device.clone()),
+        _ => None,
+    };
+    let is_killed_probe =
+        |&pid: &u32| processes::is_being_killed(pid) && trust::has_roots_powers(pid);
+    // Without the list, each mount is probed anew.
+    let all = processes::all().unwrap_or_default();
+    all.into_iter().filter(is_killed_probe).filter_map(device_of).collect()
 }
 
 /// The child's side: exits with the error number.

@@ -5,6 +5,8 @@ use std::io::{self, ErrorKind, Read};
 use std::os::unix::fs::{FileTypeExt, OpenOptionsExt};
 use std::path::Path;
 
+use crate::model::text;
+
 const MAX_BYTES: u64 = 1 << 20;
 
 /// Reads settings, a unit or an environment file. A named pipe or a device cannot keep it waiting.
@@ -19,6 +21,13 @@ pub fn read_small(path: impl AsRef<Path>) -> io::Result<Vec<u8>> {
         0..=MAX_BYTES => Ok(text),
         _ => Err(io::Error::other("it is larger than the limit of 1 MiB")),
     }
+}
+
+/// The same, for a file that people edit.
+pub fn read_text(path: impl AsRef<Path>) -> io::Result<Vec<u8>> {
+    let mut decoded = Vec::new();
+    text::decode(&read_small(path)?[..]).read_to_end(&mut decoded)?;
+    Ok(decoded)
 }
 
 /// Whether the error shows that the file, cgroup or process does not exist. Any other leaves that open.

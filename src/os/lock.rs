@@ -1,12 +1,12 @@
 //! Locks on files. The kernel drops one when its process dies, so none is ever stale.
 
-use std::io;
 use std::os::fd::OwnedFd;
 use std::path::Path;
 use std::thread::sleep;
 use std::time::Duration;
+use std::{fs, io};
 
-use rustix::fs::{FlockOperation, Mode, OFlags, flock};
+use rustix::fs::{FlockOperation, Mode, OFlags, flock, fstat, major, minor};
 use rustix::io::Errno;
 
 use super::deadline::Deadline;
@@ -28,4 +28,15 @@ pub fn acquire(file: &OwnedFd, deadline: Deadline) -> io::Result<()> {
             locked => return Ok(locked?),
         }
     }
+}
+
+/// The process that has the lock on `file`, if /proc/locks shows it.
+pub fn holder(file: &OwnedFd) -> Option<u32> {
+    let stat = fstat(file).ok()?;
+    let name = format!("{:02x}:{:02x}:{}", major(stat.st_dev), minor(stat.st_dev), stat.st_ino);
+    let locks = fs::read_to_string("/proc/locks").ok()?;
+    locks.lines().find_map(|line| match line.split_whitespace().collect::<Vec<_>>()[..] {
+        [_, "FLOCK", _, _, pid, file, ..] if file == name => pid.parse().ok(),
+        _ => None,
+    })
 }

@@ -12,3 +12,4 @@ pub mod progress;
 pub mod socket;
 pub mod state;
 pub mod sys;
+pub mod trust;

@@ -1,19 +1,18 @@
 //! The few files that the guard writes for itself.
 
-use std::fs::{self, DirBuilder, File};
+use std::fs::{self, DirBuilder, File, Permissions};
 use std::io::{self, Write};
 use std::marker::PhantomData;
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
 use std::path::Path;
 use std::time::SystemTime;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::files;
+use super::{files, trust};
 use crate::facts::Unfinished;
 use crate::model::kubelet::Version;
-use crate::model::path::BytePath;
 
 const DIRECTORY: &str = "/run/kubelet-guard";
 
@@ -29,7 +28,7 @@ pub struct VersionMemo {
 
 impl VersionMemo {
     pub fn load() -> Option<Self> {
-        let line = String::from_utf8(files::read_small(VERSION_MEMO).ok()?).ok()?;
+        let line = String::from_utf8(read_own(VERSION_MEMO).ok()?).ok()?;
         let (binary, version) = line.trim_end().split_once(' ')?;
         Some(Self { binary: binary.into(), version: version.parse().ok()? })
     }
@@ -45,14 +44,14 @@ impl VersionMemo {
 pub struct Note<T>(&'static str, PhantomData<T>);
 
 pub const UNFINISHED: Note<Unfinished> = Note("/run/kubelet-guard/unfinished.json", PhantomData);
-/// Written by release 0.1.0.
-pub const UNFINISHED_STACKS: Note<Vec<BytePath>> =
-    Note("/run/kubelet-guard/unfinished-stacks", PhantomData);
+/// A look has seen a stack in a container alone, for which the hook does not search by itself.
+pub const STACK_IN_A_CONTAINER: Note<bool> =
+    Note("/run/kubelet-guard/stack-in-a-container", PhantomData);
 
 impl<T: Default + PartialEq + Serialize + DeserializeOwned> Note<T> {
     /// A note only adds to what is repaired, so one that cannot be read counts as empty.
     pub fn load(&self) -> T {
-        let text = files::read_small(self.0).unwrap_or_default();
+        let text = read_own(self.0).unwrap_or_default();
         serde_json::from_slice(&text).unwrap_or_default()
     }
 
@@ -65,16 +64,51 @@ impl<T: Default + PartialEq + Serialize + DeserializeOwned> Note<T> {
     }
 }
 
+/// The guard's directory under /run.
 pub fn create_directory() -> io::Result<&'static Path> {
-    DirBuilder::new().recursive(true).mode(0o755).create(DIRECTORY)?;
-    Ok(Path::new(DIRECTORY))
+    own_directory(Path::new(DIRECTORY)).map(|()| Path::new(DIRECTORY))
+}
+
+/// Creates the directory if it is missing, and fails unless root alone can change it.
+pub fn own_directory(path: &Path) -> io::Result<()> {
+    create_directory_at(path).and_then(|()| confirm_is_roots(path))
+}
+
+/// What is created gets the mode 755, whatever the caller's umask.
+pub fn create_directory_at(path: &Path) -> io::Result<()> {
+    let missing = path.ancestors().take_while(|path| *path != Path::new("") && !path.exists());
+    for directory in missing.collect::<Vec<_>>().into_iter().rev() {
+        match DirBuilder::new().mode(0o755).create(directory) {
+            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {}
+            created => created
+                .and_then(|()| fs::set_permissions(directory, Permissions::from_mode(0o755)))?,
+        }
+    }
+    Ok(())
+}
+
+pub fn confirm_is_roots(path: &Path) -> io::Result<()> {
+    match trust::is_roots_alone(&fs::metadata(path)?) {
+        true => Ok(()),
+        false => Err(io::Error::other(format!("others than root can change {}", path.display()))),
+    }
+}
+
+fn read_own(file: &str) -> io::Result<Vec<u8>> {
+    confirm_is_roots(Path::new(file))?;
+    confirm_is_roots(Path::new(DIRECTORY))?;
+    files::read_small(file)
+}
+
+/// A new file with the mode 644, whatever the caller's umask.
+pub fn create_file(path: &Path) -> io::Result<File> {
+    let file = File::options().write(true).create_new(true).mode(0o644).open(path)?;
+    file.set_permissions(Permissions::from_mode(0o644)).map(|()| file)
 }
 
 /// A reader sees the old contents or the new, never a part.
 pub fn write_atomically(path: &Path, contents: &[u8]) -> io::Result<()> {
-    replace(path, |draft| {
-        File::options().write(true).create_new(true).mode(0o644).open(draft)?.write_all(contents)
-    })
+    replace(path, |draft| create_file(draft)?.write_all(contents))
 }
 
 /// Has `create` make a file beside `path`, and moves that onto `path`.

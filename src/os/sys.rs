@@ -3,7 +3,7 @@
 #![allow(unsafe_code)]
 
 use std::io;
-use std::os::fd::AsRawFd;
+use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
@@ -50,4 +50,23 @@ pub fn peer_pid(socket: &UnixStream) -> io::Result<libc::pid_t> {
 pub fn unshare_root_and_directory() -> io::Result<()> {
     // SAFETY: only CLONE_FILES is unsafe, since it would part the threads' descriptors.
     Ok(unsafe { rustix::thread::unshare_unsafe(rustix::thread::UnshareFlags::FS) }?)
+}
+
+/// The user namespace that owns `namespace`. Linux has this call from 4.9.
+pub fn user_namespace_of(namespace: &impl AsRawFd) -> io::Result<OwnedFd> {
+    // SAFETY: the request takes no argument.
+    match unsafe { libc::ioctl(namespace.as_raw_fd(), libc::NS_GET_USERNS) } {
+        // SAFETY: the kernel has just opened this descriptor, and nothing else has it.
+        descriptor @ 0.. => Ok(unsafe { OwnedFd::from_raw_fd(descriptor) }),
+        _ => Err(io::Error::last_os_error()),
+    }
+}
+
+/// The uid that created a user namespace. Linux has this call from 4.11.
+pub fn creator_of_user_namespace(namespace: &impl AsRawFd) -> io::Result<libc::uid_t> {
+    let mut uid: libc::uid_t = 0;
+    // SAFETY: the kernel writes one uid_t to `uid`, which outlives the call.
+    let status =
+        unsafe { libc::ioctl(namespace.as_raw_fd(), libc::NS_GET_OWNER_UID, &raw mut uid) };
+    if status == 0 { Ok(uid) } else { Err(io::Error::last_os_error()) }
 }

@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::Step;
+use crate::facts::{Fact, Hook, Live, RunningKubelet};
 use crate::model::words::count;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -23,12 +24,47 @@ pub enum Status {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Reason {
     /// The step takes two system calls, and a volume that is mounted between them would be lost.
-    KubeletRuns,
+    KubeletRuns(ActiveKubelet),
     /// The layers that repeat lie under a different mount.
     Buried,
     /// A new plan may succeed.
     TableChanged,
+    OutOfTime,
+    /// The kernel lets nobody unmount what a user namespace has inherited.
+    Locked,
     Other(Arc<str>),
+}
+
+/// A kubelet that runs, or may be running, and so keeps a repair waiting.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct ActiveKubelet {
+    /// None if a kubelet is only assumed.
+    pub pid: Option<u32>,
+    /// What a restart of the kubelet would run.
+    pub hook: Hook,
+}
+
+impl ActiveKubelet {
+    /// Returns None only if a search has found no kubelet, and none can start during this run.
+    pub fn of(live: &Live, search: &Fact<Option<RunningKubelet>>) -> Option<Self> {
+        let pid = match search {
+            Fact::Known(None) if !live.run.is_in_background() => return None,
+            Fact::Known(found) => found.as_ref().map(|kubelet| kubelet.pid),
+            Fact::NotRead | Fact::Failed(_) => None,
+        };
+        Some(Self { pid, hook: live.hook })
+    }
+}
+
+impl fmt::Display for ActiveKubelet {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.pid {
+            None => write!(out, "a kubelet may be running"),
+            // The kernel's number for a process that the guard cannot see.
+            Some(0) => write!(out, "a kubelet is running in another PID namespace"),
+            Some(pid) => write!(out, "a kubelet is running as process {pid}"),
+        }
+    }
 }
 
 impl Action {
@@ -101,6 +137,17 @@ impl Status {
     }
 }
 
+impl Reason {
+    /// Whether a later run may succeed with no change to the mounts.
+    pub fn may_pass(&self) -> bool {
+        matches!(self, Self::KubeletRuns(_) | Self::TableChanged | Self::OutOfTime)
+    }
+
+    pub fn is_running_kubelet(&self) -> bool {
+        matches!(self, Self::KubeletRuns(_))
+    }
+}
+
 impl From<&str> for Reason {
     fn from(text: &str) -> Self {
         Self::Other(text.into())
@@ -116,12 +163,20 @@ impl From<String> for Reason {
 impl fmt::Display for Reason {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         out.write_str(match self {
-            Self::KubeletRuns => {
-                "a kubelet may be running, and a volume that it mounts meanwhile could be lost; \
-                 restarting the kubelet clears it and keeps the pods"
+            Self::KubeletRuns(kubelet) => {
+                let advice = kubelet.hook.advice();
+                return write!(
+                    out,
+                    "{kubelet}, and a volume that it mounts meanwhile could be lost. {advice}"
+                );
             }
             Self::Buried => "a different mount lies on top of the repeated ones",
             Self::TableChanged => "the mount table changed after it was judged",
+            Self::OutOfTime => "time ran out; the next run goes on from here",
+            Self::Locked => {
+                "the kernel locks the mounts that a user namespace has inherited; \
+                 they go when the container is restarted"
+            }
             Self::Other(text) => text,
         })
     }

@@ -4,6 +4,6 @@ mod action;
 mod finding;
 mod step;
 
-pub use self::action::{Action, Reason, Status};
+pub use self::action::{Action, ActiveKubelet, Reason, Status};
 pub use self::finding::{Finding, InvolvedPod, Lack, PodRole, Severity};
 pub use self::step::{Step, Unmount, name_aside};

@@ -25,11 +25,6 @@ pub fn write_environment_file() -> io::Result<()> {
     state::write_atomically(Path::new(ENVIRONMENT_FILE), &line)
 }
 
-pub fn forget_path() {
-    // It is missing unless the hook has passed in repair mode.
-    let _ = fs::remove_file(ENVIRONMENT_FILE);
-}
-
 /// The installed link's directory. An image that holds only the binary gets one under /run.
 fn directory() -> io::Result<PathBuf> {
     let guard = env::current_exe()?;
@@ -39,8 +34,9 @@ fn directory() -> io::Result<PathBuf> {
     }
     let directory = state::create_directory()?.join("bin");
     let link = directory.join(NAME);
+    // The kubelet runs whatever it finds in this directory.
+    state::own_directory(&directory)?;
     if fs::read_link(&link).ok().as_ref() != Some(&guard) {
-        fs::create_dir_all(&directory)?;
         state::replace(&link, |draft| symlink(&guard, draft))?;
     }
     Ok(directory)

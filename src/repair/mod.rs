@@ -20,15 +20,13 @@ pub use self::mounts::MountRepairs;
 use crate::facts::Node;
 use crate::os::deadline::Deadline;
 use crate::os::progress;
-use crate::plan::{Action, Reason, Status, Step};
-
-const OUT_OF_TIME: &str = "time ran out; the next run goes on from here";
+use crate::plan::{Action, ActiveKubelet, Reason, Status, Step};
 
 pub struct Executor<'a> {
     /// What the actions were planned from.
     pub node: &'a Node,
     pub deadline: Deadline,
-    pub kubelet_may_run: &'a dyn Fn() -> bool,
+    pub find_kubelet: &'a dyn Fn() -> Option<ActiveKubelet>,
     /// Without it nothing is unmounted.
     pub mounts: Option<MountRepairs<'a>>,
 }
@@ -44,7 +42,7 @@ impl Executor<'_> {
             let rest = &mut planned[done..];
             done += match &mut self.mounts {
                 _ if self.deadline.has_passed() => {
-                    rest[0].status = Status::Refused(OUT_OF_TIME.into());
+                    rest[0].status = Status::Refused(Reason::OutOfTime);
                     1
                 }
                 Some(mounts) if rest[0].step.changes_propagated_mounts() => {
@@ -66,10 +64,10 @@ impl Executor<'_> {
             Step::EnableControllers { path, controllers } => cgroup::enable(path, controllers),
             Step::StartSlice { unit } => cgroup::start_slice(unit, deadline),
             Step::KeepCpuset { unit } => cgroup::keep_cpuset(unit, deadline),
-            Step::SetAside { .. } if (self.kubelet_may_run)() => {
-                Err(Reason::from("a kubelet has started").into())
-            }
-            Step::SetAside { path, inode } => checkpoint::set_aside(path, *inode),
+            Step::SetAside { path, inode } => match (self.find_kubelet)() {
+                Some(kubelet) => Err(Reason::from(format!("{kubelet} by now")).into()),
+                None => checkpoint::set_aside(path, *inode),
+            },
             Step::ClearScopes { scopes } => scopes::clear(node, scopes, deadline),
             Step::RemountWritable { mount } => cgroup_tree::remount_writable(mount),
             Step::BindAlias { hierarchy, alias } => cgroup_tree::bind_alias(hierarchy, alias),

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use crate::facts::{Node, Unfinished};
+use crate::facts::{Collapsed, Fact, Node, Unfinished};
 use crate::model::mounts::Mount;
 use crate::model::path::BytePath;
 use crate::os::state::{self, VersionMemo};
-use crate::plan::{Action, Finding};
+use crate::plan::{Action, Finding, Reason};
 
 pub(super) struct Notes(Unfinished);
 
@@ -16,13 +16,23 @@ impl Notes {
     }
 
     pub fn before_collapsing(&mut self, actions: &[&mut Action]) {
-        let paths = actions.iter().filter_map(|it| Some(&it.step.duplicate()?.target().point));
-        let new: BTreeSet<_> =
-            paths.filter(|path| !self.0.stacks.contains(path)).cloned().collect();
-        if !new.is_empty() {
-            self.0.stacks.extend(new);
+        let before = (self.0.stacks.len(), self.0.collapsed.len());
+        for layer in actions.iter().filter_map(|action| Some(action.step.duplicate()?.target())) {
+            if !self.0.stacks.contains(&layer.point) {
+                self.0.stacks.push(layer.point.clone());
+            }
+            if !self.0.collapsed.iter().any(|stack| stack.is_source_of(layer)) {
+                self.0.collapsed.push(Collapsed { device: layer.device, root: layer.root.clone() });
+            }
+        }
+        if before != (self.0.stacks.len(), self.0.collapsed.len()) {
             store(&self.0);
         }
+    }
+
+    pub fn found_locked(&mut self, layer: &Mount) {
+        self.0.locked.push(layer.clone());
+        store(&self.0);
     }
 
     pub fn before_cutting(&mut self, layer: &Mount) {
@@ -48,7 +58,9 @@ impl Notes {
 /// Drops the notes of what `node`, the last look, no longer has. Those of stacks stay unless
 /// `stack_findings` has the verdict of that look.
 pub fn forget_finished(node: &Node, stack_findings: Option<&[&Finding]>) {
-    let Some(live) = node.live.as_ref().filter(|_| node.table.incomplete.is_none()) else { return };
+    if node.table.incomplete.is_some() {
+        return;
+    }
     let noted = state::UNFINISHED.load();
     let mut left = noted.clone();
     left.leaked_trees
@@ -58,14 +70,36 @@ pub fn forget_finished(node: &Node, stack_findings: Option<&[&Finding]>) {
         let paths: BTreeSet<_> = actions.filter_map(|it| it.step.path()).collect();
         let has_work = |path: &BytePath| paths.contains(path);
         left.stacks.retain(has_work);
-        left.cut.retain(|it| has_work(&it.point));
-        if !live.unfinished_stacks.iter().all(has_work) {
-            let paths = live.unfinished_stacks.iter().filter(|it| has_work(it)).cloned().collect();
-            let _ = state::UNFINISHED_STACKS.store(&paths);
+        left.cut.retain(|layer| has_work(&layer.point));
+        if let Some(live) = &node.live {
+            if findings.is_empty() && live.users_stacks.known().is_some() {
+                left.collapsed.clear();
+            }
+            if let Fact::Known(namespaces) = &live.namespaces {
+                let mounts = || namespaces.iter().flat_map(|namespace| &namespace.table.mounts);
+                left.locked
+                    .retain(|layer| mounts().any(|mount| mount.identity() == layer.identity()));
+            }
         }
     }
     if left != noted {
         store(&left);
+    }
+}
+
+/// The hook searches the other namespaces only when told to, so that a healthy start stays quick.
+pub fn tell_the_hook(node: &Node, stack_findings: &[&Finding]) {
+    let Some(live) = node.live.as_ref().filter(|live| live.namespaces.known().is_some()) else {
+        return;
+    };
+    let is_for_the_hook = |action: &Action| {
+        action.step.namespace().is_some() && action.status.reason().is_none_or(Reason::may_pass)
+    };
+    let has_work = stack_findings.iter().flat_map(|finding| &finding.actions).any(is_for_the_hook);
+    if has_work != live.has_stack_in_a_container
+        && let Err(error) = state::STACK_IN_A_CONTAINER.store(&has_work)
+    {
+        log::debug!("cannot leave a note for the hook: {error}");
     }
 }
 

@@ -7,7 +7,7 @@ use std::io::{self, Write};
 use serde::{Serialize, Serializer};
 
 use super::Report;
-use crate::facts::{NamespaceName, Origins};
+use crate::facts::{Mode, NamespaceName, Origins};
 use crate::model::cgroups::Layout;
 use crate::model::cgroups::names::Driver;
 use crate::model::kubelet::Version;
@@ -33,6 +33,13 @@ struct Kubelet<'a> {
     runtime_endpoint: Option<Cow<'a, str>>,
     launcher: Option<&'a str>,
     origins: Option<&'a Origins>,
+    hook: Option<JsonHook>,
+}
+
+#[derive(Serialize)]
+struct JsonHook {
+    loaded: Option<bool>,
+    mode: Mode,
 }
 
 #[derive(Serialize)]
@@ -110,6 +117,7 @@ pub fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
             runtime_endpoint: overview.runtime_socket.as_deref().map(String::from_utf8_lossy),
             launcher: overview.launch.as_ref().and_then(|it| it.launcher.as_deref()),
             origins: overview.launch.as_ref().map(|it| &it.origins),
+            hook: overview.hook.map(|hook| JsonHook { loaded: hook.is_loaded, mode: hook.mode }),
         },
         cgroups: Cgroups {
             layout: overview.layout.unwrap_or(Layout::None),

@@ -10,7 +10,9 @@ use std::io::{self, Write};
 use clap::ValueEnum;
 
 use crate::checks;
+use crate::checks::policy::FailOn;
 use crate::checks::view::Overview;
+use crate::facts::{RunKind, Task};
 use crate::history::Totals;
 use crate::os::destination::Destination;
 use crate::plan::{Action, Finding, Severity};
@@ -24,16 +26,6 @@ pub enum Format {
     Prometheus,
 }
 
-/// The mildest finding that makes the exit status 1.
-#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
-pub enum FailOn {
-    /// Starting the kubelet would harm running pods
-    Harm,
-    Error,
-    Warning,
-    Never,
-}
-
 #[derive(Default)]
 pub struct Report {
     pub overview: Overview,
@@ -41,10 +33,7 @@ pub struct Report {
     pub findings: Vec<Finding>,
     /// The checks that ran. None did in mode `off`.
     pub checks: Vec<&'static str>,
-    /// Repairs were asked for, but the mode is `report`.
-    pub repairs_withheld: bool,
-    /// The text says how the kubelet was found.
-    pub shows_launch: bool,
+    pub run: RunKind,
     /// It makes the exit status 1.
     pub has_failed: bool,
     /// From the history, if this is the local node and that could be read.
@@ -83,6 +72,11 @@ impl Report {
             FailOn::Warning => finding.severity <= Severity::Warning,
             FailOn::Never => false,
         })
+    }
+
+    /// Whether the run ended before it had judged the node.
+    pub fn is_cut_short(&self) -> bool {
+        self.overview.layout.is_none() && self.run.task != Task::Nothing
     }
 
     /// Whether a check could not tell, other than because a saved table cannot show it.

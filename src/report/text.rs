@@ -5,7 +5,7 @@ use std::io::{self, Write};
 
 use super::Report;
 use crate::checks::view::Overview;
-use crate::facts::Launch;
+use crate::facts::{Hook, Launch, Mode, Task};
 use crate::model::words::{count, list};
 use crate::os::destination::{Destination, Priority};
 use crate::plan::{Action, Finding, Lack, Severity, Status};
@@ -46,11 +46,11 @@ pub fn write(report: &Report, out: &mut dyn Write, destination: Destination) -> 
             line(priority, "", &format!("  {text}"))?;
         }
     }
-    if report.repairs_withheld && report.actions().any(|(_, action)| action.is_planned()) {
-        line(Priority::Notice, "note: ", "the mode is report, so nothing was changed")?;
+    if report.run.task == Task::Report && report.actions().any(|(_, action)| action.is_planned()) {
+        line(Priority::Notice, "note: ", "the settings allow no repairs, so nothing was changed")?;
     }
     for (position, text) in
-        launch(&report.overview).iter().filter(|_| report.shows_launch).enumerate()
+        launch(&report.overview).iter().filter(|_| report.run.only_checks()).enumerate()
     {
         line(Priority::Info, if position == 0 { "kubelet: " } else { "  " }, text)?;
     }
@@ -149,8 +149,22 @@ fn launch(overview: &Overview) -> Vec<String> {
             &origins.runtime_endpoint,
         ),
         mount_namespace.as_ref().map(|it| format!("mounts as in the namespace {it}")),
+        overview.hook.and_then(describe_hook),
     ];
     lines.into_iter().flatten().collect()
+}
+
+fn describe_hook(Hook { is_loaded, mode }: Hook) -> Option<String> {
+    let name = mode.name();
+    Some(match (is_loaded, mode) {
+        (None, Mode::Repair) => return None,
+        (None, _) => format!("the mode is {name}: a start repairs nothing"),
+        (Some(true), Mode::Repair) => "the hook is loaded, in mode repair".into(),
+        (Some(true), _) => format!("the hook is loaded, in mode {name}: a start repairs nothing"),
+        (Some(false), _) => "the hook is not loaded: a start repairs nothing \
+            (if the package is installed, run `systemctl daemon-reload`)"
+            .into(),
+    })
 }
 
 fn figures(overview: &Overview) -> String {

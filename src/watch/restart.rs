@@ -7,9 +7,8 @@ use anyhow::{Context, Result, bail, ensure};
 use super::notice::Notice;
 use crate::checks::mount_stack;
 use crate::clients::systemd::{reply_deadline, systemctl};
-use crate::facts::Unit;
-use crate::history::{self, Actor, Entry, History, Outcome};
-use crate::model::path::contains;
+use crate::facts::{Caller, Hook, Mode, Unit};
+use crate::history::{self, Entry, History, Outcome};
 use crate::os::deadline::Deadline;
 use crate::plan::{Finding, Reason, Severity};
 use crate::report::Report;
@@ -23,7 +22,7 @@ pub fn stack_for_the_hook(report: &Report) -> Option<&Finding> {
         finding.check == mount_stack::CHECK.id
             && !finding.fixed
             && reasons.peek().is_some()
-            && reasons.all(|it| *it == Reason::KubeletRuns)
+            && reasons.all(Reason::is_running_kubelet)
     })
 }
 
@@ -35,15 +34,15 @@ pub fn for_stack(
 ) -> Result<Notice> {
     let unit = unit.filter(Unit::is_up).context("no systemd unit is known to run it")?.name;
     confirm_rate(&history::file::read()?.history, history::now())?;
-    let hooks = ask_systemd(["show", "--property=ExecStartPre", "--", &unit])?;
+    let check = check()?;
     ensure!(
-        contains(&hooks, "kubelet-guard fix --pre-start"),
+        check.overview.hook == Some(Hook { is_loaded: Some(true), mode: Mode::Repair }),
         "{unit} has no hook to collapse the stack"
     );
-    confirm_safe(&check()?, &unit)?;
+    confirm_safe(&check, &unit)?;
 
     // Recorded first: a restart that the history lacks would not count against the limit.
-    let entry = Entry::new(Outcome::RestartedKubelet, Actor::Watch, stack);
+    let entry = Entry::new(Outcome::RestartedKubelet, Caller::Watch, stack);
     history::file::append(vec![entry], Deadline::after(Duration::from_secs(5)))?;
     let message = format!("restarting {unit}, whose hook collapses the stack: {}", stack.summary);
     log::info!("{message}");
@@ -56,7 +55,7 @@ pub fn for_stack(
 fn confirm_rate(history: &History, now: u32) -> Result<()> {
     let Some(at) = history.last_restart() else { return Ok(()) };
     let has_helped = history.entries[at..].iter().any(|it| {
-        (it.outcome, it.by, &*it.check) == (Outcome::Repaired, Actor::Hook, mount_stack::CHECK.id)
+        (it.outcome, it.by, &*it.check) == (Outcome::Repaired, Caller::Hook, mount_stack::CHECK.id)
     });
     match now.saturating_sub(history.entries[at].time) / HOUR {
         0 => bail!("the last restart is less than an hour ago"),
@@ -101,14 +100,14 @@ mod tests {
         assert!(confirm_rate(&history, 0).is_ok());
         let restart = Entry {
             time: 100 * HOUR,
-            ..Entry::new(Outcome::RestartedKubelet, Actor::Watch, &stack)
+            ..Entry::new(Outcome::RestartedKubelet, Caller::Watch, &stack)
         };
         history.entries.push(restart);
         let allowed = |history: &History| {
             [50, 100, 101, 124].map(|it| confirm_rate(history, it * HOUR).is_ok())
         };
         assert_eq!(allowed(&history), [false, false, false, true]);
-        history.entries.push(Entry::new(Outcome::Repaired, Actor::Hook, &stack));
+        history.entries.push(Entry::new(Outcome::Repaired, Caller::Hook, &stack));
         assert_eq!(allowed(&history), [false, false, true, true]);
     }
 }

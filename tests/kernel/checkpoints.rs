@@ -53,7 +53,7 @@ fn it_stays_beside_a_pod_or_a_kubelet_and_holds_nothing_back() {
         };
         assert!(refusal("fix --periodic").contains("a kubelet may be running"));
         let kubelet = node.start_kubelet();
-        assert!(refusal("fix --pre-start").contains("a kubelet may be running"));
+        assert!(refusal("fix --pre-start").contains(&format!("as process {}", kubelet.id())));
         drop(kubelet);
         let _pod = node.run_in(&node.container(1));
         assert!(refusal("fix --pre-start").contains("pods are running"));

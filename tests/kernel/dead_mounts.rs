@@ -69,3 +69,28 @@ fn a_stack_of_a_volume_that_never_answers_collapses() {
         }
     });
 }
+
+#[test]
+fn the_timer_reports_a_volume_that_never_answers_and_the_hook_does_not_wait_for_it() {
+    sandbox_with(&[Need::Fuse], |_| {
+        mkdir(TOKEN);
+        let _daemon = fuse(TOKEN);
+        let reports_it = |verb| Guard::new().only("").run(verb).says("does not answer");
+        assert!(reports_it("fix --periodic") && !reports_it("fix --pre-start"));
+    });
+}
+
+#[test]
+fn a_probe_that_is_still_stuck_counts_as_the_answer() {
+    sandbox_with(&[Need::Fuse], |_| {
+        mkdir(TOKEN);
+        swallow_requests(fuse(TOKEN));
+        for _ in 0..3 {
+            assert!(guard().run("fix --periodic").says("does not answer"));
+        }
+        let command_lines = fs::read_dir("/proc").unwrap().flatten();
+        let command_lines =
+            command_lines.flat_map(|entry| fs::read_to_string(entry.path().join("cmdline")));
+        assert_eq!(command_lines.filter(|line| line.contains("probe-mount")).count(), 1);
+    });
+}

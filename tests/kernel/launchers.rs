@@ -199,11 +199,9 @@ fn with_no_kubelet_in_sight_a_stray_beside_pods_is_removed_or_holds_the_start() 
 fn a_program_of_any_name_counts_as_a_kubelet_by_its_socket_its_flags_or_its_unit() {
     sandbox_with(&[Need::Program("echo")], |node| {
         bind(&node.directory(&node.container(1)), "/run/cg");
-        let stays = |guard: Guard| {
-            assert!(guard.run_idle("fix").says("a running kubelet may have picked it"))
-        };
+        let stays = |guard: Guard| assert!(guard.run_idle("fix").says("may have picked it"));
         mkdir("/var/lib/kubelet/pod-resources");
-        let socket = UnixListener::bind("/var/lib/kubelet/pod-resources/123").unwrap();
+        let socket = UnixListener::bind("/var/lib/kubelet/pod-resources/kubelet.sock").unwrap();
         stays(Guard::new());
         drop(socket);
         let agent = run_as("/var/agent", "--fail-swap-on=false", &[]);

@@ -363,8 +363,8 @@ fn anyone_can_check_and_only_root_can_fix() {
         assert_eq!(nobody.run_idle("check").report, Guard::new().run_idle("check").report);
         assert!(!exists("/run/kubelet-guard"), "`check` wrote a file");
         let fix = nobody.run_idle("fix");
-        assert_eq!(fix.verdicts(), ["cgroup-leak warning"]);
-        assert!(fix.actions("done").is_empty() && !fix.actions("failed").is_empty());
+        assert_eq!(fix.verdicts(), ["cgroup-leak warning", "guard unknown"]);
+        assert!(fix.actions("done").is_empty() && fix.says("takes root"));
     });
 }
 

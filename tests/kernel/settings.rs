@@ -1,5 +1,7 @@
 //! Modes, and where settings come from.
 
+use serde_json::json;
+
 use crate::harness::*;
 
 const DEFAULT: &str = "/etc/default/kubelet-guard";
@@ -23,7 +25,8 @@ fn report_mode_changes_nothing_and_never_fails() {
         assert_eq!(guard.run_idle("fix --dry-run").report, check.report);
         for verb in ["fix", "fix --pre-start", "fix --fail-on warning"] {
             let fix = guard.clone().with("--mode report").run_idle(verb);
-            assert_eq!((fix.status, &fix.report), (Some(0), &check.report));
+            assert_eq!((fix.status, fix.steps("planned")), (Some(0), check.steps("planned")));
+            assert_eq!(fix.findings(), check.findings());
         }
         assert_eq!(guard.run_idle("fix --periodic --mode report").status, Some(0));
         assert!(exists(&node.directory(STRAY)) && !exists("/run/kubelet-guard"));
@@ -45,15 +48,85 @@ fn off_mode_does_nothing() {
 }
 
 #[test]
-fn an_invalid_settings_file_is_reported_and_means_report_mode() {
+fn an_invalid_setting_that_may_limit_repairs_stops_them_and_harm_still_holds() {
     sandbox(|node| {
         let guard = break_node(node);
         for line in ["KUBELET_GUARD_KEEP=run/m", "KUBELET_GUARD_KEPE=/run", "MODE=off", "\"oops"] {
             write(DEFAULT, &format!("# Settings\n{line}\n"));
             let fix = guard.run_idle("fix --pre-start --mode repair");
-            assert_eq!(fix.status, Some(0));
+            assert_eq!(fix.status, Some(1));
             assert!(fix.verdicts().contains(&"guard unknown".into()));
             assert!(fix.says(&format!("{DEFAULT}, line 2")) && exists(&node.directory(STRAY)));
+        }
+        for way_out in ["KUBELET_GUARD_MODE=report", "KUBELET_GUARD_FAIL_ON=never"] {
+            write(DEFAULT, &format!("{way_out}\nKUBELET_GUARD_SKIP=mount-stak\n"));
+            assert_eq!(guard.run_idle("fix --pre-start").status, Some(0));
+        }
+    });
+}
+
+#[test]
+fn any_other_invalid_setting_costs_only_itself() {
+    sandbox(|node| {
+        for name in ["LOG", "OUTPUT", "TIMEOUT", "FAIL_ON", "INTERVAL", "LISTEN", "UNMOUNT_COPIES"]
+        {
+            node.reboot();
+            let guard = break_node(node);
+            write(DEFAULT, &format!("KUBELET_GUARD_{name}=verbose\n"));
+            let fix = guard.run("fix --pre-start");
+            assert!(fix.status == Some(0) && fix.says(&format!("line 1: KUBELET_GUARD_{name}")));
+            assert!(!exists(&node.directory(STRAY)), "{name}");
+        }
+    });
+}
+
+#[test]
+fn only_a_whole_look_at_the_node_replaces_its_metrics() {
+    sandbox(|_| {
+        write(DEFAULT, "KUBELET_GUARD_METRICS_FILE=/var/guard.prom\n");
+        write("/var/table", &std::fs::read_to_string("/proc/self/mountinfo").unwrap());
+        let replaces = |guard: Guard, verb| {
+            write("/var/guard.prom", "");
+            guard.run(verb);
+            std::fs::metadata("/var/guard.prom").unwrap().len() > 0
+        };
+        run_systemd(
+            json!({"ExecStart": exec_start(&["/usr/bin/kubelet"]), "ControlPID": ["u", 0]}),
+        );
+        for verb in
+            ["check", "fix", "fix --periodic", "check --only swap --metrics-file /var/guard.prom"]
+        {
+            assert!(replaces(Guard::bare(), verb), "{verb}");
+        }
+        for option in
+            ["--only swap", "--skip swap", "--kubelet-version 1.35", "--unit k3s", "-- kubelet"]
+        {
+            assert!(!replaces(Guard::bare().with(option), "check"), "{option}");
+        }
+        assert!(!replaces(Guard::bare().env("KUBELET_GUARD_ONLY", "swap"), "check"));
+        let saved = Guard::bare().env("KUBELET_GUARD_METRICS_FILE", "/var/guard.prom");
+        assert!(!replaces(saved, "check --mountinfo /var/table"));
+    });
+}
+
+#[test]
+fn check_tells_of_the_hook_and_promises_a_restart_only_if_that_repairs() {
+    sandbox(|node| {
+        let _kubelet = node.start_kubelet();
+        bind(&node.directory(&node.container(1)), "/run/m");
+        let hook = exec_start(&[GUARD, "fix", "--pre-start"]);
+        for (pre_start, mode, words) in [
+            (&hook, "repair", "the hook is loaded, in mode repair"),
+            (&hook, "report", "the hook is loaded, in mode report"),
+            (&exec_start(&["/bin/true"]), "repair", "the hook is not loaded"),
+        ] {
+            run_systemd(
+                json!({"ExecStart": exec_start(&["/usr/bin/kubelet"]), "ControlPID": ["u", 0], "ExecStartPre": pre_start}),
+            );
+            write(DEFAULT, &format!("KUBELET_GUARD_MODE={mode}\n"));
+            let check = Guard::new().kubelet("").output("").run_idle("check");
+            assert!(check.says(words) && check.says("unmount /run/m"));
+            assert_eq!(check.says("Restarting the kubelet clears"), words.ends_with("repair"));
         }
     });
 }
@@ -67,6 +140,11 @@ fn flags_beat_the_environment_which_beats_the_files() {
         assert_eq!(version(&guard), "1.21.1");
         write(SYSCONFIG, "KUBELET_GUARD_KUBELET_VERSION=\"1.22.2\"\n");
         assert_eq!(version(&guard), "1.22.2");
+        for (file, value) in [("2.conf", "1.22.4"), ("1.conf", "1.22.3"), ("3.conf~", "1.22.5")] {
+            let line = format!("KUBELET_GUARD_KUBELET_VERSION={value}\n");
+            write(&format!("/etc/kubelet-guard.d/{file}"), &line);
+        }
+        assert_eq!(version(&guard), "1.22.4");
         let guard = guard.env("KUBELET_GUARD_KUBELET_VERSION", "1.23.3");
         assert_eq!(version(&guard), "1.23.3");
         assert_eq!(version(&guard.version("1.24.4")), "1.24.4");

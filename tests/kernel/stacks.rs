@@ -407,7 +407,7 @@ fn a_path_that_was_collapsed_may_have_two_layers_again() {
 fn a_run_that_skips_stacks_leaves_a_half_done_one_to_the_next() {
     sandbox(|node| {
         node.double_token(3);
-        write("/run/kubelet-guard/unfinished-stacks", &format!("[{ACCOUNT:?}]"));
+        write("/run/kubelet-guard/unfinished.json", &format!(r#"{{"stacks": [{ACCOUNT:?}]}}"#));
         Guard::new().only("cgroup-leak").run_idle("fix");
         assert_eq!(Guard::new().repair().verdicts(), ["mount-stack fixed"]);
     });

@@ -81,7 +81,7 @@ fn the_hook_puts_the_link_before_the_units_path() {
         // At the next start the hook inherits what it wrote.
         assert_eq!(path_after_hook(&path), path);
 
-        assert_eq!(Guard::bare().run("reset-path").status, Some(0));
+        fs::remove_file(ENVIRONMENT_FILE).unwrap();
         Guard::new().run("fix");
         assert!(!exists(ENVIRONMENT_FILE));
     });

@@ -1,6 +1,8 @@
 //! Harm stands, what could not be read is not absent, and input has limits: safety rules 9 and 11.
 
 use std::fs;
+use std::io::Write;
+use std::process::Stdio;
 
 use nix::sys::stat::Mode;
 use nix::unistd::mkfifo;
@@ -58,6 +60,61 @@ fn the_verdict_file_holds_from_the_moment_that_harm_is_found() {
 }
 
 #[test]
+fn the_verdict_is_written_before_other_namespaces_are_read_or_the_lock_is_awaited() {
+    sandbox_with(&[Strace::NEED], |node| {
+        lasting_stray(node);
+        node.double_token(6);
+        let _container = Namespace::slave();
+        let guard = guard().with(&format!("--verdict-file {VERDICT}"));
+        Strace::around(&guard, "-e trace=open,openat,rename").run("fix --pre-start");
+        let position = |words| Strace::log().iter().position(|call| call.contains(words)).unwrap();
+        assert!(position(".verdict\")") < position("/ns/mnt"));
+
+        fs::remove_file(VERDICT).unwrap();
+        let _lock = hold_the_lock();
+        let _hook = Process::of(guard.with("--timeout 0").spawn("fix --pre-start"));
+        eventually("the verdict", || {
+            fs::read_to_string(VERDICT).is_ok_and(|text| text == "hold\n")
+        });
+    });
+}
+
+#[test]
+fn a_hook_that_waits_ends_when_the_harm_does() {
+    sandbox(|node| {
+        lasting_stray(node);
+        let mut hook =
+            guard().with(&format!("--wait --verdict-file {VERDICT}")).spawn("fix --pre-start");
+        let command_line = format!("/proc/{}/cmdline", hook.id());
+        eventually("a second look", || fs::read_to_string(&command_line).unwrap().contains("held"));
+        assert!(hook.try_wait().unwrap().is_none());
+        node.directories(&format!("{STRAY}/child"))
+            .iter()
+            .for_each(|child| fs::remove_dir(child).unwrap());
+        assert_eq!(Outcome::of(hook).status, Some(0));
+        assert_eq!(fs::read_to_string(VERDICT).unwrap(), "start\n");
+        assert!(!exists(&node.directory(STRAY)));
+    });
+}
+
+#[test]
+fn endless_input_is_refused() {
+    sandbox(|_| {
+        for (verb, start, limit) in
+            [("explain -", "", "128 MiB"), ("check --snapshot -", "{", "1 GiB")]
+        {
+            let mut guard = Guard::bare().command(verb).stdin(Stdio::piped()).spawn().unwrap();
+            let mut input = guard.stdin.take().unwrap();
+            input.write_all(start.as_bytes()).unwrap();
+            let blanks = vec![b' '; 1 << 20];
+            while input.write_all(&blanks).is_ok() {}
+            let outcome = Outcome::of(guard);
+            assert!(outcome.status == Some(2) && outcome.says(limit));
+        }
+    });
+}
+
+#[test]
 fn cgroups_that_cannot_be_listed_may_hide_a_stray() {
     sandbox_with(&[Strace::NEED], |node| {
         node.create_cgroup("/kubepods.slice/other.slice/kubepods");
@@ -81,12 +138,12 @@ fn a_process_that_cannot_be_read_may_be_a_kubelet() {
 }
 
 #[test]
-fn settings_that_block_or_never_end_mean_report_mode() {
+fn settings_that_block_or_never_end_free_no_harmful_start() {
     sandbox(|node| {
         lasting_stray(node);
         let assert_refused = |cause| {
             let fix = guard().run("fix --pre-start");
-            assert_eq!(fix.status, Some(0));
+            assert_eq!(fix.status, Some(1));
             assert!(fix.says(SETTINGS) && fix.says(cause));
             fs::remove_file(SETTINGS).unwrap();
         };
@@ -98,7 +155,7 @@ fn settings_that_block_or_never_end_mean_report_mode() {
 }
 
 #[test]
-fn so_do_settings_on_a_filesystem_that_hangs() {
+fn settings_on_a_filesystem_that_hangs_hold_no_healthy_node() {
     sandbox_with(&[Need::Fuse], |_| {
         mkdir("/etc/default");
         let _daemon = fuse("/etc/default");

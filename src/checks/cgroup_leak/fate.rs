@@ -107,7 +107,8 @@ impl<'a> Judge<'a> {
 
     /// The table may have changed since that kubelet read it, so its order proves nothing.
     pub fn running_kubelet_may_use(&self, suspect: &Suspect) -> bool {
-        let Some(live) = self.view.node.live.as_ref().filter(|_| self.view.kubelet_may_run())
+        let Some(live) =
+            self.view.node.live.as_ref().filter(|_| self.view.active_kubelet().is_some())
         else {
             return false;
         };

@@ -37,7 +37,7 @@ impl Wording<'_> {
 
     pub fn with_actions(finding: Finding, actions: Vec<Action>) -> Finding {
         let remedy = if actions.iter().all(Action::is_planned) {
-            "`kubelet-guard fix` unmounts it; with the drop-in, so does restarting the kubelet."
+            "`kubelet-guard fix` unmounts it."
         } else {
             "Clear what keeps the guard from unmounting it and run `kubelet-guard fix`, or reboot."
         };
@@ -48,9 +48,16 @@ impl Wording<'_> {
         let finding = |severity, noun, tail| self.finding(tree, groups, severity, noun, tail);
         match fate {
             Fate::Held => {
+                let kubelet = self.view.active_kubelet()?;
+                let plan = groups.iter().map(|group| {
+                    format!("planned once the kubelet has stopped: unmount {}", place(tree, group))
+                });
                 let mut held = finding(Severity::Warning, "leaked cgroup mount", "")?
-                    .detail("It stays for now: a running kubelet may have picked it, and would kill its pods without it.")
-                    .remedy("Restarting the kubelet clears it. Without the drop-in, stop it and run `kubelet-guard fix`.");
+                    .detail(format!(
+                        "It stays for now: {kubelet}. That kubelet may have picked it, and would kill its pods without it."
+                    ))
+                    .details(plan)
+                    .remedy(kubelet.hook.advice());
                 held.subject += " held";
                 // Knowing the version may set it free.
                 held.lacks =

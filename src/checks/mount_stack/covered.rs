@@ -22,7 +22,8 @@ pub fn volumes<'a>(tree: &Tree<'a>) -> Vec<CoveredVolume<'a>> {
     let bottom = |top| tree.get(tree.downwards(top).last().unwrap_or(top));
     // A volume's own mount is the lowest, and is a whole filesystem.
     let is_foreign = |top| !tree[top].shows_same(bottom(top)) || *tree[top].root != *b"/";
-    let volume_on = |top| PodVolume::of(&tree.get(top).point);
+    let volume_on =
+        |top| PodVolume::of(&tree.get(top).point).filter(|_| !bottom(top).filesystem.is_users_fuse);
     let suspects: Vec<_> =
         tree.tops().filter(|&it| is_foreign(it) && volume_on(it).is_some()).collect();
     if suspects.is_empty() {
@@ -37,10 +38,7 @@ pub fn volumes<'a>(tree: &Tree<'a>) -> Vec<CoveredVolume<'a>> {
         .collect();
     let covered = |top| {
         let (mount, volume) = (tree.get(top), volume_on(top)?);
-        let source = owners
-            .get(&mount.source())
-            .copied()
-            .or(PodVolume::of(&mount.root).filter(|it| it.is_private()));
+        let source = owners.get(&mount.source()).copied().or_else(|| volume_on_disk(tree, mount));
         let (victim, source) = (volume.uid(), source.map(PodVolume::uid));
         let is_wrong = match &source {
             Some(source) => *source != victim,
@@ -50,6 +48,17 @@ pub fn volumes<'a>(tree: &Tree<'a>) -> Vec<CoveredVolume<'a>> {
         (is_wrong && tree.is_visible(top)).then_some(CoveredVolume { top: mount, victim, source })
     };
     suspects.into_iter().filter_map(covered).collect()
+}
+
+/// The private volume in the kubelet's own directory that `mount` shows. Anywhere else, a pod may
+/// have made directories with such names, and chosen them as a subPath.
+fn volume_on_disk<'a>(tree: &Tree<'a>, mount: &'a Mount) -> Option<PodVolume<'a>> {
+    let pods =
+        mount.point.descent().map(BytePath::new).find(|path| PodVolume::of(path).is_some())?;
+    let pods = BytePath::new(BytePath::new(pods.directory()).directory());
+    let disk = tree.get(tree.resolve(&pods)?);
+    let is_kubelets = mount.device == disk.device && mount.root.is_within(&disk.locate(&pods));
+    PodVolume::of(&mount.root).filter(|volume| is_kubelets && volume.is_private())
 }
 
 /// A FUSE daemon may mount over its own dead mount, and autofs has its mounts on top of itself.

@@ -34,7 +34,9 @@ pub fn stacks_by_source(view: &View, tree: &Tree) -> Vec<Vec<Stack>> {
 /// The tops of the host's piles that are too deep, and that no stack in them accounts for.
 pub fn mixed_piles(view: &View, tree: &Tree) -> Vec<Index> {
     let is_fault = |&top: &Index| {
-        tree.downwards(top).nth(mount_limit(view) - 1).is_some()
+        let mut roots_layers =
+            tree.downwards(top).filter(|&layer| !tree[layer].filesystem.is_users_fuse);
+        roots_layers.nth(mount_limit(view) - 1).is_some()
             && (has_many_sources(view, tree, top)
                 || !tree.stacks(top).iter().any(|it| is_too_large(view, tree, it)))
     };
@@ -74,7 +76,7 @@ fn has_many_sources(view: &View, tree: &Tree, top: Index) -> bool {
 
 fn is_unfinished(view: &View, tree: &Tree, stack: &Stack) -> bool {
     let live = view.node.live.iter();
-    let mut noted = live.flat_map(|it| it.unfinished.stacks.iter().chain(&it.unfinished_stacks));
+    let mut noted = live.flat_map(|live| &live.unfinished.stacks);
     noted.any(|path| *path == tree[stack.highest()].point)
         || cut::is_cut(view, tree, stack.highest())
 }

@@ -7,8 +7,9 @@ mod wording;
 
 use super::support::Planner;
 use super::{Check, Verdict};
+use crate::checks::policy::Policy;
 use crate::checks::view::View;
-use crate::facts::{Fact, Need, Role};
+use crate::facts::{Fact, Need, Node, Task};
 use crate::model::mounts::Tree;
 
 pub const CHECK: Check = Check {
@@ -45,17 +46,37 @@ that a later mount on /run/netns hides.",
     judge,
 };
 
+/// Whether a collapse is to be expected, which can take all the time that is left.
+pub fn expects_a_collapse(node: &Node, policy: &Policy) -> bool {
+    let tree = node.tree();
+    let was_told = node.live.as_ref().is_some_and(|live| live.has_stack_in_a_container);
+    policy.runs(CHECK.id) && (was_told || has_stacks(&View::new(node, &tree, policy), &tree))
+}
+
+fn has_stacks(view: &View, tree: &Tree) -> bool {
+    view.live().is_ok_and(|live| !live.unfinished.stacks.is_empty())
+        || !find::stacks_by_source(view, tree).is_empty()
+}
+
 fn needs(view: &View, tree: &Tree) -> Vec<Need> {
     let Ok(live) = view.live() else { return Vec::new() };
-    if !find::stacks_by_source(view, tree).is_empty() || !live.unfinished.stacks.is_empty() {
-        return vec![Need::Namespaces, Need::Pods, Need::RunningKubelet];
+    let is_hurried = live.run.is_hook() || live.run.task == Task::Glance;
+    let mut needs = Vec::new();
+    if !is_hurried && !live.unfinished.collapsed.is_empty() {
+        needs.push(Need::UsersStacks);
     }
-    let names_pods =
-        !find::mixed_piles(view, tree).is_empty() || !covered::volumes(tree).is_empty();
-    // A stack in a container alone does not stop a kubelet, so none waits for the search.
-    let namespaces =
-        (live.role != Role::PreStart && !view.policy.is_a_glance).then_some(Need::Namespaces);
-    namespaces.into_iter().chain(names_pods.then_some(Need::Pods)).collect()
+    if has_stacks(view, tree) {
+        needs.extend([Need::Namespaces, Need::Pods, Need::RunningKubelet]);
+        return needs;
+    }
+    // A stack in a container alone does not stop a kubelet, so the hook searches only if told to.
+    if !is_hurried || live.run.is_hook() && live.has_stack_in_a_container {
+        needs.push(Need::Namespaces);
+    }
+    if !find::mixed_piles(view, tree).is_empty() || !covered::volumes(tree).is_empty() {
+        needs.push(Need::Pods);
+    }
+    needs
 }
 
 fn judge(view: &View, planner: &mut Planner) -> Verdict {
@@ -77,6 +98,7 @@ fn judge(view: &View, planner: &mut Planner) -> Verdict {
         find::mixed_piles(view, tree).into_iter().map(|it| wording::mixed_pile(view, tree, it)),
     );
     findings.extend(covered::findings(view, tree));
+    findings.extend(wording::left_with_users(view));
     if findings.is_empty() {
         view.whole_table()?;
     }

@@ -7,6 +7,7 @@ use super::collapse::{Blocker, Plan};
 use super::find;
 use crate::checks::support::{Planner, cut};
 use crate::checks::view::View;
+use crate::facts::UsersStack;
 use crate::model::kubelet::pods::PodVolume;
 use crate::model::mounts::safety::shows_through;
 use crate::model::mounts::{Index, Stack, Tree};
@@ -84,6 +85,24 @@ pub fn mixed_pile(view: &View, tree: &Tree, top: Index) -> Finding {
     cause.add_to(finding, view, is_pods)
 }
 
+pub fn left_with_users(view: &View) -> Option<Finding> {
+    let stacks = view.node.live.as_ref()?.users_stacks.known()?;
+    let deep: Vec<_> =
+        stacks.iter().filter(|stack| stack.depth >= view.policy.stack_depth).collect();
+    let describe = |stack: &&UsersStack| {
+        let UsersStack { pid, point, depth } = stack;
+        format!(
+            "{depth} layers of a collapsed stack stay on {point} in the mount namespace of process {pid}"
+        )
+    };
+    let finding = Finding::warning(describe(deep.first()?))
+        .about("left with users")
+        .details(deep[1..].iter().map(describe))
+        .detail("The namespace is an ordinary user's, and the kernel locks the mounts that it inherited.")
+        .remedy("The layers go when that rootless container is restarted. They do not affect the kubelet.");
+    Some(finding)
+}
+
 pub fn with_plan(view: &View, mut finding: Finding, plan: Plan) -> Finding {
     let Plan { actions, blockers } = plan;
     let reasons: Vec<_> = actions.iter().filter_map(|it| it.status.reason()).collect();
@@ -92,10 +111,14 @@ pub fn with_plan(view: &View, mut finding: Finding, plan: Plan) -> Finding {
             .into()
     } else if reasons.is_empty() {
         "`kubelet-guard fix` collapses it.".into()
-    } else if reasons.iter().all(|it| **it == Reason::KubeletRuns) {
-        "Restarting the kubelet clears it and keeps the pods. Without the drop-in, stop it and run `kubelet-guard fix`.".into()
+    } else if let Some(kubelet) = view.active_kubelet()
+        && reasons.iter().all(|reason| reason.is_running_kubelet())
+    {
+        kubelet.hook.advice().into()
     } else if !blockers.is_empty() {
         way_past(&blockers)
+    } else if reasons.contains(&&Reason::Locked) {
+        "The layers go when that container is restarted.".into()
     } else if reasons.contains(&&Reason::Buried) {
         "Once the mount on top is unmounted, `kubelet-guard fix` collapses the rest.".into()
     } else {

@@ -18,9 +18,7 @@ pub fn is_cut(view: &View, tree: &Tree, layer: Index) -> bool {
     let is_kubelets =
         || view.root_dir().is_ok_and(|it| mount.point == *it || *mount.point.directory() == **it);
     live.is_some_and(|it| it.unfinished.has_cut(mount))
-        || looks_cut
-            && tree.is_own(layer)
-            && (is_kubelets() || live.is_some_and(|it| it.unfinished_stacks.contains(&mount.point)))
+        || looks_cut && tree.is_own(layer) && is_kubelets()
 }
 
 /// Whether it was cut, and is still out of the peer group of the layer beneath.

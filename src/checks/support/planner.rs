@@ -56,9 +56,11 @@ impl<'a> Planner<'a> {
         safety::confirm(tree, &removal, purpose).map_err(|it| self.explain(it))?;
         self.confirm_none_is_kept(removal.all())?;
         // A leaked tree can go one mount at a time. A layer's volumes would vanish meanwhile.
-        if purpose != Purpose::Leak && tree.has_mounts_inside(target) && self.view.kubelet_may_run()
+        if purpose != Purpose::Leak
+            && tree.has_mounts_inside(target)
+            && let Some(kubelet) = self.view.active_kubelet()
         {
-            return Err(Reason::KubeletRuns);
+            return Err(Reason::KubeletRuns(kubelet));
         }
         Ok(removal)
     }
@@ -90,14 +92,13 @@ impl<'a> Planner<'a> {
             layer: tree[layer].clone().into(),
             peer: tree[peer].clone().into(),
         });
-        Some(
-            match self.confirm_may_change(layer).and_then(|()| self.confirm_none_is_kept(&[layer]))
-            {
-                Err(reason) => action.refused(reason),
-                Ok(()) if self.view.kubelet_may_run() => action.refused(Reason::KubeletRuns),
-                Ok(()) => action,
-            },
-        )
+        let obstacle = (self.confirm_may_change(layer).err())
+            .or_else(|| self.confirm_none_is_kept(&[layer]).err())
+            .or(self.view.active_kubelet().map(Reason::KubeletRuns));
+        Some(match obstacle {
+            Some(reason) => action.refused(reason),
+            None => action,
+        })
     }
 
     /// The namespace of `mount`, unless it is the guard's own.
@@ -131,6 +132,9 @@ impl<'a> Planner<'a> {
     pub fn place(&self, mount: Index) -> String {
         let point = &self.tree[mount].point;
         match (self.pod_with(mount), self.namespace(mount)) {
+            (Some(pod), Some(NamespaceName { pid: Some(pid), .. })) => {
+                format!("{point} in process {pid} of {pod}")
+            }
             (Some(pod), _) => format!("{point} in {pod}"),
             (None, Some(namespace)) => format!("{point} in {namespace}"),
             (None, None) => point.to_string(),
@@ -141,9 +145,15 @@ impl<'a> Planner<'a> {
         match &self.barrier {
             Some(barrier) => Err(barrier.clone()),
             None if *self.tree[mount].point == *b"/" => Err("it is the root directory".into()),
+            None if self.is_locked(mount) => Err(Reason::Locked),
             None if self.tree.is_visible(mount) => Ok(()),
             None => Err("another mount covers it, and only the top one can be unmounted".into()),
         }
+    }
+
+    fn is_locked(&self, mount: Index) -> bool {
+        let mut noted = self.view.node.live.iter().flat_map(|live| &live.unfinished.locked);
+        noted.any(|layer| layer.identity() == self.tree[mount].identity())
     }
 
     fn confirm_none_is_kept(&self, mounts: &[Index]) -> Result<(), Reason> {

@@ -2,7 +2,7 @@
 //! This models `Validate` of its cgroup managers.
 
 use crate::checks::view::{Unknown, View};
-use crate::facts::{Need, Role};
+use crate::facts::Need;
 use crate::model::cgroups::names::{Driver, PodTree};
 use crate::model::cgroups::{Hierarchy, Layout, UNIFIED, orphans};
 use crate::model::path::BytePath;
@@ -86,7 +86,7 @@ impl<'a> Required<'a> {
     /// Hands the needed controllers down to the cgroup, where that lasts until the kubelet starts.
     pub fn lasting_enabling(&self) -> Result<Vec<Action>, Unknown> {
         let live = self.view.live()?;
-        let lasts = live.role == Role::PreStart
+        let lasts = live.run.is_hook()
             || live.systemd.is_none()
             || self.driver == Driver::Cgroupfs
             || self.lacking_controllers()? == ["hugetlb"];

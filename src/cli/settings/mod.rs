@@ -1,5 +1,6 @@
 //! The guard's own options. Each is a flag, and a `KUBELET_GUARD_*` setting that the flag overrides.
 
+mod files;
 mod stored;
 
 use std::ffi::OsStr;
@@ -12,10 +13,11 @@ use log::LevelFilter;
 
 pub use self::stored::Stored;
 use crate::checks;
-use crate::engine::invocation::Mode;
+use crate::checks::policy::FailOn;
+use crate::facts::Mode;
 use crate::model::kubelet::Version;
 use crate::model::path::BytePath;
-use crate::report::{FailOn, Format};
+use crate::report::Format;
 
 const CHECKS: &str = "What to check";
 const REPAIRS: &str = "What to repair";
@@ -43,7 +45,7 @@ impl From<LogLevel> for LevelFilter {
 }
 
 /// How the node is read.
-#[derive(Args, Default)]
+#[derive(Args, Clone, Default)]
 pub struct Source {
     /// The kubelet's systemd unit [default: the one that runs the guard, else the one in use]
     #[arg(long, value_name = "NAME", help_heading = KUBELET)]
@@ -59,7 +61,7 @@ pub struct Source {
     pub log: Option<LogLevel>,
 }
 
-#[derive(Args, Default)]
+#[derive(Args, Clone, Default)]
 pub struct Options {
     /// The format of the report [default: text]
     #[arg(long, value_name = "FORMAT", help_heading = OUTPUT)]
@@ -96,6 +98,13 @@ pub struct Options {
 }
 
 impl Options {
+    /// Whether both put the same questions about the same kubelet.
+    pub fn asks_the_same(&self, other: &Self) -> bool {
+        (&self.only, &self.skip, self.stack_depth) == (&other.only, &other.skip, other.stack_depth)
+            && self.source.unit == other.source.unit
+            && self.source.kubelet_version == other.source.kubelet_version
+    }
+
     /// Takes from `weaker` what is not set here. Paths to keep add up.
     pub fn or(self, weaker: Self) -> Self {
         Self {
@@ -120,7 +129,7 @@ impl Options {
 }
 
 /// The settings that `watch` alone reads.
-#[derive(Args, Default)]
+#[derive(Args, Clone, Default)]
 pub struct WatchOptions {
     /// Take a full look this often, whether or not a mount has changed [default: 300]
     #[arg(long, value_name = "SECONDS", value_parser = RangedU64ValueParser::<u64>::new().range(1..=86_400))]

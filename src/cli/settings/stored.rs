@@ -1,41 +1,56 @@
 //! `KUBELET_GUARD_*` in the settings files and the environment.
 
+use std::env;
 use std::error::Error;
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;
-use std::time::Duration;
-use std::{env, io};
+use std::sync::Arc;
 
+use anyhow::{Result, anyhow};
 use clap::Parser;
 use clap::error::{ContextKind, ErrorKind};
 
+use super::files::{self, SettingsFile};
 use super::{Options, WatchOptions};
-use crate::engine::invocation::Mode;
-use crate::engine::supervise::supervised;
+use crate::facts::Mode;
 use crate::model::path::BytePath;
 use crate::model::systemd::env_file;
-use crate::os::deadline::Deadline;
-use crate::os::files;
+use crate::plan::Finding;
 
-/// The later one wins, and the environment over both.
-const FILES: [&str; 2] = ["/etc/default/kubelet-guard", "/etc/sysconfig/kubelet-guard"];
-const READ_TIMEOUT: Duration = Duration::from_secs(3);
 const PREFIX: &str = "KUBELET_GUARD_";
 
 const KEEP: &str = "KEEP";
 /// Read by the packages' scripts alone.
 const DAEMON_RELOAD: &str = "DAEMON_RELOAD";
 
-#[derive(Default)]
-pub struct Stored {
-    pub options: Options,
-    pub watching: WatchOptions,
-    /// Each names the file, the line and the cause.
-    pub errors: Vec<String>,
+/// No value of these settings limits or steers a repair. An invalid value of any other may have.
+const HARMLESS_IF_INVALID: &[&str] = &[
+    "CREATE_RESERVED",
+    "FAIL_ON",
+    "INTERVAL",
+    "LISTEN",
+    "LOG",
+    "METRICS_FILE",
+    "OUTPUT",
+    "RESTART_KUBELET",
+    "TIMEOUT",
+    "UNMOUNT_COPIES",
+];
+
+/// Assignments in rising precedence. Those that a later one has replaced are left out.
+#[derive(Clone, Default)]
+pub struct Stored(Vec<Assignment>);
+
+#[derive(Clone)]
+struct Assignment {
+    /// Without the prefix. Empty for a line or a file that could not be read.
+    name: String,
+    /// The error names the file, the line and the cause.
+    value: Result<Flags, Arc<anyhow::Error>>,
 }
 
 /// A setting is parsed as the flag of the same name, so the two cannot drift apart.
-#[derive(Default, Parser)]
+#[derive(Clone, Default, Parser)]
 #[command(no_binary_name = true, disable_help_flag = true)]
 struct Flags {
     #[command(flatten)]
@@ -44,92 +59,105 @@ struct Flags {
     watching: WatchOptions,
 }
 
-/// In rising precedence: each name without the prefix, where it was set, and its value.
-#[derive(Default)]
-struct Assignments(Vec<(String, String, Vec<u8>)>);
-
-impl Assignments {
-    /// It replaces an earlier one, except that paths to keep add up.
-    fn set(&mut self, name: &str, origin: String, value: Vec<u8>) {
-        self.0.retain(|(earlier, ..)| earlier != name || name == KEEP);
-        self.0.push((name.into(), origin, value));
-    }
-}
-
 impl Stored {
-    pub fn load() -> Self {
-        Self::load_from(&FILES, env::vars_os().collect())
-    }
-
-    /// For a saved table or a snapshot, on which this node's files have no bearing.
-    pub fn from_environment() -> Self {
-        Self::load_from(&[], env::vars_os().collect())
-    }
-
-    /// What the hook reads, which lacks this process's environment.
+    /// The node's settings, which the hook reads.
     pub fn from_files() -> Self {
-        Self::load_from(&FILES, Vec::new())
-    }
-
-    /// The mode in force. Settings that cannot be read may have forbidden a repair.
-    pub fn mode(&self, flag: Option<Mode>) -> Mode {
-        match flag.or(self.options.mode).unwrap_or(Mode::Repair) {
-            Mode::Repair if !self.errors.is_empty() => Mode::Report,
-            mode => mode,
-        }
-    }
-
-    fn load_from(files: &[&'static str], environment: Vec<(OsString, OsString)>) -> Self {
         let mut stored = Self::default();
-        let mut assignments = Assignments::default();
-        for &file in files {
-            match read(file) {
-                Ok(text) => stored.read_file(file, &text, &mut assignments),
-                Err(error) if error.kind() == io::ErrorKind::NotFound => {}
-                Err(error) => stored.errors.push(format!("{file}: {error}")),
-            }
-        }
-        for (name, value) in environment {
-            if let Some(name) = name
-                .to_string_lossy()
-                .strip_prefix(PREFIX)
-                .filter(|it| !value.is_empty() && !is_of_a_service(it))
-            {
-                assignments.set(name, "the environment".into(), value.into_vec());
-            }
-        }
-        for (name, origin, value) in assignments.0 {
-            match parse(&name, &value) {
-                Ok(flags) => {
-                    stored.options = flags.options.or(stored.options);
-                    stored.watching = flags.watching.or(stored.watching);
-                }
-                Err(cause) => stored.errors.push(format!("{origin}: {PREFIX}{name}: {cause}")),
+        for SettingsFile { path, text } in files::read_all() {
+            let path = BytePath::from_path(path).to_string();
+            match text {
+                Ok(text) => stored.add_file(&path, &text),
+                Err(error) => stored.add_unreadable(anyhow!("{path}: {error}")),
             }
         }
         stored
     }
 
-    fn read_file(&mut self, file: &str, text: &[u8], assignments: &mut Assignments) {
-        for line in env_file::parse(text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text), None)
-        {
-            let origin = format!("{file}, line {}", line.number);
-            let name = BytePath::new(
-                line.name.strip_prefix(b"export ").unwrap_or(&line.name).trim_ascii(),
-            )
-            .to_string();
-            match (name.strip_prefix(PREFIX), line.value) {
-                _ if line.has_open_quote => {
-                    self.errors.push(format!("{origin}: a quote is not closed"))
-                }
-                (Some(name), Some(mut value)) => {
-                    // Files in /etc/default are written as for a shell, which allows a comment here.
-                    value.truncate(line.length_before_comment);
-                    assignments.set(name, origin, value);
-                }
-                _ => self.errors.push(format!("{origin}: expected {PREFIX}NAME=VALUE")),
+    /// Adds this process's environment, which overrides the files.
+    pub fn with_environment(mut self) -> Self {
+        for (name, value) in env::vars_os() {
+            if let Some(name) = name.to_string_lossy().strip_prefix(PREFIX)
+                && !value.is_empty()
+                && !is_of_a_service(name)
+            {
+                self.add(name, "the environment", &value.into_vec());
             }
         }
+        self
+    }
+
+    pub fn options(&self) -> Options {
+        self.valid().fold(Options::default(), |weaker, flags| flags.options.clone().or(weaker))
+    }
+
+    pub fn watch_options(&self) -> WatchOptions {
+        let none = WatchOptions::default();
+        self.valid().fold(none, |weaker, flags| flags.watching.clone().or(weaker))
+    }
+
+    /// The mode in which a run acts, given the one that a flag or a valid setting chooses.
+    pub fn limit(&self, chosen: Option<Mode>) -> Mode {
+        let may_repair = !self.0.iter().any(Assignment::forbids_repairs);
+        chosen.unwrap_or_default().min(if may_repair { Mode::Repair } else { Mode::Report })
+    }
+
+    pub fn mode(&self) -> Mode {
+        self.limit(self.options().mode)
+    }
+
+    /// A finding for each invalid setting.
+    pub fn findings(&self) -> Vec<Finding> {
+        let finding = |assignment: &Assignment| {
+            let error = assignment.value.as_ref().err()?;
+            let finding = Finding::unknown(format!("the guard's settings are invalid: {error:#}"));
+            Some(finding.remedy(match assignment.forbids_repairs() {
+                true => "It may have been meant to limit repairs, so nothing is repaired until it is mended.",
+                false => "That one setting is ignored until it is mended.",
+            }))
+        };
+        self.0.iter().filter_map(finding).collect()
+    }
+
+    fn valid(&self) -> impl Iterator<Item = &Flags> {
+        self.0.iter().filter_map(|assignment| assignment.value.as_ref().ok())
+    }
+
+    /// A valid value replaces the earlier ones, except that paths to keep add up.
+    fn add(&mut self, name: &str, origin: &str, value: &[u8]) {
+        let value = parse(name, value)
+            .map_err(|cause| Arc::new(cause.context(format!("{origin}: {PREFIX}{name}"))));
+        if value.is_ok() && name != KEEP {
+            self.0.retain(|earlier| earlier.name != name);
+        }
+        self.0.push(Assignment { name: name.into(), value });
+    }
+
+    fn add_unreadable(&mut self, error: anyhow::Error) {
+        self.0.push(Assignment { name: String::new(), value: Err(error.into()) });
+    }
+
+    fn add_file(&mut self, file: &str, text: &[u8]) {
+        for line in env_file::parse(text, None) {
+            let origin = format!("{file}, line {}", line.number);
+            let name = line.name.strip_prefix(b"export ").unwrap_or(&line.name).trim_ascii();
+            match (BytePath::new(name).to_string().strip_prefix(PREFIX), line.value) {
+                _ if line.has_open_quote => {
+                    self.add_unreadable(anyhow!("{origin}: a quote is not closed"))
+                }
+                // Files in /etc/default are written as for a shell, which allows a comment here.
+                (Some(name), Some(mut value)) => {
+                    value.truncate(line.length_before_comment);
+                    self.add(name, &origin, &value);
+                }
+                _ => self.add_unreadable(anyhow!("{origin}: expected {PREFIX}NAME=VALUE")),
+            }
+        }
+    }
+}
+
+impl Assignment {
+    fn forbids_repairs(&self) -> bool {
+        self.value.is_err() && !HARMLESS_IF_INVALID.contains(&&*self.name)
     }
 }
 
@@ -139,13 +167,7 @@ fn is_of_a_service(name: &str) -> bool {
     name.ends_with("SERVICE_HOST") || name.split('_').any(|word| word == "PORT")
 }
 
-/// The file may be on a filesystem that hangs.
-fn read(file: &'static str) -> io::Result<Vec<u8>> {
-    let outcome = supervised(Deadline::after(READ_TIMEOUT), move || files::read_small(file));
-    outcome.unwrap_or_else(|_| Err(io::Error::other("it could not be read in time")))
-}
-
-fn parse(name: &str, value: &[u8]) -> Result<Flags, String> {
+fn parse(name: &str, value: &[u8]) -> Result<Flags> {
     if name == DAEMON_RELOAD || value.is_empty() {
         return Ok(Flags::default());
     }
@@ -155,10 +177,10 @@ fn parse(name: &str, value: &[u8]) -> Result<Flags, String> {
         values.into_iter().map(|value| OsString::from_vec([flag.as_bytes(), value].concat()));
     Flags::try_parse_from(arguments).map_err(|error| {
         match (error.kind(), error.get(ContextKind::ValidValue), error.source()) {
-            (ErrorKind::UnknownArgument, ..) => "there is no such setting".into(),
-            (_, Some(valid), _) => format!("expected one of {valid}"),
-            (_, _, Some(cause)) => cause.to_string(),
-            (kind, ..) => kind.to_string(),
+            (ErrorKind::UnknownArgument, ..) => anyhow!("there is no such setting"),
+            (_, Some(valid), _) => anyhow!("expected one of {valid}"),
+            (_, _, Some(cause)) => anyhow!("{cause}"),
+            (kind, ..) => anyhow!("{kind}"),
         }
     })
 }
@@ -192,19 +214,25 @@ mod tests {
         for (text, expected) in
             [("a # b", "a"), ("'a' # b", "a"), ("'a #b' #c", "a #b"), ("a#b", "a#b"), (" # b", "")]
         {
-            let mut assignments = Assignments::default();
-            Stored::default().read_file(
-                "",
-                format!("{PREFIX}A={text}").as_bytes(),
-                &mut assignments,
-            );
-            assert_eq!(assignments.0[0].2, expected.as_bytes(), "{text}");
+            let mut stored = Stored::default();
+            stored.add_file("", format!("{PREFIX}UNIT={text}").as_bytes());
+            assert_eq!(stored.options().source.unit.unwrap_or_default(), expected, "{text}");
         }
     }
 
     #[test]
+    fn an_invalid_value_leaves_the_last_valid_one_in_force() {
+        let mut stored = Stored::default();
+        stored.add("MODE", "", b"off");
+        stored.add("MODE", "", b"of");
+        assert_eq!((stored.mode(), stored.findings().len()), (Mode::Off, 1));
+        stored.add("MODE", "", b"repair");
+        assert_eq!((stored.mode(), stored.findings().len()), (Mode::Repair, 0));
+    }
+
+    #[test]
     fn a_bad_setting_gives_its_cause() {
-        let cause = |name, value: &str| parse(name, value.as_bytes()).err().unwrap();
+        let cause = |name, value: &str| parse(name, value.as_bytes()).err().unwrap().to_string();
         assert_eq!(cause("MODE", "repiar"), "expected one of off, report, repair");
         assert_eq!(cause("MOED", "off"), "there is no such setting");
         assert!(cause("SKIP", "mount-stak").contains("did you mean mount-stack?"));

@@ -52,7 +52,9 @@ pub struct Loaded {
     pub service: Service,
     /// The process of the ExecStartPre= that runs now, or 0.
     pub control_pid: u64,
-    /// How long systemd waits for each such command.
+    /// The words of each ExecStartPre=. None if systemd did not give them.
+    pub pre_start: Option<Vec<Vec<Word>>>,
+    /// How long systemd waits for each of those commands.
     pub start_timeout: Option<Duration>,
     pub unit: Unit,
     /// The variables that the manager gives to every service.
@@ -63,7 +65,7 @@ pub struct Loaded {
 }
 
 impl Loaded {
-    /// A shell in ssh.service is in a unit too, but not its control process.
+    /// A shell in ssh.service is in a unit too, but is not the unit's control process.
     pub fn waits_for_the_guard(&self) -> bool {
         let ours = [std::process::id(), parent_id()].map(u64::from);
         self.control_pid != 0 && ours.contains(&self.control_pid)
@@ -74,6 +76,7 @@ pub fn load(unit: &str, deadline: Deadline) -> Option<Loaded> {
     let names = [
         (SERVICE, "ExecStart"),
         (SERVICE, "ExecStartEx"),
+        (SERVICE, "ExecStartPre"),
         (SERVICE, "Environment"),
         (SERVICE, "EnvironmentFiles"),
         (SERVICE, "UnsetEnvironment"),
@@ -91,6 +94,7 @@ pub fn load(unit: &str, deadline: Deadline) -> Option<Loaded> {
     let [
         commands,
         extended,
+        pre_start,
         environment,
         files,
         unset,
@@ -132,6 +136,8 @@ pub fn load(unit: &str, deadline: Deadline) -> Option<Loaded> {
     Some(Loaded {
         service,
         control_pid: control_pid.number()?,
+        pre_start: (pre_start != Value::Absent)
+            .then(|| pre_start.items().iter().map(|command| texts(command.item(1))).collect()),
         start_timeout: timeout.map(Duration::from_micros),
         unit: Unit {
             name: unit.into(),

@@ -1,9 +1,12 @@
 //! One KubeletConfiguration file, and how files are merged.
 
+use std::io;
+
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::{flags, yaml};
+use crate::model::text;
 
 /// The keys that the checks need. Others, known to the kubelet or not, are passed over.
 #[derive(Debug, Default, Deserialize)]
@@ -69,17 +72,8 @@ pub fn parse_drop_in(bytes: &[u8]) -> Result<Value, String> {
     Ok(document)
 }
 
-/// A byte order mark may announce UTF-16, as PowerShell writes it.
 pub fn decode(bytes: &[u8]) -> Result<String, &'static str> {
-    let utf16 = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
-        String::from_utf16(&rest.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>()).ok()
-    };
-    let text = match bytes {
-        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
-        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
-        [0xef, 0xbb, 0xbf, rest @ ..] | rest => String::from_utf8(rest.to_vec()).ok(),
-    };
-    text.ok_or("it is neither UTF-8 nor UTF-16")
+    io::read_to_string(text::decode(bytes)).map_err(|_| "it is neither UTF-8 nor UTF-16")
 }
 
 /// "line N: ", if the key starts a line.

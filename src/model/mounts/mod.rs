@@ -45,11 +45,14 @@ pub struct Mount {
     pub fields: u8,
 }
 
-#[derive(Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Filesystem {
     pub kind: String,
     /// For cgroup v1: controllers, and `name=NAME` for a named hierarchy.
     pub subsystems: Vec<String>,
+    /// An ordinary user has mounted it, as fusermount allows.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_users_fuse: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -56,7 +56,7 @@ impl TableBuilder {
         self.mounts.last()
     }
 
-    /// Each type counts once, and for cgroup v1 each spelling of the options.
+    /// Each type counts once, and for cgroup v1 and FUSE each spelling of the options.
     pub fn count_filesystems(&self) -> usize {
         self.filesystems.len()
     }
@@ -133,7 +133,8 @@ impl TableBuilder {
             return Err("it ends before the filesystem type");
         }
         let is_v1 = kind == b"cgroup";
-        let key = if is_v1 { ending } else { kind };
+        let is_fuse = kind.starts_with(b"fuse");
+        let key = if is_v1 || is_fuse { ending } else { kind };
         if let Some(known) = self.filesystems.get(key) {
             return Ok(known.clone());
         }
@@ -141,10 +142,15 @@ impl TableBuilder {
         let filesystem = Arc::new(Filesystem {
             kind: BytePath::new(kind).to_string(),
             subsystems: if is_v1 { subsystems(options) } else { Vec::new() },
+            is_users_fuse: is_fuse && options.split(|&byte| byte == b',').any(names_a_user),
         });
         self.filesystems.insert(key.to_vec(), filesystem.clone());
         Ok(filesystem)
     }
+}
+
+fn names_a_user(fuse_option: &[u8]) -> bool {
+    fuse_option.strip_prefix(b"user_id=").is_some_and(|uid| uid != b"0")
 }
 
 /// Takes the next field off `line`. It is empty at the line's end.

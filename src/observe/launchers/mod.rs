@@ -13,6 +13,7 @@ mod wrapper;
 
 use std::path::PathBuf;
 
+pub use self::wrapper::KUBENS_PIN;
 use super::command::CommandLine;
 use super::version::Source;
 use crate::model::kubelet::layers::Inputs;

@@ -8,15 +8,16 @@ use std::path::{Path, PathBuf};
 use super::{Recipe, direct, distribution, wrapper};
 use crate::model::path::BytePath;
 use crate::observe::command::CommandLine;
-use crate::observe::trust::{self, Standing};
+use crate::observe::kubelet::Kubelet;
 use crate::observe::version::Source;
 use crate::observe::{config, kubelets, processes};
 use crate::os::namespace;
+use crate::os::trust::{self, Standing};
 
 pub fn find() -> Option<u32> {
     let is_readable =
         |&pid: &u32| trust::standing(pid) == Standing::Trusted && command(pid).is_some();
-    kubelets::all(None).ok()?.into_iter().find(is_readable)
+    kubelets::all(&Kubelet::default()).ok()?.into_iter().find(is_readable)
 }
 
 /// Returns the recipe of a process that `find` has found, and its origin.

@@ -18,7 +18,7 @@ use crate::facts::{NamespaceName, Node};
 use crate::model::mounts::{MountTable, Tree};
 use crate::observe::namespaces::OpenNamespaces;
 use crate::os::deadline::Deadline;
-use crate::plan::{Action, Reason, Step};
+use crate::plan::{Action, ActiveKubelet, Reason, Step};
 
 pub struct MountRepairs<'a> {
     tables: Tables,
@@ -47,7 +47,7 @@ impl<'a> MountRepairs<'a> {
     pub fn new(
         node: &Node,
         open: OpenNamespaces,
-        kubelet_may_run: &'a dyn Fn() -> bool,
+        find_kubelet: &'a dyn Fn() -> Option<ActiveKubelet>,
         deadline: Deadline,
     ) -> Self {
         let others = node.namespaces().iter().map(|it| (Some(it.name), it.table.clone()));
@@ -55,7 +55,7 @@ impl<'a> MountRepairs<'a> {
         let has_others = node.live.as_ref().is_some_and(|it| it.namespaces.known().is_some());
         Self {
             tables: Tables { names, all },
-            monitor: Monitor::new(open, has_others, kubelet_may_run, deadline),
+            monitor: Monitor::new(open, has_others, find_kubelet, deadline),
             notes: Notes::new(node),
             is_forbidden: false,
         }

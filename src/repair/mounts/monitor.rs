@@ -7,7 +7,7 @@ use super::Tables;
 use crate::model::mounts::NamespaceIndex;
 use crate::observe::namespaces::{OpenNamespace, OpenNamespaces};
 use crate::os::deadline::Deadline;
-use crate::plan::Reason;
+use crate::plan::{ActiveKubelet, Reason};
 
 /// A table that reads faster is read again after every change, and a search of /proc is never older.
 const BRIEF: Duration = Duration::from_millis(50);
@@ -19,7 +19,7 @@ pub struct Monitor<'a> {
     open: OpenNamespaces,
     /// The plan rests on the other namespaces.
     has_others: bool,
-    kubelet_may_run: &'a dyn Fn() -> bool,
+    find_kubelet: &'a dyn Fn() -> Option<ActiveKubelet>,
     pub deadline: Deadline,
     /// The last search for new namespaces, and the last that found no kubelet.
     namespaces_searched: Search,
@@ -54,13 +54,13 @@ impl<'a> Monitor<'a> {
     pub fn new(
         open: OpenNamespaces,
         has_others: bool,
-        kubelet_may_run: &'a dyn Fn() -> bool,
+        find_kubelet: &'a dyn Fn() -> Option<ActiveKubelet>,
         deadline: Deadline,
     ) -> Self {
         Self {
             open,
             has_others,
-            kubelet_may_run,
+            find_kubelet,
             deadline,
             namespaces_searched: Search::never_made(),
             kubelet_searched: Search::never_made(),
@@ -102,13 +102,13 @@ impl<'a> Monitor<'a> {
             || self.open.all.iter_mut().flatten().any(is_due)
     }
 
-    pub fn kubelet_may_run(&mut self) -> bool {
-        let may_run =
-            self.kubelet_searched.is_due() && self.kubelet_searched.timed(self.kubelet_may_run);
-        if may_run {
-            self.kubelet_searched = Search::never_made();
+    pub fn active_kubelet(&mut self) -> Option<ActiveKubelet> {
+        if !self.kubelet_searched.is_due() {
+            return None;
         }
-        may_run
+        let kubelet = self.kubelet_searched.timed(self.find_kubelet)?;
+        self.kubelet_searched = Search::never_made();
+        Some(kubelet)
     }
 
     pub fn namespace(&mut self, namespace: NamespaceIndex) -> Result<&mut OpenNamespace, Reason> {

@@ -19,7 +19,9 @@ impl Pass<'_, '_> {
             move_mount(CWD, "", CWD, "", SET_GROUP) == Err(Errno::NOENT),
             Reason::from("that takes CAP_SYS_ADMIN and Linux 5.15; drain the node and reboot it")
         );
-        ensure!(!self.monitor.kubelet_may_run(), Reason::KubeletRuns);
+        if let Some(kubelet) = self.monitor.active_kubelet() {
+            return Err(Reason::KubeletRuns(kubelet).into());
+        }
         let mut open = |planned: &Mount| {
             let mount = self.find(None, planned)?;
             ensure!(self.tree[mount].shared == planned.shared, Reason::TableChanged);

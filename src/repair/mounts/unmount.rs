@@ -22,14 +22,22 @@ impl Pass<'_, '_> {
         // The kernel refuses a plain unmount if anything is mounted inside, so none can be lost.
         match self.umount(&target, removal.all(), UnmountFlags::empty()) {
             Err(error) if error.downcast_ref() == Some(&Errno::BUSY) => {}
+            Err(error)
+                if error.downcast_ref() == Some(&Errno::INVAL) && planned.namespace.is_some() =>
+            {
+                // A layer that has gone meanwhile gives the same error.
+                self.open_mount(&target)?;
+                self.notes.found_locked(planned.target());
+                return Err(Reason::Locked.into());
+            }
             outcome => return outcome.context("cannot unmount it"),
         }
-        if !self.monitor.kubelet_may_run() {
-            self.detach(&target, &removal, planned.purpose)
-        } else if planned.purpose == Purpose::Leak && planned.has_mounts_inside() {
-            self.take_apart(&target, &removal)
-        } else {
-            Err(Reason::KubeletRuns.into())
+        match self.monitor.active_kubelet().map(Reason::KubeletRuns) {
+            None => self.detach(&target, &removal, planned.purpose),
+            Some(refusal) if planned.purpose == Purpose::Leak && planned.has_mounts_inside() => {
+                self.take_apart(&target, &removal, refusal)
+            }
+            Some(refusal) => Err(refusal.into()),
         }
     }
 
@@ -56,7 +64,7 @@ impl Pass<'_, '_> {
     }
 
     /// Unmounts a leaked tree from the inside out, with plain unmounts alone.
-    fn take_apart(&mut self, target: &Target, removal: &Removal) -> Result<()> {
+    fn take_apart(&mut self, target: &Target, removal: &Removal, if_busy: Reason) -> Result<()> {
         let namespace = self.tree.namespace(target.mount);
         self.confirm_subtree(target.mount)?;
         self.notes.before_taking_apart(&self.tree[target.mount]);
@@ -71,7 +79,7 @@ impl Pass<'_, '_> {
             .map_err(|error| {
                 self.monitor.distrust(namespace);
                 match error.downcast_ref() {
-                    Some(&Errno::BUSY) => Reason::KubeletRuns.into(),
+                    Some(&Errno::BUSY) => if_busy.into(),
                     _ => error.context("cannot unmount it"),
                 }
             })

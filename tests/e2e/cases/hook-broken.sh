@@ -22,8 +22,10 @@ install_guard
 pods=$(pod_pids)
 
 step 'the binary is missing'
+expect_start
 rm $guard
 expect_unchecked_start
+expect 'no PATH is left from the last start' test ! -e /run/kubelet-guard/kubelet.env
 
 step 'it is truncated'
 head -c 4096 "$STAGE$guard" | replace_guard
@@ -35,9 +37,12 @@ expect_unchecked_start
 
 step "an earlier start's verdict is left, and cannot be removed"
 mkdir -p /run/kubelet-guard
-echo hold0123 >/run/kubelet-guard/kubelet.service.verdict
+echo hold >/run/kubelet-guard/kubelet.service.verdict
 mount --bind -o ro /run/kubelet-guard /run/kubelet-guard
+# As under systemd 219.
+override kubelet.service '[Service]' UnsetEnvironment=INVOCATION_ID
 expect_unchecked_start
+override kubelet.service '[Service]'
 
 step 'the verdict cannot be written'
 replace_guard <"$STAGE$guard"
@@ -61,6 +66,18 @@ named() { matches "$(journalctl -q -o cat -n 10)" "$guard missing"; }
 expect 'the journal names the guard' wait_for 20 named
 override kubelet.service '[Service]'
 
+step "the kubelet's binary is being replaced, under Restart=on-failure"
+override kubelet.service '[Service]' Restart=on-failure RestartSec=1
+kubelet=$(readlink "/proc/$(wait_for 20 restart_kubelet >/dev/null && systemctl show -P MainPID kubelet)/exe")
+systemctl stop kubelet
+mount --bind /dev/null "$kubelet"
+systemctl start kubelet
+is_retried() { (($(systemctl show -P NRestarts kubelet) > 0)); }
+expect 'systemd tries it again' wait_for "$MAX_WAIT" is_retried
+umount "$kubelet"
+expect 'and it comes up by itself' wait_for "$MAX_WAIT" pgrep -x kubelet
+override kubelet.service '[Service]'
+
 step 'the settings file blocks'
 rm $settings && mkfifo $settings
 expect_start
@@ -78,14 +95,24 @@ mkdir -p $stray/child
 expect_held_back
 expect_hook_said $stray
 
-step 'the same, when the verdict cannot be written'
+step 'the guard is killed while it waits'
+pkill -KILL -f 'kubelet-guard fix .*--wait'
+shell_holds() { (($(kubelet_log | grep -c 'kubelet-guard holds the kubelet back') >= 2)); }
+expect 'the shell waits in its place' wait_for "$MAX_WAIT" shell_holds
+expect 'no kubelet runs' not pgrep -x kubelet
+
+step 'the start times out'
+systemctl stop kubelet
+override kubelet.service '[Service]' TimeoutStartSec=20 Restart=no
+expect 'the start fails' not systemctl start kubelet
+expect 'no kubelet runs' not pgrep -x kubelet
+override kubelet.service '[Service]'
+
+step 'the verdict cannot be written'
 mount --bind -o ro /run/kubelet-guard /run/kubelet-guard
-systemctl reset-failed kubelet
-systemctl start kubelet
-expect_eq 'the kubelet was never run' 0 "$(systemctl show -P ExecMainStartTimestampMonotonic kubelet)"
+expect_held_back
 umount /run/kubelet-guard
-rmdir $stray/child
 
 step 'mended'
-expect_pods_survive_restart
-expect_eq 'no pod has restarted in all this' "$pods" "$(pod_pids)"
+rmdir $stray/child
+expect_released "$pods"

@@ -34,7 +34,7 @@ occupant=$!
 echo $occupant >$stray/cgroup.procs
 capture occupied
 expect_held_back
-expect_hook_said $stray
+expect_hook_said "$stray.*process $occupant"
 hook_log >/out/occupied.hook.txt
 expect_eq 'the pods run on' "$pods" "$(pod_pids)"
 expect_eq 'and so does the process, where it was' $occupant "$(<$stray/cgroup.procs)"
@@ -42,4 +42,22 @@ expect_eq 'and so does the process, where it was' $occupant "$(<$stray/cgroup.pr
 step 'once the process has left'
 kill $occupant
 wait $occupant
+expect_released "$pods"
+
+step 'a typo in the log level, beside a stray'
+mkdir -p /etc/kubelet-guard.d
+echo KUBELET_GUARD_LOG=verbose >/etc/kubelet-guard.d/typo.conf
+systemctl stop kubelet
+mkdir $stray
 expect_pods_survive_restart
+expect_hook_said 'typo.conf, line 1'
+expect 'the stray is gone' test ! -e $stray
+
+step 'a typo that may have been meant to forbid repairs'
+echo KUBELET_GUARD_MODE=reprot >/etc/kubelet-guard.d/typo.conf
+systemctl stop kubelet
+mkdir $stray
+expect_held_back
+expect 'the stray stays' test -e $stray
+rm /etc/kubelet-guard.d/typo.conf
+expect_released "$pods"

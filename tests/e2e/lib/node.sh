@@ -76,11 +76,22 @@ expect_new_pod() {
   expect 'a new pod starts' wait_for $MAX_WAIT pods_running $((running / 2 + 1))
 }
 
-# expect_held_back: the hook fails the unit's start, and no kubelet runs.
+# expect_held_back: the unit's start waits in the hook, look after look, and no kubelet runs.
 expect_held_back() {
   systemctl reset-failed kubelet 2>/dev/null
-  expect 'the unit does not start' not systemctl restart kubelet
-  expect_eq 'the kubelet was never run' 0 "$(systemctl show -P ExecMainStartTimestampMonotonic kubelet)"
+  systemctl restart --no-block kubelet
+  expect 'the hook looks again and again' wait_for $MAX_WAIT has_held_twice
+  expect_eq 'the start is waiting' start-pre "$(systemctl show -p SubState --value kubelet)"
+  expect 'no kubelet runs' not pgrep -x kubelet
+}
+
+has_held_twice() { (($(hook_log | grep -c 'holding the kubelet back') >= 2)); }
+
+# expect_released PIDS: the start that was waiting goes on by itself, and the pods keep these ids.
+expect_released() {
+  expect 'the waiting start goes on' wait_for $MAX_WAIT kubelet_active
+  expect 'the kubelet does its housekeeping' await_housekeeping
+  expect_eq 'running pods keep their process ids' "$1" "$(pod_pids)"
 }
 
 # expect_hook_said PATTERN. The journal may lag behind the process that wrote to it.

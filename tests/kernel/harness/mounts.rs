@@ -1,9 +1,11 @@
 //! Changing the sandbox's mounts and files. Missing directories are made on the way.
 
 use std::fs::{self, File};
+use std::io::{Read, Write};
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
+use std::process::Command;
 use std::{panic, thread};
 
 use nix::mount::{MntFlags, MsFlags, mount, umount2};
@@ -13,11 +15,14 @@ use nix::unistd::Pid;
 
 use super::node::Process;
 use super::sandbox::require_isolation;
+use super::{AS_NOBODY, Table, eventually};
 
 pub const SHARED: MsFlags = MsFlags::MS_SHARED;
 pub const SLAVE: MsFlags = MsFlags::MS_SLAVE;
 pub const PRIVATE: MsFlags = MsFlags::MS_PRIVATE;
 pub const RECURSIVE: MsFlags = MsFlags::MS_REC;
+
+const READ_ONLY: MsFlags = MsFlags::MS_REMOUNT.union(MsFlags::MS_BIND).union(MsFlags::MS_RDONLY);
 
 pub fn exists(path: &str) -> bool {
     Path::new(path).exists()
@@ -89,6 +94,18 @@ pub fn fuse(path: &str) -> File {
     device
 }
 
+/// Plays a FUSE daemon that takes each request and never answers. Whoever asked cannot be killed.
+pub fn swallow_requests(mut device: File) {
+    let mut request = vec![0; 1 << 20];
+    assert!(device.read(&mut request).unwrap() > 0, "the kernel sent no FUSE_INIT");
+    // The header has the length, no error and the request's id. The body has version 7.22.
+    let mut reply = [40u32.to_ne_bytes(), [0; 4]].concat();
+    reply.extend(&request[8..16]);
+    reply.extend([7u32, 22, 0, 0, 0, 4096].map(u32::to_ne_bytes).concat());
+    device.write_all(&reply).unwrap();
+    thread::spawn(move || while device.read(&mut request).is_ok() {});
+}
+
 #[track_caller]
 pub fn bind(source: &str, target: &str) {
     bind_with(source, target, MsFlags::empty());
@@ -127,7 +144,7 @@ pub fn try_make(flags: MsFlags, path: &str) -> nix::Result<()> {
 /// Leaves the filesystem, and its other mounts, writable.
 #[track_caller]
 pub fn make_read_only(path: &str) {
-    make(MsFlags::MS_REMOUNT | MsFlags::MS_BIND | MsFlags::MS_RDONLY, path);
+    make(READ_ONLY, path);
 }
 
 #[track_caller]
@@ -167,6 +184,35 @@ impl Namespace {
         let namespace = Self::peer();
         namespace.enter(|| make(SLAVE | RECURSIVE, "/"));
         namespace
+    }
+
+    /// As systemd sets up a unit with ProtectSystem=strict.
+    pub fn hardened_service() -> Self {
+        let namespace = Self::slave();
+        namespace.enter(|| {
+            for mount in Table::read().iter().filter(|mount| !mount.point.starts_with("/proc")) {
+                // systemd too passes over a mount that is hidden.
+                let _ = try_make(READ_ONLY, &mount.point);
+            }
+            make(SHARED | RECURSIVE, "/");
+        });
+        namespace
+    }
+
+    /// What rootless Podman starts with: nobody's own user namespace, and a slave of every mount.
+    pub fn rootless() -> Self {
+        Self::in_user_namespace(AS_NOBODY)
+    }
+
+    /// The same for whoever `launcher` becomes. It needs the programs `unshare` and `setpriv`.
+    pub fn in_user_namespace(launcher: &[&str]) -> Self {
+        require_isolation();
+        let unshare = ["/usr/bin/unshare", "-Urm", "--propagation=slave", "/usr/bin/sleep", "3600"];
+        let words = [launcher, &unshare].concat();
+        let resident = Process::of(Command::new(words[0]).args(&words[1..]).spawn().unwrap());
+        let task = format!("/proc/{}", resident.id());
+        eventually("its start", || fs::read(format!("{task}/comm")).unwrap() == b"sleep\n");
+        Self { handle: File::open(format!("{task}/ns/mnt")).unwrap(), resident }
     }
 
     /// A slave that is pinned at /run/kubens/mnt, as kubens.service pins it.

@@ -13,6 +13,10 @@ pub const NOBODY: u32 = 65534;
 pub const AS_NOBODY: &[&str] =
     &["/usr/bin/setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"];
 
+/// What `run_as` and `Namespace::rootless` need.
+pub const USERS_TOOLS: &[Need] =
+    &[Need::Program("echo"), Need::Program("setpriv"), Need::Program("unshare"), Strace::NEED];
+
 /// Has `launcher` start a copy of `echo` called `program`, unless that file exists. The copy takes
 /// any flag, and waits for ever on a full socket.
 pub fn run_as(program: &str, flag: &str, launcher: &[&str]) -> (Process, UnixStream) {

@@ -61,7 +61,7 @@ pub fn without_markup(line: &[u8]) -> Cow<'_, [u8]> {
 }
 
 fn trimmed(line: &[u8]) -> &[u8] {
-    let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line).trim_ascii();
+    let line = line.trim_ascii();
     let marks = line.iter().rev().take_while(|it| b"*`_\"|. ".contains(it)).count();
     let is_omission = line.ends_with(b"...") && !looks_like_a_mount(line) || line == b". . .";
     if is_omission { line } else { &line[..line.len() - marks] }

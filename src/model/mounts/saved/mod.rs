@@ -10,6 +10,7 @@ use anyhow::{Context, Result, anyhow, bail};
 use self::flat::Converter;
 use self::line::Line;
 use super::{Mount, MountTable, TableBuilder};
+use crate::model::text;
 
 /// Ten times the default of fs.mount-max.
 const MAX_LINES: usize = 1_000_000;
@@ -21,7 +22,8 @@ const CUT_SHORT: &str = "this line of a cgroup mount is cut short";
 /// Reads mountinfo, /proc/mounts or the output of mount(8), and passes over the text around it.
 pub fn read(input: impl Read) -> Result<MountTable> {
     let mut paste = Paste::default();
-    let (mut input, mut buffer) = (BufReader::with_capacity(64 << 10, input), Vec::new());
+    let (mut input, mut buffer) =
+        (BufReader::with_capacity(64 << 10, text::decode(input)), Vec::new());
     let mut total = 0;
     for number in 1.. {
         buffer.clear();
@@ -34,8 +36,6 @@ pub fn read(input: impl Read) -> Result<MountTable> {
             bail!("line {number}: longer than the limit of {} KiB", MAX_LINE_BYTES >> 10);
         } else if number > MAX_LINES || total > MAX_BYTES {
             bail!("line {number}: past the limit of {MAX_LINES} lines or {} MiB", MAX_BYTES >> 20);
-        } else if number == 1 && matches!(buffer[..], [0xff, 0xfe, ..] | [0xfe, 0xff, ..]) {
-            bail!("line 1: this is UTF-16; convert it with iconv -f UTF-16 -t UTF-8");
         } else if number == 1
             && buffer.split(|&byte| byte == b'\r').skip(1).any(line::looks_like_a_mount)
         {

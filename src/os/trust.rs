@@ -1,13 +1,15 @@
-//! What the guard believes and runs: safety rule 12. Any user can choose a process's name, its
-//! arguments and its sockets, so none of those counts until this module has passed the process.
+//! What the guard believes and runs: safety rules 12 and 13. Any user can choose a process's name,
+//! arguments, sockets and mounts, so none of those counts until this module has passed its owner.
 
 use std::fs::{self, Metadata};
 use std::io;
+use std::os::fd::OwnedFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
+use super::files::is_gone;
+use super::sys;
 use crate::model::path::contains;
-use crate::os::files::is_gone;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Standing {
@@ -40,19 +42,66 @@ pub fn has_roots_powers(pid: u32) -> bool {
         Err(_) => return fs::metadata(format!("/proc/{pid}")).is_ok_and(|stat| stat.uid() == 0),
     };
     let status = String::from_utf8_lossy(&status);
-    // Old kernels do not escape the name on the first line, so the last match is the kernel's own.
-    let field = |name| status.lines().rev().find_map(|line| line.strip_prefix(name));
-    let real_uid = field("Uid:").and_then(|uids| uids.split_whitespace().next());
-    let capabilities = field("CapEff:").and_then(|mask| u64::from_str_radix(mask.trim(), 16).ok());
-    real_uid == Some("0") && capabilities.is_some_and(|mask| mask & CAP_SYS_ADMIN != 0)
+    let capabilities =
+        status_field(&status, "CapEff:").and_then(|mask| u64::from_str_radix(mask, 16).ok());
+    status_field(&status, "Uid:") == Some("0")
+        && capabilities.is_some_and(|mask| mask & CAP_SYS_ADMIN != 0)
 }
 
 /// A node can itself be a pod of another cluster. Its process 1 is then in that pod too.
 fn is_in_a_pod(pid: u32) -> io::Result<bool> {
-    let names_a_pod = |pid: u32| -> io::Result<bool> {
-        Ok(contains(&fs::read(format!("/proc/{pid}/cgroup"))?, "kubepods"))
+    Ok(has_pod_cgroup(pid)? && !has_pod_cgroup(1)?)
+}
+
+pub fn has_pod_cgroup(pid: u32) -> io::Result<bool> {
+    let cgroups = fs::read(format!("/proc/{pid}/cgroup"))?;
+    Ok(contains(&cgroups, "kubepods") && !is_users_cgroup(&cgroups))
+}
+
+/// Below their `user@UID.service`, users make and name cgroups as they please.
+pub fn is_users_cgroup(path: &[u8]) -> bool {
+    contains(path, "/user@")
+}
+
+/// Who decides what is mounted in a mount namespace.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum NamespaceOwner {
+    Root,
+    /// Root or the runtime made its user namespace, in which an unprivileged process may mount.
+    Sandbox,
+    /// An ordinary user made its user namespace, or a process inside a pod did.
+    User,
+}
+
+/// `members` are the processes in the mount namespace. In doubt, the namespace is root's.
+pub fn namespace_owner(namespace: &OwnedFd, members: &[u32]) -> NamespaceOwner {
+    let owner = || -> io::Result<NamespaceOwner> {
+        let users = fs::File::from(sys::user_namespace_of(namespace)?);
+        if users.metadata()?.ino() == fs::metadata("/proc/self/ns/user")?.ino() {
+            return Ok(NamespaceOwner::Root);
+        }
+        // A runtime may create a pod's user namespace under the pod's uid.
+        let is_sandbox = match members.iter().any(|&pid| is_in_a_pod(pid).unwrap_or(false)) {
+            true => members.iter().any(|&pid| has_privileged_parent(pid)),
+            false => sys::creator_of_user_namespace(&users)? == 0,
+        };
+        Ok(if is_sandbox { NamespaceOwner::Sandbox } else { NamespaceOwner::User })
     };
-    Ok(names_a_pod(pid)? && !names_a_pod(1)?)
+    owner().unwrap_or(NamespaceOwner::Root)
+}
+
+/// The first process of a container is the child of the runtime's shim.
+fn has_privileged_parent(pid: u32) -> bool {
+    let status = fs::read(format!("/proc/{pid}/status")).unwrap_or_default();
+    let parent = status_field(&String::from_utf8_lossy(&status), "PPid:").map(str::parse);
+    parent.and_then(Result::ok).is_some_and(|parent| {
+        has_roots_powers(parent) && is_in_own_user_namespace(parent).unwrap_or(true)
+    })
+}
+
+/// Old kernels do not escape the name on the first line, so the last match is the kernel's own.
+fn status_field<'a>(status: &'a str, name: &str) -> Option<&'a str> {
+    status.lines().rev().find_map(|line| line.strip_prefix(name))?.split_whitespace().next()
 }
 
 fn is_in_own_user_namespace(pid: u32) -> io::Result<bool> {
@@ -95,6 +144,9 @@ fn is_roots_path(path: &Path) -> bool {
 
 /// Anybody may add to a sticky directory, but not replace what root has there.
 fn is_roots_entry(stat: &Metadata) -> bool {
-    let is_sticky = stat.is_dir() && stat.mode() & libc::S_ISVTX != 0;
-    stat.uid() == 0 && (stat.mode() & 0o022 == 0 || is_sticky)
+    is_roots_alone(stat) || stat.uid() == 0 && stat.is_dir() && stat.mode() & libc::S_ISVTX != 0
+}
+
+pub fn is_roots_alone(stat: &Metadata) -> bool {
+    stat.uid() == 0 && stat.mode() & 0o022 == 0
 }

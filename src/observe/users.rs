@@ -1,0 +1,40 @@
+//! The layers of a collapsed stack that are left in ordinary users' mount namespaces.
+//!
+//! A user decides how large their table is, so each is read within fixed limits: safety rule 13.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::time::Duration;
+
+use super::namespaces;
+use crate::facts::{Collapsed, UsersStack};
+use crate::os::deadline::Deadline;
+use crate::os::trust::NamespaceOwner;
+
+const TABLE_BYTES: u64 = 2 << 20;
+const READ_TIME: Duration = Duration::from_secs(1);
+const MOST_NAMESPACES: usize = 64;
+
+/// The deepest such stack of each namespace.
+pub fn stacks(collapsed: &[Collapsed], run: Deadline) -> io::Result<Vec<UsersStack>> {
+    let deadline = run.at_most(READ_TIME);
+    let (inhabited, _) = namespaces::search(&<_>::default())?;
+    let of_users = inhabited.iter().filter(|namespace| namespace.owner == NamespaceOwner::User);
+    let pids = of_users.map(|namespace| namespace.threads[0]).take(MOST_NAMESPACES);
+    let in_time = pids.take_while(|_| !deadline.has_passed());
+    Ok(in_time.filter_map(|pid| deepest(pid, collapsed, deadline)).collect())
+}
+
+/// Returns None also if the process has ended meanwhile.
+fn deepest(pid: u32, collapsed: &[Collapsed], deadline: Deadline) -> Option<UsersStack> {
+    let mut table = namespaces::open_table(&format!("/proc/{pid}")).ok()?;
+    table.limit_to(TABLE_BYTES);
+    let mut depths = BTreeMap::<_, usize>::new();
+    for mount in table.read(deadline).mounts {
+        if collapsed.iter().any(|stack| stack.is_source_of(&mount)) {
+            *depths.entry(mount.point).or_default() += 1;
+        }
+    }
+    let (point, depth) = depths.into_iter().max_by_key(|(_, depth)| *depth)?;
+    Some(UsersStack { pid, point, depth })
+}
