@@ -55,6 +55,6 @@ pub fn main() -> ExitCode {
         Command::Create(request) => cli::create::run(&request),
         Command::Scope(request) => cli::scope::run(request),
         Command::Explain { words } => cli::explain::run(&words),
-        Command::ProbeMount { point, .. } => observe::volumes::probe(&point),
+        Command::ProbeMount { question, path, .. } => observe::probe::run(question, &path),
     }
 }

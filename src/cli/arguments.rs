@@ -7,6 +7,7 @@ use clap::{Args, Parser, Subcommand, ValueHint};
 
 use crate::cli::history::HistoryFormat;
 use crate::cli::settings::{CheckOrText, Options, WatchOptions};
+use crate::observe::probe::Question;
 use crate::watch::pass::Kind;
 
 const AFTER_HELP: &str = "\
@@ -65,12 +66,13 @@ pub enum Command {
         #[command(flatten)]
         watch: Watch,
     },
-    /// For `dead-mounts`: touch a mount that may hang
+    /// For the guard: touch a path that may hang
     #[command(hide = true)]
     ProbeMount {
-        point: PathBuf,
-        /// By this a later run knows which filesystem a stuck probe is waiting for
-        device: String,
+        question: Question,
+        path: PathBuf,
+        /// By this a later run knows what a stuck probe is waiting for
+        subject: String,
     },
 }
 

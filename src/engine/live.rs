@@ -16,7 +16,7 @@ use crate::observe::mountinfo::SLOW_READ;
 use crate::observe::{Observation, Observer};
 use crate::os::deadline::Deadline;
 use crate::plan::{Action, ActiveKubelet, Finding, Lack, Reason, Severity};
-use crate::repair::{self, Executor, Lock, MountRepairs, notes};
+use crate::repair::{self, Executor, Lock, MountRepairs, Shield, notes};
 
 /// A repair can uncover the next fault, or find that the table has changed under it.
 const ROUNDS: usize = 4;
@@ -40,7 +40,7 @@ struct Look {
     judgement: Judgement,
 }
 
-pub fn fix(invocation: &Invocation, harm: &StandingHarm) -> Judgement {
+pub fn fix(invocation: &Invocation, harm: &StandingHarm, shield: &Shield) -> Judgement {
     let mut run = LiveRun::new(invocation, harm);
     let lock = Lock::acquire(Deadline::after(Duration::ZERO)).or_else(|_busy| {
         run.judge_harm();
@@ -48,7 +48,7 @@ pub fn fix(invocation: &Invocation, harm: &StandingHarm) -> Judgement {
     });
     let Err(error) = &lock else {
         run.observer.keep_namespaces_open();
-        return run.repair();
+        return run.repair(shield);
     };
     // Looking needs no lock.
     let mut judgement = run.check();
@@ -95,16 +95,16 @@ impl<'a> LiveRun<'a> {
         self.look(observation, &self.policy.clone()).observation.node
     }
 
-    fn repair(mut self) -> Judgement {
+    fn repair(mut self, shield: &Shield) -> Judgement {
         let policy = self.policy.clone();
         let mut observation = self.observe_and_judge_harm();
         if mount_stack::expects_a_collapse(&observation.node, &policy) {
-            observation = self.repair_all_but_stacks(observation);
+            observation = self.repair_all_but_stacks(observation, shield);
         }
         let mut look = self.look_before_collapse(observation, &policy);
         for _ in 0..ROUNDS {
             if look.has_plan() {
-                self.carry_out(&mut look);
+                self.carry_out(&mut look, shield);
             }
             if !look.is_outdated() && !self.owes_version(&look) {
                 break;
@@ -116,22 +116,24 @@ impl<'a> LiveRun<'a> {
     }
 
     /// What the kubelet needs comes before a collapse, which can use up the time: safety rule 9.
-    fn repair_all_but_stacks(&mut self, observation: Observation) -> Observation {
+    fn repair_all_but_stacks(&mut self, observation: Observation, shield: &Shield) -> Observation {
         let policy = self.policy.narrowed(|check| check != mount_stack::CHECK.id);
         let mut look = self.look_before_collapse(observation, &policy);
         if !look.has_plan() {
             return look.observation;
         }
-        self.carry_out(&mut look);
+        self.carry_out(&mut look, shield);
         self.observe_after(look)
     }
 
-    fn carry_out(&self, Look { observation, judgement }: &mut Look) {
-        let (node, deadline) = (&observation.node, self.invocation.deadline.share(0.9));
+    fn carry_out(&self, Look { observation, judgement }: &mut Look, shield: &Shield) {
+        // The next look may take as long as this one has.
+        let deadline = self.invocation.deadline.share(0.9).leaving(observation.began.elapsed());
+        let node = &observation.node;
         let find_kubelet =
             || ActiveKubelet::of(node.live.as_ref()?, &self.observer.running_kubelet());
         let mounts = (observation.open.take())
-            .map(|open| MountRepairs::new(node, open, &find_kubelet, deadline));
+            .map(|open| MountRepairs::new(node, open, &find_kubelet, shield, deadline));
         let mut executor = Executor { node, deadline, find_kubelet: &find_kubelet, mounts };
         for findings in judgement.findings.chunk_by_mut(|one, other| one.check == other.check) {
             let mut actions: Vec<_> =

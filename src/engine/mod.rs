@@ -17,14 +17,18 @@ use crate::checks::policy::FailOn;
 use crate::checks::{self, Judgement};
 use crate::facts::{Node, Task};
 use crate::plan::Finding;
+use crate::repair::Shield;
 use crate::report::Report;
 
 /// Checks this node, and repairs it if that is asked for.
 pub fn run(invocation: &Arc<Invocation>) -> Report {
-    let report = report_of(invocation, |invocation, harm| match invocation.run.repairs() {
-        true => live::fix(invocation, harm),
+    let shield = Arc::new(Shield::default());
+    let for_the_run = shield.clone();
+    let report = report_of(invocation, move |invocation, harm| match invocation.run.repairs() {
+        true => live::fix(invocation, harm, &for_the_run),
         false => LiveRun::new(invocation, harm).check(),
     });
+    shield.end_the_run(invocation.step_timeout);
     Report { totals: record::record(invocation, &report), ..report }
 }
 

@@ -6,16 +6,15 @@ use std::thread;
 use std::time::Duration;
 
 use crate::os::deadline::Deadline;
+use crate::os::namespace::STACK_BYTES;
 use crate::os::progress;
 use crate::plan::Finding;
 
-/// Comparing layers recurses once for each level of nested mounts.
-const STACK_BYTES: usize = 64 << 20;
 const FIRST_PROGRESS: Duration = Duration::from_secs(1);
 const LATER_PROGRESS: Duration = Duration::from_secs(3);
 
 /// Runs `work` in a thread, so that neither a hang nor a panic in it can keep the kubelet from
-/// starting. A thread that is given up ends with the process, which a repair may at any moment.
+/// starting. A thread that is given up ends with the process.
 pub fn supervised<T: Send + 'static>(
     deadline: Deadline,
     work: impl FnOnce() -> T + Send + 'static,

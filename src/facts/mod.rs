@@ -169,6 +169,14 @@ pub struct Unfinished {
     pub collapsed: Vec<Collapsed>,
     /// Layers that the kernel has refused to unmount, because a user namespace has inherited them.
     pub locked: Vec<Mount>,
+    pub restrictions: Vec<Restriction>,
+}
+
+/// A mount that a collapse uncovers in a service's namespace, with the flags that it must get.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Restriction {
+    pub namespace: NamespaceName,
+    pub mount: Mount,
 }
 
 impl Unfinished {

@@ -17,6 +17,7 @@ mod launchers;
 pub mod mountinfo;
 pub mod namespaces;
 mod pods;
+pub mod probe;
 mod processes;
 mod runtime;
 pub mod scopes;
@@ -24,11 +25,11 @@ mod sockets;
 mod unit;
 mod users;
 mod version;
-pub mod volumes;
+mod volumes;
 
 use std::collections::BTreeSet;
 use std::fs;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 pub use self::kernel::memberships;
 use self::kubelet::Kubelet;
@@ -59,6 +60,7 @@ pub fn saved(table: MountTable, source: &KubeletSource) -> Node {
 /// The node as it was at one time.
 pub struct Observation {
     pub node: Node,
+    pub began: Instant,
     /// The needs that have been met.
     pub read: BTreeSet<Need>,
     /// Absent if the guard's own mount table could not be opened.
@@ -134,6 +136,7 @@ impl Observer {
 
     /// Reads as much of the mount table as `deadline` allows, and the facts that take no time.
     pub fn observe(&mut self, deadline: Deadline) -> Observation {
+        let began = Instant::now();
         let (memberships, cgroup_names) = kernel::memberships();
         let mut live = Live {
             run: self.run,
@@ -168,6 +171,7 @@ impl Observer {
         let (settings, version) = (self.kubelet.settings.clone(), self.version.clone());
         Observation {
             node: Node { settings, version, live: Some(live), table },
+            began,
             read: BTreeSet::new(),
             read_time: watch.as_ref().map(Watch::read_time).unwrap_or_default(),
             was_cut_short: watch.as_ref().is_some_and(Watch::was_cut_short),
@@ -307,7 +311,7 @@ impl Observer {
         let release = self.kubelet.loaded.as_ref().and_then(|unit| unit.release);
         let release = release.or_else(|| scopes::release_if_old(deadline));
         let scopes = match scopes::may_be_any(release) {
-            true => scopes::list(hierarchies, deadline),
+            true => scopes::list_settled(hierarchies, deadline),
             false => Ok(Vec::new()),
         };
         Systemd {

@@ -45,6 +45,20 @@ pub fn first_mount_id(process: &str) -> io::Result<Option<u32>> {
     Ok(String::from_utf8_lossy(&start).split(' ').next().and_then(|id| id.parse().ok()))
 }
 
+/// Does what `Watch::poll` does for each, in one system call.
+pub fn poll_all<'a>(watches: impl Iterator<Item = &'a mut Watch>) {
+    let watches: Vec<_> = watches.collect();
+    let mut events: Vec<_> =
+        watches.iter().map(|watch| PollFd::new(&watch.file, PollFlags::PRI)).collect();
+    let outcome = poll(&mut events, Some(&Timespec::default()));
+    if outcome != Ok(0) {
+        let changes: Vec<_> = events.iter().map(|event| !event.revents().is_empty()).collect();
+        for (watch, has_changed) in watches.into_iter().zip(changes) {
+            watch.has_changed |= has_changed || outcome.is_err();
+        }
+    }
+}
+
 impl Watch {
     pub fn new(file: File, path: String) -> Self {
         Self {
@@ -130,11 +144,16 @@ impl Watch {
         self.read_time
     }
 
-    /// Whether something has been mounted or unmounted since the read began. The kernel does not
+    /// Whether something has been mounted or unmounted since the read began. Only new kernels
     /// report a change of propagation.
     pub fn poll(&mut self) -> bool {
         let mut events = [PollFd::new(&self.file, PollFlags::PRI)];
         self.has_changed |= poll(&mut events, Some(&Timespec::default())) != Ok(0);
+        self.has_changed
+    }
+
+    /// What the last poll has said.
+    pub fn has_changed(&self) -> bool {
         self.has_changed
     }
 

@@ -1,7 +1,9 @@
 //! The kubelet's transient mount scopes, and whether anything still runs in them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
+use std::thread::sleep;
+use std::time::Duration;
 use std::{fs, io};
 
 use super::cgroupfs::{is_populated, subdirectories};
@@ -18,6 +20,8 @@ use crate::os::files::is_gone;
 /// New releases make it for their first transient unit.
 const TRANSIENT_UNITS: &str = "/run/systemd/transient";
 const FIRST_RELEASE_WITH_THAT_DIRECTORY: u32 = 230;
+/// On cgroup v1 systemd learns that a scope is empty from a program that the kernel has to start.
+const TIME_TO_NOTICE: Duration = Duration::from_secs(1);
 const DESCRIPTIONS: &[&str] = &["Kubernetes transient mount for ", "Kubernetes systemd probe"];
 
 pub fn release_if_old(deadline: Deadline) -> Option<u32> {
@@ -25,6 +29,21 @@ pub fn release_if_old(deadline: Deadline) -> Option<u32> {
         return None;
     }
     manager::release(&systemctl::run(["--version"], deadline).ok()?)
+}
+
+/// Leaves out a scope that has only just ended, and that systemd is about to remove by itself.
+pub fn list_settled(hierarchies: &Hierarchies, deadline: Deadline) -> Result<Vec<Scope>, String> {
+    let has_ended = |scope: &Scope| !scope.populated && !scope.failed;
+    let first = list(hierarchies, deadline)?;
+    if !first.iter().any(has_ended) {
+        return Ok(first);
+    }
+    sleep(TIME_TO_NOTICE.min(deadline.remaining() / 2));
+    let ended: BTreeSet<_> =
+        first.iter().filter(|scope| has_ended(scope)).map(|scope| &scope.unit).collect();
+    let mut second = list(hierarchies, deadline)?;
+    second.retain(|scope| !has_ended(scope) || ended.contains(&scope.unit));
+    Ok(second)
 }
 
 pub fn list(hierarchies: &Hierarchies, deadline: Deadline) -> Result<Vec<Scope>, String> {

@@ -28,6 +28,11 @@ impl Deadline {
         }
     }
 
+    /// An earlier deadline, by `duration` but by no more than half of the remaining time.
+    pub fn leaving(self, duration: Duration) -> Self {
+        Self(self.0.map(|end| end - duration.min(self.remaining() / 2)))
+    }
+
     pub fn at_most(self, duration: Duration) -> Self {
         Self::after(self.remaining().min(duration))
     }

@@ -13,3 +13,4 @@ pub mod socket;
 pub mod state;
 pub mod sys;
 pub mod trust;
+pub mod walk;

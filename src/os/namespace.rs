@@ -1,9 +1,9 @@
 //! Entering another mount namespace. But for `--host`, a thread does, and ends there.
 
+use std::cell::Cell;
 use std::fs::File;
 use std::os::fd::{AsFd, OwnedFd};
 use std::path::Path;
-use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::{io, panic, thread};
 
@@ -13,16 +13,23 @@ use rustix::thread::{LinkNameSpaceType, gettid, move_into_link_name_space};
 
 use super::{files, sys};
 
+/// Comparing layers recurses once for each level of nested mounts.
+pub const STACK_BYTES: usize = 64 << 20;
 pub const HOST_MOUNTS: &str = "/proc/1/ns/mnt";
 
 static HAS_JOINED_THE_HOST: AtomicBool = AtomicBool::new(false);
 
-/// The thread that has joined the kubelet's mount namespace, if one has.
-static JOINED: OnceLock<i32> = OnceLock::new();
+thread_local! {
+    /// Whether this thread has joined the kubelet's mount namespace.
+    static HAS_JOINED: Cell<bool> = const { Cell::new(false) };
+}
 
-/// The directory in /proc that shows the mounts which the guard judges.
+/// The directory in /proc that shows the mounts which the calling thread judges.
 pub fn own_task() -> String {
-    JOINED.get().map_or("/proc/self".into(), |thread| format!("/proc/self/task/{thread}"))
+    match HAS_JOINED.get() {
+        true => format!("/proc/self/task/{}", gettid().as_raw_nonzero()),
+        false => "/proc/self".into(),
+    }
 }
 
 pub fn is_pinned_at(file: &Path) -> bool {
@@ -33,7 +40,8 @@ pub fn is_pinned_at(file: &Path) -> bool {
 /// Moves the calling thread, and what it starts from now on, into the namespace that `file` pins.
 pub fn join(file: &Path) -> io::Result<()> {
     move_into(&File::open(file)?.into())?;
-    JOINED.set(gettid().as_raw_nonzero().get()).map_err(|_| io::ErrorKind::AlreadyExists.into())
+    HAS_JOINED.set(true);
+    Ok(())
 }
 
 /// Moves the whole process into the mount and cgroup namespaces of process 1, and to their root.
@@ -72,16 +80,10 @@ pub fn open_directory(path: &str) -> io::Result<OwnedFd> {
     Ok(open(path, OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty())?)
 }
 
-/// Runs `work` in `namespace`, but under the guard's own root, so that /proc is still the guard's.
-pub fn run_in<T: Send>(
-    namespace: &OwnedFd,
-    work: impl FnOnce() -> io::Result<T> + Send,
-) -> io::Result<T> {
-    let own_root = open_directory("/")?;
-    enter(namespace, || {
-        fchdir(&own_root).and_then(|()| chroot("."))?;
-        work()
-    })
+/// Moves the calling thread into `namespace`, but under `root`, so that paths keep their meaning.
+pub fn visit(namespace: &OwnedFd, root: &OwnedFd) -> io::Result<()> {
+    move_into(namespace)?;
+    Ok(fchdir(root).and_then(|()| chroot("."))?)
 }
 
 /// The whole mount table of `namespace` and its root, whatever its processes see of it.
@@ -106,9 +108,10 @@ fn move_into(namespace: &OwnedFd) -> io::Result<()> {
     Ok(move_into_link_name_space(namespace.as_fd(), Some(LinkNameSpaceType::Mount))?)
 }
 
-fn in_a_thread<T: Send>(work: impl FnOnce() -> io::Result<T> + Send) -> io::Result<T> {
+/// Runs `work` in a thread that ends with it, and so may change its namespace or its root.
+pub fn in_a_thread<T: Send>(work: impl FnOnce() -> io::Result<T> + Send) -> io::Result<T> {
     thread::scope(|scope| {
-        let thread = thread::Builder::new().spawn_scoped(scope, work)?;
+        let thread = thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, work)?;
         thread.join().unwrap_or_else(|payload| panic::resume_unwind(payload))
     })
 }

@@ -169,9 +169,13 @@ impl Finding {
         (self.check, &self.subject) == (other.check, &other.subject)
     }
 
-    /// The subject in a form that is short, and the same in every release.
+    /// Tells faults apart over time, in a form that is short and the same in every release. The pods
+    /// count, because the kernel gives a new pod's volume the device number that an old one had.
     pub fn subject_hash(&self) -> u64 {
-        const_fnv1a_hash::fnv1a_hash_str_64(&self.subject)
+        let causes =
+            self.pods.iter().filter(|pod| matches!(pod.role, PodRole::Culprit | PodRole::Source));
+        let subject = causes.fold(self.subject.clone(), |subject, cause| subject + &cause.pod.uid);
+        const_fnv1a_hash::fnv1a_hash_str_64(&subject)
     }
 
     /// Whether it has a repair, and all of that is done.

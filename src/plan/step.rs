@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::facts::{NamespaceName, Scope};
+use crate::facts::{NamespaceName, Restriction, Scope};
 use crate::model::mounts::Mount;
 use crate::model::mounts::safety::Purpose;
 use crate::model::path::BytePath;
@@ -16,6 +16,8 @@ pub enum Step {
         layer: Box<Mount>,
         peer: Box<Mount>,
     },
+    /// Gives a mount in a service's namespace the restrictions that an interrupted collapse owes it.
+    Restrict(Box<Restriction>),
     /// `cgroup` is named from the mount on `hierarchy`.
     CreateCgroup {
         hierarchy: BytePath,
@@ -87,10 +89,11 @@ impl fmt::Display for Unmount {
 
 impl Step {
     /// Those that a check can plan.
-    pub const OPS: [&str; 10] = [
+    pub const OPS: [&str; 11] = [
         "unmount",
         "unmount-in-namespace",
         "rejoin-peers",
+        "restrict",
         "mkdir",
         "rmdir",
         "enable-controllers",
@@ -105,6 +108,7 @@ impl Step {
             Self::Unmount(Unmount { namespace: None, .. }) => "unmount",
             Self::Unmount(_) => "unmount-in-namespace",
             Self::Rejoin { .. } => "rejoin-peers",
+            Self::Restrict(_) => "restrict",
             Self::CreateCgroup { .. } => "mkdir",
             Self::RemoveCgroup { .. } => "rmdir",
             Self::EnableControllers { .. } => "enable-controllers",
@@ -123,6 +127,7 @@ impl Step {
             Self::Rejoin { layer: mount, .. } | Self::RemountWritable { mount } => {
                 Some(mount.point.clone())
             }
+            Self::Restrict(owed) => Some(owed.mount.point.clone()),
             Self::CreateCgroup { hierarchy, cgroup } => Some(hierarchy.join(&**cgroup)),
             Self::RemoveCgroup { path }
             | Self::EnableControllers { path, .. }
@@ -134,12 +139,16 @@ impl Step {
 
     /// The mount namespace that it is taken in, unless that is the guard's own.
     pub fn namespace(&self) -> Option<NamespaceName> {
-        if let Self::Unmount(unmount) = self { unmount.namespace } else { None }
+        match self {
+            Self::Unmount(unmount) => unmount.namespace,
+            Self::Restrict(owed) => Some(owed.namespace),
+            _ => None,
+        }
     }
 
     /// Whether it can affect other mount namespaces.
     pub fn changes_propagated_mounts(&self) -> bool {
-        matches!(self, Self::Unmount(_) | Self::Rejoin { .. })
+        matches!(self, Self::Unmount(_) | Self::Rejoin { .. } | Self::Restrict(_))
     }
 
     /// The step, if it unmounts a layer of a stack.
@@ -162,6 +171,9 @@ impl fmt::Display for Step {
             Self::Unmount(unmount) => write!(out, "unmount {unmount}"),
             Self::Rejoin { layer, .. } => {
                 write!(out, "make {} shared with its peers again", layer.point)
+            }
+            Self::Restrict(owed) => {
+                write!(out, "restrict {} again in {}", owed.mount.point, owed.namespace)
             }
             Self::CreateCgroup { hierarchy, cgroup } => {
                 write!(out, "create {}", hierarchy.join(&**cgroup))

@@ -8,7 +8,6 @@ use anyhow::{Context, Result, ensure};
 use rustix::fs::{AtFlags, Mode, OFlags, mkdirat, openat, statfs, unlinkat};
 use rustix::io::Errno;
 
-use super::walk;
 use crate::clients::systemd::{manager, reply_deadline, systemctl};
 use crate::facts::Node;
 use crate::model::cgroups::names::{CgroupName, Driver};
@@ -16,6 +15,7 @@ use crate::model::cgroups::orphans;
 use crate::model::mounts::Tree;
 use crate::model::path::{BytePath, components};
 use crate::os::deadline::Deadline;
+use crate::os::walk;
 
 /// The gate that all creation passes. `cgroup` is named from the mount on `top`; it is judged as
 /// it is spelt, and by where the mounts in `tree` make it lead.

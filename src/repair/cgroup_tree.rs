@@ -32,6 +32,6 @@ pub(super) fn bind_alias(hierarchy: &BytePath, alias: &BytePath) -> Result<()> {
         Err(error) if error.kind() != ErrorKind::AlreadyExists => return Err(error.into()),
         _ => {}
     }
-    super::walk::directory(alias).context("it is no directory")?;
+    crate::os::walk::directory(alias).context("it is no directory")?;
     Ok(mount_bind(hierarchy.as_path(), alias.as_path())?)
 }

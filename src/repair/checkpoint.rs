@@ -3,8 +3,8 @@
 use anyhow::{Context, Result, ensure};
 use rustix::fs::{AtFlags, renameat, statat};
 
-use super::walk;
 use crate::model::path::BytePath;
+use crate::os::walk;
 use crate::plan::{Reason, name_aside};
 
 pub(super) fn set_aside(path: &BytePath, inode: u64) -> Result<()> {

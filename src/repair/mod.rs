@@ -9,24 +9,28 @@ mod lock;
 mod mounts;
 pub mod notes;
 mod scopes;
+mod shield;
 pub mod verdict;
-mod walk;
 
 use anyhow::Result;
 
 pub use self::announce::announce;
 pub use self::lock::Lock;
 pub use self::mounts::MountRepairs;
+pub use self::shield::Shield;
 use crate::facts::Node;
 use crate::os::deadline::Deadline;
 use crate::os::progress;
 use crate::plan::{Action, ActiveKubelet, Reason, Status, Step};
 
+/// Searches anew for a kubelet that runs.
+pub type FindKubelet<'a> = &'a (dyn Fn() -> Option<ActiveKubelet> + Sync);
+
 pub struct Executor<'a> {
     /// What the actions were planned from.
     pub node: &'a Node,
     pub deadline: Deadline,
-    pub find_kubelet: &'a dyn Fn() -> Option<ActiveKubelet>,
+    pub find_kubelet: FindKubelet<'a>,
     /// Without it nothing is unmounted.
     pub mounts: Option<MountRepairs<'a>>,
 }
@@ -71,7 +75,7 @@ impl Executor<'_> {
             Step::ClearScopes { scopes } => scopes::clear(node, scopes, deadline),
             Step::RemountWritable { mount } => cgroup_tree::remount_writable(mount),
             Step::BindAlias { hierarchy, alias } => cgroup_tree::bind_alias(hierarchy, alias),
-            Step::Unmount(_) | Step::Rejoin { .. } => {
+            Step::Unmount(_) | Step::Rejoin { .. } | Step::Restrict(_) => {
                 Err(Reason::from("the mount table is not open").into())
             }
         }

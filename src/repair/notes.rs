@@ -2,11 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use crate::facts::{Collapsed, Fact, Node, Unfinished};
+use crate::facts::{Collapsed, Fact, Node, Restriction, Unfinished};
 use crate::model::mounts::Mount;
 use crate::model::path::BytePath;
 use crate::os::state::{self, VersionMemo};
 use crate::plan::{Action, Finding, Reason};
+
+const LAYERS_PER_NOTE: usize = 64;
 
 pub(super) struct Notes(Unfinished);
 
@@ -35,8 +37,22 @@ impl Notes {
         store(&self.0);
     }
 
-    pub fn before_cutting(&mut self, layer: &Mount) {
-        self.0.cut.push(layer.clone());
+    /// `layers` are the one to be cut and those that may follow, so that one write serves many.
+    pub fn before_cutting<'a>(&mut self, layers: impl IntoIterator<Item = &'a Mount>) {
+        let mut layers = layers.into_iter().take(LAYERS_PER_NOTE).peekable();
+        if layers.peek().is_some_and(|first| !self.0.has_cut(first)) {
+            self.0.cut.extend(layers.cloned());
+            store(&self.0);
+        }
+    }
+
+    pub fn before_uncovering(&mut self, restrictions: Vec<Restriction>) {
+        self.0.restrictions.extend(restrictions);
+        store(&self.0);
+    }
+
+    pub fn after_restricting(&mut self, is_settled: impl Fn(&Mount) -> bool) {
+        self.0.restrictions.retain(|owed| !is_settled(&owed.mount));
         store(&self.0);
     }
 
@@ -71,6 +87,7 @@ pub fn forget_finished(node: &Node, stack_findings: Option<&[&Finding]>) {
         let has_work = |path: &BytePath| paths.contains(path);
         left.stacks.retain(has_work);
         left.cut.retain(|layer| has_work(&layer.point));
+        left.restrictions.retain(|owed| has_work(&owed.mount.point));
         if let Some(live) = &node.live {
             if findings.is_empty() && live.users_stacks.known().is_some() {
                 left.collapsed.clear();

@@ -31,7 +31,7 @@ pub struct Setup {
     /// Where this process finds the node's files.
     pub node_root: &'static str,
     pub interval: Duration,
-    /// That of a pass.
+    /// How long one pass may take.
     pub timeout: Duration,
     pub listen: Option<SocketAddr>,
     pub events_node: Option<String>,
@@ -48,6 +48,8 @@ struct Watcher {
     reporter: Option<Reporter>,
     interval: Duration,
     next_look: Deadline,
+    /// How soon an unfinished look is tried again. It doubles with each try.
+    retry_after: Duration,
     /// The glance that led to the last look. The same again needs no other.
     known_faults: Vec<String>,
 }
@@ -62,6 +64,7 @@ pub fn run(setup: Setup) -> Result<()> {
         reporter: setup.events_node.map(start_events).transpose()?,
         interval: setup.interval,
         next_look: Deadline::after(Duration::ZERO),
+        retry_after: SHORTEST_REST,
         known_faults: Vec::new(),
     };
     log::info!("watching the mount table, with a full look every {} s", setup.interval.as_secs());
@@ -101,7 +104,10 @@ impl Watcher {
 
     fn look(&mut self) -> Result<Summary, Interrupt> {
         let mut look = self.children.run(Kind::Look, &self.signals)?;
-        self.next_look = Deadline::after(self.interval);
+        let pause = if look.is_unfinished { self.retry_after } else { self.interval };
+        self.next_look = Deadline::after(pause);
+        self.retry_after =
+            if look.is_unfinished { (2 * pause).min(self.interval) } else { SHORTEST_REST };
         if look.has_repaired {
             self.known_faults.clear();
         }
@@ -118,7 +124,8 @@ impl Watcher {
     }
 }
 
-/// Keeps to a sixtieth of a core while that means five seconds at most, and always to a fifth.
+/// The watcher rests 60 times as long as a pass has computed, up to five seconds. After a very
+/// costly pass it rests four times as long, so that it never uses more than a fifth of a core.
 fn rest_after(processor_time: Duration) -> Duration {
     (processor_time * 60).clamp(SHORTEST_REST, Duration::from_secs(5)).max(processor_time * 4)
 }

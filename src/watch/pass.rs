@@ -15,7 +15,7 @@ use crate::checks::{
     cgroup_leak, guard, mount_count, mount_propagation, mount_stack, mount_table, nested_kubepods,
 };
 use crate::model::path::BytePath;
-use crate::plan::Finding;
+use crate::plan::{Action, Finding, Reason};
 use crate::report::{Report, prometheus};
 
 /// The checks that a new mount can change, and the one that finds harm.
@@ -43,6 +43,8 @@ pub struct Summary {
     /// Of a glance. It differs from the last one if a fault or its plan has changed.
     pub faults: Vec<String>,
     pub has_repaired: bool,
+    /// The pass died, or left work that another try may get done.
+    pub is_unfinished: bool,
     pub notices: Vec<Notice>,
     pub metrics: Option<String>,
     /// The file that pins the kubelet's, if it has one of its own.
@@ -74,6 +76,9 @@ impl Summary {
         let mut metrics = Vec::new();
         Self {
             has_repaired: report.actions().any(|(_, action)| action.is_done()),
+            is_unfinished: report.is_cut_short()
+                || report.run.repairs()
+                    && report.actions().any(|(_, action)| is_left_undone(action)),
             notices: report.news().flat_map(Notice::all_of).take(MOST_NOTICES).collect(),
             metrics: prometheus::write(report, &mut metrics)
                 .ok()
@@ -90,7 +95,12 @@ impl Summary {
     /// For a pass that gave none. The metrics stay as they are, and so go stale.
     pub fn of_trouble(trouble: String) -> Self {
         let finding = Finding { check: guard::CHECK.id, ..Finding::unknown(trouble.clone()) };
-        Self { faults: vec![trouble], notices: Notice::all_of(&finding), ..Self::default() }
+        Self {
+            faults: vec![trouble],
+            is_unfinished: true,
+            notices: Notice::all_of(&finding),
+            ..Self::default()
+        }
     }
 
     /// Standard output is for the report, so the watcher makes standard input a socket.
@@ -103,4 +113,9 @@ impl Summary {
             written => Ok(written?),
         }
     }
+}
+
+fn is_left_undone(action: &Action) -> bool {
+    action.is_planned()
+        || matches!(action.status.reason(), Some(Reason::TableChanged | Reason::OutOfTime))
 }

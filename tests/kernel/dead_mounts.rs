@@ -83,8 +83,7 @@ fn the_timer_reports_a_volume_that_never_answers_and_the_hook_does_not_wait_for_
 #[test]
 fn a_probe_that_is_still_stuck_counts_as_the_answer() {
     sandbox_with(&[Need::Fuse], |_| {
-        mkdir(TOKEN);
-        swallow_requests(fuse(TOKEN));
+        Daemon::serve(TOKEN).stop();
         for _ in 0..3 {
             assert!(guard().run("fix --periodic").says("does not answer"));
         }

@@ -21,6 +21,11 @@ fn from_a_pod_it_repairs_the_node_under_the_nodes_settings_and_lock() {
 
         write("/etc/default/kubelet-guard", "KUBELET_GUARD_MODE=report\n");
         pod.enter(|| guard.run("fix"));
+        // The stricter mode wins, whichever side has it.
+        write("/etc/default/kubelet-guard", "KUBELET_GUARD_MODE=off\n");
+        pod.enter(|| guard.clone().env("KUBELET_GUARD_MODE", "repair").run("fix --mode repair"));
+        write("/etc/default/kubelet-guard", "KUBELET_GUARD_MODE=repair\n");
+        pod.enter(|| guard.run("fix --mode report"));
         write("/etc/default/kubelet-guard", "");
         let lock = hold_the_lock();
         assert!(pod.enter(|| guard.run("fix --timeout 2")).says("another repair is still running"));

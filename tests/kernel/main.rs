@@ -21,6 +21,7 @@ mod interruptions;
 mod launchers;
 mod leaks;
 mod look_alikes;
+mod neighbours;
 mod obstacles;
 mod output;
 mod races;

@@ -2,6 +2,7 @@
 
 use std::io::{Read, Write};
 use std::net::TcpStream;
+use std::time::Duration;
 
 use nix::sys::signal::{Signal, kill};
 
@@ -126,7 +127,7 @@ fn sigterm_ends_it_and_its_pass() {
 }
 
 #[test]
-fn it_serves_metrics_beside_a_client_that_says_nothing() {
+fn it_serves_metrics_beside_clients_that_say_nothing() {
     sandbox_with(&[Need::Loopback], |node| {
         node.double_token(1);
         write("/etc/default/kubelet-guard", "KUBELET_GUARD_LISTEN=127.0.0.1:0\n");
@@ -135,11 +136,12 @@ fn it_serves_metrics_beside_a_client_that_says_nothing() {
         let address = said.split("http://").nth(1).unwrap().split('/').next().unwrap();
         let get = |path: &str| {
             let (mut server, mut answer) = (TcpStream::connect(address).unwrap(), String::new());
+            server.set_read_timeout(Some(Duration::from_secs(60))).unwrap();
             write!(server, "GET {path} HTTP/1.1\r\nHost: node\r\n\r\n").unwrap();
             server.read_to_string(&mut answer).unwrap();
             answer
         };
-        let _silent = TcpStream::connect(address).unwrap();
+        let _silent: Vec<_> = (0..300).map(|_| TcpStream::connect(address).unwrap()).collect();
         let repairs = |count| {
             format!(
                 "\nkubelet_guard_outcomes_total{{check=\"mount-stack\",outcome=\"repaired\"}} {count}\n"

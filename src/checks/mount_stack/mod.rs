@@ -3,6 +3,7 @@ mod collapse;
 mod covered;
 mod find;
 mod flat;
+mod restrictions;
 mod wording;
 
 use super::support::Planner;
@@ -31,7 +32,8 @@ A stack is reported from 16 identical layers (`--stack-depth`), on the host or i
 receives the host's mounts. On the host three are enough if, with the mounts inside, they add twice
 that many to the table. `fix` unmounts duplicates only if every path in every namespace then has
 the same files, flags and propagation. What propagation does not take from a container is unmounted
-there. A stack stays while another pod has a mount of its own on it, and the finding names that pod.
+there. A sandboxed service keeps its read-only view, and a user's own namespace is left alone.
+A stack stays while another pod has a mount of its own on it, and the finding names that pod.
 Mounts over autofs stay too.
 
 Layers that have mounts inside, or are in use, wait until no kubelet runs: restarting the kubelet
@@ -54,8 +56,9 @@ pub fn expects_a_collapse(node: &Node, policy: &Policy) -> bool {
 }
 
 fn has_stacks(view: &View, tree: &Tree) -> bool {
-    view.live().is_ok_and(|live| !live.unfinished.stacks.is_empty())
-        || !find::stacks_by_source(view, tree).is_empty()
+    view.live().is_ok_and(|live| {
+        !live.unfinished.stacks.is_empty() || !live.unfinished.restrictions.is_empty()
+    }) || !find::stacks_by_source(view, tree).is_empty()
 }
 
 fn needs(view: &View, tree: &Tree) -> Vec<Need> {
@@ -83,7 +86,7 @@ fn judge(view: &View, planner: &mut Planner) -> Verdict {
     if view.node.table.is_flat {
         return Ok(flat::findings(view).into_iter().collect());
     }
-    let mut findings = Vec::new();
+    let mut findings = Vec::from_iter(restrictions::finding(view, planner));
     for stacks in find::stacks_by_source(view, planner.tree()) {
         let is_too_large = stacks.iter().any(|it| find::is_too_large(view, planner.tree(), it));
         let finding = wording::stacks(view, planner, &stacks);

@@ -87,6 +87,20 @@ pub struct MountTable {
 
 pub type Identity<'a> = (u32, &'a BytePath, Source<'a>, bool);
 
+impl Flags {
+    /// These flags, with every restriction of `other` added.
+    pub fn restricted_like(self, other: Self) -> Self {
+        Self {
+            read_only: self.read_only || other.read_only,
+            nosuid: self.nosuid || other.nosuid,
+            nodev: self.nodev || other.nodev,
+            noexec: self.noexec || other.noexec,
+            nosymfollow: self.nosymfollow || other.nosymfollow,
+            ..self
+        }
+    }
+}
+
 impl MountTable {
     pub fn unreadable(why: String) -> Self {
         Self { incomplete: Some(why), ..Self::default() }
@@ -100,6 +114,10 @@ impl Mount {
 
     pub fn is_cgroup(&self) -> bool {
         self.is("cgroup") || self.is("cgroup2")
+    }
+
+    pub fn pins_a_mount_namespace(&self) -> bool {
+        self.root.starts_with(b"mnt:[")
     }
 
     pub fn is_nfs(&self) -> bool {

@@ -4,7 +4,9 @@
 //! under every peer and slave of the parent, unless something stays mounted inside it. Kernels
 //! before 4.11 spare more than this model does, never less.
 
+use std::cell::RefCell;
 use std::collections::BTreeSet;
+use std::rc::Rc;
 
 use foldhash::{HashMap, HashSet};
 
@@ -37,6 +39,9 @@ impl Removal {
     }
 }
 
+/// A device, and a path in its filesystem.
+type Directory = ((u32, u32), BytePath);
+
 /// The peer groups of all namespaces.
 #[derive(Default)]
 pub(super) struct Groups {
@@ -45,8 +50,10 @@ pub(super) struct Groups {
     slave_groups: HashMap<u32, BTreeSet<u32>>,
     /// Masters with no member in any table, by device. They may be slaves of any group there.
     unseen_masters: HashMap<(u32, u32), BTreeSet<u32>>,
-    /// Mounts by the group that their parent receives from, and the directory that they are on.
-    attached: HashMap<(u32, BytePath), BTreeSet<Index>>,
+    /// Mounts by the directory that they are on, each with the group that its parent receives from.
+    attached: HashMap<Directory, BTreeSet<(u32, Index)>>,
+    /// What `receivers` has worked out. Every layer of a stack asks the same.
+    known_receivers: RefCell<HashMap<u32, Rc<HashSet<u32>>>>,
 }
 
 impl Groups {
@@ -75,35 +82,47 @@ impl Groups {
     }
 
     /// A mount whose parent receives from no other has none.
-    fn key(&self, tree: &Tree, mount: Index) -> Option<(u32, BytePath)> {
+    fn key(&self, tree: &Tree, mount: Index) -> Option<(Directory, u32)> {
         let parent = &tree[tree.parent(mount)?];
         // A slave that is shared as well receives through its own group, a slave of its master's.
         let group = parent.shared.or(parent.master)?;
         (parent.master.is_some() || self.mounts[&group].len() > 1)
-            .then(|| (group, parent.locate(&tree[mount].point)))
+            .then(|| ((parent.device, parent.locate(&tree[mount].point)), group))
     }
 
     pub(super) fn attach(&mut self, tree: &Tree, mount: Index) {
-        if let Some(key) = self.key(tree, mount) {
-            self.attached.entry(key).or_default().insert(mount);
+        if let Some((directory, group)) = self.key(tree, mount) {
+            self.attached.entry(directory).or_default().insert((group, mount));
         }
     }
 
     pub(super) fn detach(&mut self, tree: &Tree, mount: Index) {
-        if let Some(mounts) = self.key(tree, mount).and_then(|key| self.attached.get_mut(&key)) {
-            mounts.remove(&mount);
+        if let Some((directory, group)) = self.key(tree, mount)
+            && let Some(mounts) = self.attached.get_mut(&directory)
+        {
+            mounts.remove(&(group, mount));
         }
     }
 
+    /// The groups to which a change under `mount` may propagate. None if there is no other mount.
+    fn receivers(&self, mount: &Mount) -> Option<Rc<HashSet<u32>>> {
+        let (group, unseen) = (mount.shared?, self.unseen_masters.get(&mount.device));
+        let is_alone = self.mounts[&group].len() == 1 && !self.slave_groups.contains_key(&group);
+        if is_alone && unseen.is_none() {
+            return None;
+        }
+        let search =
+            || self.with_slaves(unseen.into_iter().flatten().copied().chain([group])).into();
+        Some(self.known_receivers.borrow_mut().entry(group).or_insert_with(search).clone())
+    }
+
     /// `groups`, and every group that receives from one of them.
-    fn with_slaves(&self, groups: impl IntoIterator<Item = u32>) -> Vec<u32> {
-        let mut seen = HashSet::default();
-        let mut reached: Vec<_> = groups.into_iter().filter(|&it| seen.insert(it)).collect();
-        let mut next = 0;
-        while let Some(group) = reached.get(next) {
-            let slaves = self.slave_groups.get(group).into_iter().flatten();
-            reached.extend(slaves.filter(|&&slave| seen.insert(slave)));
-            next += 1;
+    fn with_slaves(&self, groups: impl IntoIterator<Item = u32>) -> HashSet<u32> {
+        let (mut waiting, mut reached) = (Vec::from_iter(groups), HashSet::default());
+        while let Some(group) = waiting.pop() {
+            if reached.insert(group) {
+                waiting.extend(self.slave_groups.get(&group).into_iter().flatten());
+            }
         }
         reached
     }
@@ -127,10 +146,7 @@ impl Tree<'_> {
 
     /// The peer groups that receive mounts from the guard's own namespace.
     pub fn groups_fed_by_own(&self) -> HashSet<u32> {
-        self.groups()
-            .with_slaves(self.indices().filter_map(|it| self[it].shared))
-            .into_iter()
-            .collect()
+        self.groups().with_slaves(self.indices().filter_map(|mount| self[mount].shared))
     }
 
     /// Whether the unmount of `target` can reach other mounts.
@@ -138,41 +154,25 @@ impl Tree<'_> {
         self.parent(target).is_some_and(|it| self[it].shared.is_some())
     }
 
-    /// Where the unmount of `target` propagates, if it does: the peer groups, and the directory in
-    /// their filesystem.
-    fn reach(&self, target: Index) -> Option<(Vec<u32>, BytePath)> {
-        let parent = &self[self.parent(target)?];
-        let (group, groups) = (parent.shared?, self.groups());
-        let unseen = groups.unseen_masters.get(&parent.device);
-        if groups.mounts[&group].len() == 1
-            && !groups.slave_groups.contains_key(&group)
-            && unseen.is_none()
-        {
-            return None;
-        }
-        let unseen = unseen.into_iter().flatten().copied();
-        Some((
-            groups.with_slaves([group].into_iter().chain(unseen)),
-            parent.locate(&self[target].point),
-        ))
-    }
-
     /// The other mounts that the unmount of `target` propagates to, whether or not they can go.
-    fn candidates(&self, target: Index) -> Vec<Index> {
-        let Some((groups, directory)) = self.reach(target) else { return Vec::new() };
-        let under = |group| self.groups().attached.get(&(group, directory.clone()));
-        let mounts = groups.into_iter().filter_map(under).flatten().copied();
-        mounts.filter(|&it| self.parent(it) != self.parent(target)).collect()
+    fn candidates(&self, target: Index) -> Option<Vec<Index>> {
+        let (groups, parent) = (self.groups(), self.parent(target)?);
+        let receivers = groups.receivers(&self[parent])?;
+        let directory = (self[parent].device, self[parent].locate(&self[target].point));
+        let attached = groups.attached.get(&directory)?.iter();
+        let reached =
+            attached.filter(|(group, _)| receivers.contains(group)).map(|&(_, mount)| mount);
+        Some(reached.filter(|&mount| self.parent(mount) != Some(parent)).collect())
     }
 
     /// What goes when `target` is detached, once propagation from the mounts inside it is cut.
     pub fn removal(&self, target: Index) -> Removal {
         let mut mounts = self.subtree(target);
         let subtree_length = mounts.len();
-        let mut candidates = self.candidates(target);
-        if candidates.is_empty() {
+        let candidates = self.propagates(target).then(|| self.candidates(target));
+        let Some(mut candidates) = candidates.flatten() else {
             return Removal { mounts, subtree_length };
-        }
+        };
         let mut going: MountSet = mounts.iter().copied().collect();
         candidates.retain(|&it| !going.contains(it));
         // One candidate can be all that is mounted inside another, so repeat until none is freed.
@@ -193,15 +193,22 @@ impl Tree<'_> {
         }
     }
 
-    /// Every path at which the unmount of `target` would remove a mount, if there were one.
-    pub fn paths_in_reach(&self, target: Index) -> BTreeSet<(NamespaceIndex, BytePath)> {
-        let mut paths = BTreeSet::from([(self.namespace(target), self[target].point.clone())]);
-        let Some((groups, directory)) = self.reach(target) else { return paths };
-        for receiver in groups.into_iter().flat_map(|group| self.mounts_of_group(group)) {
-            if let Some(rest) = directory.below(&self[receiver].root) {
-                paths.insert((self.namespace(receiver), self[receiver].point.join(rest)));
-            }
-        }
-        paths
+    /// Every path at which an unmount under `parent` on `point` removes a mount, if there is one.
+    pub fn paths_in_reach(
+        &self,
+        parent: Index,
+        point: &BytePath,
+    ) -> BTreeSet<(NamespaceIndex, BytePath)> {
+        let directory = self[parent].locate(point);
+        let groups = self[parent].shared.and_then(|_| self.groups().receivers(&self[parent]));
+        let receivers = groups
+            .iter()
+            .flat_map(|groups| groups.iter())
+            .flat_map(|&group| self.mounts_of_group(group));
+        let path_in = |receiver: Index| {
+            let rest = directory.below(&self[receiver].root)?;
+            Some((self.namespace(receiver), self[receiver].point.join(rest)))
+        };
+        receivers.filter_map(path_in).collect()
     }
 }

@@ -33,10 +33,18 @@ pub enum Difference {
     MountsInside,
 }
 
+/// A mount that a removal uncovers in a service's namespace, and the flags that it must then get
+/// for the path to stay as restricted as it was.
+pub type Restriction = (Index, Flags);
+
 /// Which mounts of the guard's own namespace are leaks is for the caller to judge.
-pub fn confirm(tree: &Tree, removal: &Removal, purpose: Purpose) -> Result<(), Objection> {
+pub fn confirm(
+    tree: &Tree,
+    removal: &Removal,
+    purpose: Purpose,
+) -> Result<Vec<Restriction>, Objection> {
     match purpose {
-        Purpose::Leak => confirm_others_lose_only_copies(tree, removal),
+        Purpose::Leak => confirm_others_lose_only_copies(tree, removal).map(|()| Vec::new()),
         _ => confirm_no_path_changes(tree, removal, purpose == Purpose::CutDuplicate),
     }
 }
@@ -65,13 +73,17 @@ pub fn objecting_mounts(tree: &Tree, removal: &Removal) -> Vec<Index> {
     first.into_values().collect()
 }
 
-fn confirm_no_path_changes(tree: &Tree, removal: &Removal, is_cut: bool) -> Result<(), Objection> {
+fn confirm_no_path_changes(
+    tree: &Tree,
+    removal: &Removal,
+    is_cut: bool,
+) -> Result<Vec<Restriction>, Objection> {
     let mut comparison = Comparison::new(tree, removal);
     for mount in compared(removal) {
         let confirmed = comparison.confirm_path(mount, mount == removal.target(), is_cut);
         confirmed.map_err(|difference| Objection { mount, difference })?;
     }
-    comparison.confirm_groups_correspond()
+    comparison.confirm_groups_correspond().map(|()| comparison.restrictions)
 }
 
 /// The mounts inside the target are compared as a part of it.
@@ -97,13 +109,20 @@ fn is_offenders(tree: &Tree, mount: Index) -> bool {
 
 /// How a path may differ afterwards.
 #[derive(Clone, Copy, PartialEq)]
-enum Leeway {
+struct Leeway {
+    may_be_shared_again: bool,
+    flags: FlagLeeway,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum FlagLeeway {
     None,
-    /// It may be shared again.
-    Cut,
     /// The runtime makes the offending container's own duplicate private, and often read-only.
     /// Both go with it, or no such stack could ever be collapsed.
     Offender,
+    /// systemd restricts whichever layer is on top when a service starts. The layer that a removal
+    /// uncovers may be more restricted, or is restricted in turn.
+    Service,
 }
 
 struct Comparison<'t, 'a> {
@@ -111,11 +130,16 @@ struct Comparison<'t, 'a> {
     going: MountSet,
     /// Mounts that go, each with the one that takes its place, where their peer groups differ.
     regrouped: Vec<(Index, Index)>,
+    restrictions: Vec<Restriction>,
 }
 
 impl<'t, 'a> Comparison<'t, 'a> {
     fn new(tree: &'t Tree<'a>, removal: &Removal) -> Self {
-        Self { tree, going: removal.all().iter().copied().collect(), regrouped: Vec::new() }
+        Self { going: removal.all().iter().copied().collect(), ..Self::without_removal(tree) }
+    }
+
+    fn without_removal(tree: &'t Tree<'a>) -> Self {
+        Self { tree, going: MountSet::default(), regrouped: Vec::new(), restrictions: Vec::new() }
     }
 
     /// Whether the path of `mount` is the same once it has gone.
@@ -136,13 +160,15 @@ impl<'t, 'a> Comparison<'t, 'a> {
             return Ok(());
         }
         let next = tree.downwards(mount).find(|&it| !self.going.contains(it)).or(tree.outer(mount));
-        let leeway = if is_offenders(tree, mount) {
-            Leeway::Offender
-        } else if is_cut && is_target {
-            Leeway::Cut
+        let flags = if is_offenders(tree, mount) {
+            FlagLeeway::Offender
+        } else if tree.is_service(tree.namespace(mount)) {
+            FlagLeeway::Service
         } else {
-            Leeway::None
+            FlagLeeway::None
         };
+        let may_be_shared_again = flags == FlagLeeway::Offender || is_cut && is_target;
+        let leeway = Leeway { may_be_shared_again, flags };
         self.compare(mount, next.ok_or(Difference::Files)?, leeway)
     }
 
@@ -151,10 +177,9 @@ impl<'t, 'a> Comparison<'t, 'a> {
         let (before, after) = (self.tree.get(old), self.tree.get(new));
         if !shows_through(after, before) {
             return Err(Difference::Files);
-        } else if !flags_match(before.flags, after.flags, leeway) {
-            return Err(Difference::Flags);
         }
-        let may_be_shared_again = leeway != Leeway::None
+        self.compare_flags(old, new, leeway.flags)?;
+        let may_be_shared_again = leeway.may_be_shared_again
             && before.shared.is_none()
             && before.master.is_none_or(|it| groups(after).contains(&Some(it)));
         if groups(before) != groups(after) && !may_be_shared_again {
@@ -164,12 +189,15 @@ impl<'t, 'a> Comparison<'t, 'a> {
             self.regrouped.push((old, new));
         }
 
-        let old_piles = self.piles_inside(old, &before.point, |_| true);
-        let new_piles = self.piles_inside(new, &before.point, |it| !self.going.contains(it));
-        let outline = |piles: &BTreeMap<&'a BytePath, Vec<Index>>| -> Vec<_> {
-            piles.iter().map(|(&point, layers)| (point, layers.len())).collect()
-        };
-        if outline(&old_piles) != outline(&new_piles) {
+        let old_piles = self.piles_inside(old, &before.point, leeway.flags, |_| true);
+        let mut new_piles = self
+            .piles_inside(new, &before.point, leeway.flags, |mount| !self.going.contains(mount));
+        // The kernel copies no pin of a mount namespace, so only the oldest layer has a snap's.
+        new_piles.retain(|point, layers| {
+            old_piles.contains_key(point) || !self.tree[layers[0]].pins_a_mount_namespace()
+        });
+        let outline = |(&point, layers): (&&'a BytePath, &Vec<Index>)| (point, layers.len());
+        if !old_piles.iter().map(outline).eq(new_piles.iter().map(outline)) {
             return Err(Difference::MountsInside);
         }
         let mut pairs = old_piles.into_values().flatten().zip(new_piles.into_values().flatten());
@@ -178,26 +206,54 @@ impl<'t, 'a> Comparison<'t, 'a> {
         })
     }
 
+    fn compare_flags(
+        &mut self,
+        old: Index,
+        new: Index,
+        leeway: FlagLeeway,
+    ) -> Result<(), Difference> {
+        let (mut before, mut after) = (self.tree.flags(old), self.tree.flags(new));
+        match leeway {
+            // A read-only remount also clears the flags that it does not name.
+            FlagLeeway::Offender if before.read_only => {
+                before = Flags { read_only: false, ..before }.restricted_like(after);
+            }
+            // The flags of an outer mount hold for other paths too.
+            FlagLeeway::Service if self.tree[old].point == self.tree[new].point => {
+                let wanted = after.restricted_like(before);
+                self.restrictions.extend((wanted != after).then_some((new, wanted)));
+                (before, after) = (before.restricted_like(after), wanted);
+            }
+            _ => {}
+        }
+        // The table does not show which ids an idmapped mount maps.
+        let is_same = before == after && !before.idmapped && !before.has_unknown;
+        if is_same { Ok(()) } else { Err(Difference::Flags) }
+    }
+
     /// The layers of each pile in `outer` below `path`. Layers that repeat count once.
     fn piles_inside(
         &self,
         outer: Index,
         path: &BytePath,
+        leeway: FlagLeeway,
         is_counted: impl Fn(Index) -> bool,
     ) -> BTreeMap<&'a BytePath, Vec<Index>> {
         let tree = self.tree;
         let is_below = |top: &Index| tree[*top].point.below(path).is_some_and(|it| !it.is_empty());
         let pile = |top| {
             let mut layers: Vec<_> = tree.downwards(top).filter(|&it| is_counted(it)).collect();
-            layers.dedup_by(|lower, upper| self.repeats(*upper, *lower));
+            layers.dedup_by(|lower, upper| self.repeats(*upper, *lower, leeway));
             (!layers.is_empty()).then_some((&tree.get(top).point, layers))
         };
         tree.tops_inside(outer).filter(is_below).filter_map(pile).collect()
     }
 
-    fn repeats(&self, upper: Index, lower: Index) -> bool {
-        let mut plain = Self { tree: self.tree, going: MountSet::default(), regrouped: Vec::new() };
-        plain.compare(upper, lower, Leeway::None).is_ok() && plain.regrouped.is_empty()
+    fn repeats(&self, upper: Index, lower: Index, leeway: FlagLeeway) -> bool {
+        let flags = if leeway == FlagLeeway::Service { leeway } else { FlagLeeway::None };
+        let mut plain = Self::without_removal(self.tree);
+        plain.compare(upper, lower, Leeway { may_be_shared_again: false, flags }).is_ok()
+            && plain.regrouped.is_empty()
     }
 
     /// One peer group can take another's place only if that holds for all their members and slaves.
@@ -226,16 +282,4 @@ impl<'t, 'a> Comparison<'t, 'a> {
 
 fn groups(mount: &Mount) -> [Option<u32>; 2] {
     [mount.shared, mount.master]
-}
-
-fn flags_match(mut before: Flags, after: Flags, leeway: Leeway) -> bool {
-    if leeway == Leeway::Offender && before.read_only {
-        // A remount also clears the flags that it does not name.
-        before.read_only = after.read_only;
-        before.nosuid |= after.nosuid;
-        before.nodev |= after.nodev;
-        before.noexec |= after.noexec;
-    }
-    // The table does not show which ids an idmapped mount maps.
-    before == after && !before.idmapped && !before.has_unknown
 }

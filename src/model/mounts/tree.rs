@@ -8,8 +8,8 @@ use std::ops;
 use fixedbitset::FixedBitSet;
 use foldhash::HashMap;
 
-use super::Mount;
 use super::propagation::Groups;
+use super::{Flags, Mount};
 
 /// A mount's position in the tables. Unlike a mount id, it is unique.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -84,6 +84,8 @@ pub struct Tree<'a> {
     places: HashMap<(NamespaceIndex, Option<Index>, &'a [u8]), u32>,
     /// The length of every mount point. A lookup skips the directories that have none of them.
     point_lengths: FixedBitSet,
+    /// Mounts that have been remounted since the tables were read.
+    new_flags: HashMap<Index, Flags>,
     /// Built at the first question about propagation.
     pub(super) groups: OnceCell<Groups>,
 }
@@ -103,6 +105,7 @@ impl<'a> Tree<'a> {
             tables: Vec::new(),
             places: HashMap::with_capacity_and_hasher(count, <_>::default()),
             point_lengths: FixedBitSet::new(),
+            new_flags: HashMap::default(),
             groups: OnceCell::new(),
         };
         tables.into_iter().for_each(|mounts| tree.add_table(mounts));
@@ -197,6 +200,22 @@ impl<'a> Tree<'a> {
 
     pub fn get(&self, mount: Index) -> &'a Mount {
         self.entry(mount).mount
+    }
+
+    pub fn flags(&self, mount: Index) -> Flags {
+        self.new_flags.get(&mount).copied().unwrap_or(self[mount].flags)
+    }
+
+    pub fn set_flags(&mut self, mount: Index, flags: Flags) {
+        self.new_flags.insert(mount, flags);
+    }
+
+    /// Whether `namespace` is another view of the node's root filesystem, as systemd gives to a
+    /// sandboxed service. A container has a root of its own.
+    pub fn is_service(&self, namespace: NamespaceIndex) -> bool {
+        let roots = self.root(namespace).zip(self.root(NamespaceIndex::OWN));
+        namespace != NamespaceIndex::OWN
+            && roots.is_some_and(|(theirs, ours)| self[theirs].shows_same(&self[ours]))
     }
 
     /// The guard's own comes first.
@@ -362,6 +381,7 @@ impl<'a> Tree<'a> {
     pub fn remaining(&self, namespace: NamespaceIndex) -> Vec<Mount> {
         let line = |mount| Mount {
             parent_id: self.parent(mount).map_or(self[mount].parent_id, |it| self[it].id),
+            flags: self.flags(mount),
             ..self[mount].clone()
         };
         self.indices_in(namespace).map(line).collect()

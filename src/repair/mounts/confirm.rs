@@ -8,11 +8,12 @@ use rustix::fs::{fstat, major, minor};
 
 use super::Pass;
 use crate::facts::NamespaceName;
-use crate::model::mounts::safety::{self, Purpose};
+use crate::model::mounts::safety::{self, Purpose, Restriction};
 use crate::model::mounts::{Identity, Index, Mount, NamespaceIndex, Removal, Tree};
 use crate::model::path::BytePath;
+use crate::os::deadline::Deadline;
+use crate::os::walk;
 use crate::plan::{Reason, Unmount};
-use crate::repair::walk;
 
 /// A mount, as the system calls name it.
 pub struct Target {
@@ -38,7 +39,10 @@ impl Pass<'_, '_> {
     }
 
     /// What `planned` removes now, if that is the same and is still harmless.
-    pub(super) fn confirm_removal(&mut self, planned: &Unmount) -> Result<Removal, Reason> {
+    pub(super) fn confirm_removal(
+        &mut self,
+        planned: &Unmount,
+    ) -> Result<(Removal, Vec<Restriction>), Reason> {
         let tree = &self.tree;
         let target = self.find(planned.namespace, planned.target())?;
         let is_local = planned.purpose == Purpose::Leak && !tree.propagates(target);
@@ -54,24 +58,29 @@ impl Pass<'_, '_> {
             .filter(|&&it| tree.is_own(it) || tree.namespace(it) == tree.namespace(target));
         let is_as_planned = here.map(|&it| tree[it].identity()).collect::<BTreeSet<_>>()
             == planned.mounts.iter().map(Mount::identity).collect()
-            && removal.all().iter().all(|&it| tree.is_in_order(it))
-            && safety::confirm(tree, &removal, planned.purpose).is_ok();
-        if !is_as_planned {
-            return Err(Reason::TableChanged);
-        }
-        self.confirm_paths_in_reach(target).map(|()| removal)
+            && removal.all().iter().all(|&it| tree.is_in_order(it));
+        let harmless = safety::confirm(tree, &removal, planned.purpose).ok();
+        let restrictions = harmless.filter(|_| is_as_planned).ok_or(Reason::TableChanged)?;
+        self.confirm_paths_in_reach(target).map(|()| (removal, restrictions))
     }
 
     /// A mount that the tables lack would be on top of one of these paths.
     pub(super) fn confirm_paths_in_reach(&mut self, target: Index) -> Result<(), Reason> {
-        let device = self.tree.parent(target).map(|it| self.tree[it].device);
-        for (namespace, path) in self.tree.paths_in_reach(target) {
+        let Some(parent) = self.tree.parent(target) else { return Ok(()) };
+        let own_path = (self.tree.namespace(target), self.tree[target].point.clone());
+        let Mount { device, shared, .. } = self.tree[parent];
+        // Peers reach the same paths, and unmounts never add to those.
+        let known = self.reach.entry((shared, self.tree[parent].locate(&own_path.1)));
+        let reach = known.or_insert_with(|| self.tree.paths_in_reach(parent, &own_path.1));
+        // The target's own path is confirmed when it is opened.
+        let paths: Vec<_> = reach.iter().filter(|path| **path != own_path).cloned().collect();
+        for (namespace, path) in paths {
             let Some(expected) = self.tree.resolve_in(namespace, &path).map(|it| self.tree.get(it))
             else {
                 continue;
             };
             // Another filesystem covers the path. The unmount cannot reach into that, and it might hang.
-            if expected.point != path && Some(expected.device) != device {
+            if expected.point != path && expected.device != device {
                 continue;
             }
             if !self.leads_to(namespace, &path, expected)? {
@@ -88,20 +97,19 @@ impl Pass<'_, '_> {
         path: &BytePath,
         expected: &Mount,
     ) -> Result<bool, Reason> {
+        let found = self.open_path(namespace, path)?.map(|handle| walk::mount_id(&handle));
         let open = self.monitor.namespace(namespace)?;
-        let found = open.root.as_ref().map(|root| walk::path_under(root, path));
-        Ok(match found.map(|it| it.map(|handle| walk::mount_id(&handle))) {
-            Some(Ok(Some(id))) => id == expected.id,
-            Some(Err(_)) if expected.point == *path => false,
+        Ok(match found {
+            Ok(Some(id)) => id == expected.id,
+            Err(_) if expected.point == *path && open.root.is_some() => false,
             // With no id to compare, as before Linux 3.15, the table alone must vouch.
             _ => !open.watch.poll() || expected.point != *path && open.root.is_some(),
         })
     }
 
     pub(super) fn open_target(&mut self, mount: Index) -> Result<Target> {
-        let root = self.monitor.namespace(self.tree.namespace(mount))?.root.as_ref();
-        let root = root.context("its mount namespace may not be entered")?;
-        let directory = walk::directory_under(root, self.tree[mount].point.directory());
+        let path = BytePath::new(self.tree[mount].point.directory());
+        let directory = self.open_path(self.tree.namespace(mount), &path)?;
         let target = Target { mount, directory: directory.context("cannot open its directory")? };
         self.open_mount(&target).map(|_| target)
     }
@@ -133,8 +141,7 @@ impl Pass<'_, '_> {
 
     /// A detach takes along whatever is inside, which no lookup can list. So any change to the
     /// table means reading it.
-    pub(super) fn confirm_subtree(&mut self, target: Index) -> Result<()> {
-        let deadline = self.monitor.deadline;
+    pub(super) fn confirm_subtree(&mut self, target: Index, deadline: Deadline) -> Result<()> {
         let watch = &mut self.monitor.namespace(self.tree.namespace(target))?.watch;
         if !watch.poll() {
             return Ok(());

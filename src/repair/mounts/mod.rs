@@ -5,25 +5,34 @@
 
 mod confirm;
 mod monitor;
+mod paths;
 mod rejoin;
+mod restrict;
 mod unmount;
 
-use anyhow::{Result, bail};
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::{Result, anyhow, bail};
 use rustix::io::Errno;
 
 use self::monitor::Monitor;
+use self::paths::{Answers, Visitor};
 use super::notes::Notes;
-use super::status_of;
+use super::{FindKubelet, Shield, status_of};
 use crate::facts::{NamespaceName, Node};
-use crate::model::mounts::{MountTable, Tree};
+use crate::model::mounts::{MountTable, NamespaceIndex, Tree};
+use crate::model::path::BytePath;
 use crate::observe::namespaces::OpenNamespaces;
 use crate::os::deadline::Deadline;
-use crate::plan::{Action, ActiveKubelet, Reason, Step};
+use crate::os::namespace;
+use crate::plan::{Action, Status, Step};
 
 pub struct MountRepairs<'a> {
     tables: Tables,
     monitor: Monitor<'a>,
     notes: Notes,
+    answers: Answers,
+    shield: &'a Shield,
     /// The kernel has refused for want of privilege, and would again.
     is_forbidden: bool,
 }
@@ -34,20 +43,26 @@ struct Tables {
     all: Vec<MountTable>,
 }
 
-/// Steps that are taken on one reading of the tables.
+/// Steps that are taken on one reading of the tables, by a thread that may enter other namespaces.
 struct Pass<'p, 'a> {
     tables: &'p Tables,
     /// The tables, less what has been unmounted since.
     tree: Tree<'p>,
     monitor: &'p mut Monitor<'a>,
     notes: &'p mut Notes,
+    answers: &'p mut Answers,
+    shield: &'a Shield,
+    visitor: Visitor,
+    /// The paths that an unmount reaches, by its parent's peer group and its directory there.
+    reach: BTreeMap<(Option<u32>, BytePath), BTreeSet<(NamespaceIndex, BytePath)>>,
 }
 
 impl<'a> MountRepairs<'a> {
     pub fn new(
         node: &Node,
         open: OpenNamespaces,
-        find_kubelet: &'a dyn Fn() -> Option<ActiveKubelet>,
+        find_kubelet: FindKubelet<'a>,
+        shield: &'a Shield,
         deadline: Deadline,
     ) -> Self {
         let others = node.namespaces().iter().map(|it| (Some(it.name), it.table.clone()));
@@ -57,6 +72,8 @@ impl<'a> MountRepairs<'a> {
             tables: Tables { names, all },
             monitor: Monitor::new(open, has_others, find_kubelet, deadline),
             notes: Notes::new(node),
+            answers: Answers::default(),
+            shield,
             is_forbidden: false,
         }
     }
@@ -64,33 +81,44 @@ impl<'a> MountRepairs<'a> {
     /// Carries out the first of `actions`, and more until the tables have to be read again.
     /// Returns how many.
     pub(super) fn carry_out_some(&mut self, actions: &mut [&mut Action]) -> usize {
-        let Self { tables, monitor, notes, is_forbidden } = self;
-        notes.before_collapsing(actions);
-        let refreshed = monitor.refresh(tables);
-        let tree =
-            Tree::with_others(&tables.all[0].mounts, tables.all[1..].iter().map(|it| &*it.mounts));
-        let mut pass = Pass { tables, tree, monitor, notes };
+        self.notes.before_collapsing(actions);
+        if let Err(error) = self.monitor.refresh(&mut self.tables) {
+            let reason = format!("cannot look for new mount namespaces: {error}");
+            actions[0].status = Status::Refused(reason.into());
+            return 1;
+        }
+        let outcome = Visitor::new()
+            .and_then(|visitor| namespace::in_a_thread(|| Ok(self.make_a_pass(actions, visitor))));
+        outcome.unwrap_or_else(|error| {
+            actions[0].status = Status::Failed(format!("cannot start a thread: {error}").into());
+            1
+        })
+    }
+
+    fn make_a_pass(&mut self, actions: &mut [&mut Action], visitor: Visitor) -> usize {
+        let Self { tables, monitor, notes, answers, shield, is_forbidden } = self;
+        let others = tables.all[1..].iter().map(|table| &*table.mounts);
+        let tree = Tree::with_others(&tables.all[0].mounts, others);
+        let mut pass =
+            Pass { tables, tree, monitor, notes, answers, shield, visitor, reach: BTreeMap::new() };
         let mut count = 0;
-        for action in actions.iter_mut().take_while(|it| it.step.changes_propagated_mounts()) {
+        for action in
+            actions.iter_mut().take_while(|action| action.step.changes_propagated_mounts())
+        {
             if count > 0 && pass.monitor.needs_refresh() {
                 break;
             }
-            let outcome = match &refreshed {
-                _ if *is_forbidden => {
-                    Err(anyhow::anyhow!("unmounting takes root and CAP_SYS_ADMIN"))
-                }
-                Ok(()) => pass.take(&action.step),
-                Err(error) => {
-                    Err(Reason::from(format!("cannot look for new mount namespaces: {error}"))
-                        .into())
-                }
+            let outcome = match is_forbidden {
+                true => Err(anyhow!("unmounting takes root and CAP_SYS_ADMIN")),
+                false => pass.take(&action.step),
             };
             *is_forbidden |= action.step.namespace().is_none()
-                && outcome.as_ref().is_err_and(|it| it.downcast_ref() == Some(&Errno::PERM));
+                && outcome.as_ref().is_err_and(|error| error.downcast_ref() == Some(&Errno::PERM));
             action.status = status_of(outcome);
             count += 1;
         }
-        let remaining: Vec<_> = pass.tree.namespaces().map(|it| pass.tree.remaining(it)).collect();
+        let remaining: Vec<_> =
+            pass.tree.namespaces().map(|namespace| pass.tree.remaining(namespace)).collect();
         tables.all.iter_mut().zip(remaining).for_each(|(table, mounts)| table.mounts = mounts);
         count
     }
@@ -101,6 +129,7 @@ impl Pass<'_, '_> {
         match step {
             Step::Unmount(unmount) => self.unmount(unmount),
             Step::Rejoin { layer, peer } => self.rejoin(layer, peer),
+            Step::Restrict(owed) => self.restrict_as_noted(owed),
             other => bail!("{other} changes no mount"),
         }
     }

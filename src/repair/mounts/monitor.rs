@@ -4,10 +4,12 @@ use std::io;
 use std::time::{Duration, Instant};
 
 use super::Tables;
-use crate::model::mounts::NamespaceIndex;
+use crate::model::mounts::{Mount, NamespaceIndex};
+use crate::observe::mountinfo;
 use crate::observe::namespaces::{OpenNamespace, OpenNamespaces};
 use crate::os::deadline::Deadline;
 use crate::plan::{ActiveKubelet, Reason};
+use crate::repair::FindKubelet;
 
 /// A table that reads faster is read again after every change, and a search of /proc is never older.
 const BRIEF: Duration = Duration::from_millis(50);
@@ -19,16 +21,18 @@ pub struct Monitor<'a> {
     open: OpenNamespaces,
     /// The plan rests on the other namespaces.
     has_others: bool,
-    find_kubelet: &'a dyn Fn() -> Option<ActiveKubelet>,
+    find_kubelet: FindKubelet<'a>,
     pub deadline: Deadline,
     /// The last search for new namespaces, and the last that found no kubelet.
     namespaces_searched: Search,
     kubelet_searched: Search,
     /// The tables are known to be wrong where it matters.
     is_contradicted: bool,
+    /// For each table, whether it has a mount that is shared or a slave. No step reaches the others.
+    is_connected: Vec<bool>,
 }
 
-/// A search of /proc is repeated once it is older than it took, which bounds the time spent on it.
+/// A search of /proc is repeated once it is ten times as old as it took, within those two bounds.
 struct Search {
     good_until: Instant,
 }
@@ -41,7 +45,7 @@ impl Search {
     fn timed<T>(&mut self, search: impl FnOnce() -> T) -> T {
         let started = Instant::now();
         let found = search();
-        self.good_until = Instant::now() + started.elapsed().clamp(INSTANT, BRIEF);
+        self.good_until = Instant::now() + (10 * started.elapsed()).clamp(INSTANT, BRIEF);
         found
     }
 
@@ -54,7 +58,7 @@ impl<'a> Monitor<'a> {
     pub fn new(
         open: OpenNamespaces,
         has_others: bool,
-        find_kubelet: &'a dyn Fn() -> Option<ActiveKubelet>,
+        find_kubelet: FindKubelet<'a>,
         deadline: Deadline,
     ) -> Self {
         Self {
@@ -65,6 +69,7 @@ impl<'a> Monitor<'a> {
             namespaces_searched: Search::never_made(),
             kubelet_searched: Search::never_made(),
             is_contradicted: false,
+            is_connected: Vec::new(),
         }
     }
 
@@ -87,18 +92,28 @@ impl<'a> Monitor<'a> {
                 tables.all.push(new.table);
             }
         }
+        let propagates = |mount: &Mount| mount.shared.is_some() || mount.master.is_some();
+        self.is_connected =
+            tables.all.iter().map(|table| table.mounts.iter().any(propagates)).collect();
+        self.is_connected[NamespaceIndex::OWN.position()] = true;
         Ok(())
     }
 
     pub fn needs_refresh(&mut self) -> bool {
         let is_due = |open: &mut OpenNamespace| {
-            if open.watch.read_time() < BRIEF { open.watch.poll() } else { open.watch.is_stale() }
+            open.watch.has_changed() && (open.watch.read_time() < BRIEF || open.watch.is_stale())
         };
+        let is_search_due = self.has_others && self.namespaces_searched.is_due();
+        let polled = self
+            .open
+            .all
+            .iter_mut()
+            .zip(&self.is_connected)
+            .filter(|(_, is_connected)| is_search_due || **is_connected);
+        mountinfo::poll_all(polled.filter_map(|(open, _)| Some(&mut open.as_mut()?.watch)));
         self.is_contradicted
             || self.deadline.has_passed()
-            || self.has_others
-                && self.namespaces_searched.is_due()
-                && self.namespaces_searched.timed(|| self.open.has_new())
+            || is_search_due && self.namespaces_searched.timed(|| self.open.has_new())
             || self.open.all.iter_mut().flatten().any(is_due)
     }
 
@@ -109,6 +124,12 @@ impl<'a> Monitor<'a> {
         let kubelet = self.kubelet_searched.timed(self.find_kubelet)?;
         self.kubelet_searched = Search::never_made();
         Some(kubelet)
+    }
+
+    /// Whether the table can be read twice more: to confirm a cut, and to mend one that stays.
+    pub fn has_time_to_read(&mut self, namespace: NamespaceIndex) -> bool {
+        let remaining = self.deadline.remaining();
+        self.namespace(namespace).is_ok_and(|open| 2 * open.watch.read_time() < remaining)
     }
 
     pub fn namespace(&mut self, namespace: NamespaceIndex) -> Result<&mut OpenNamespace, Reason> {
@@ -124,14 +145,14 @@ impl<'a> Monitor<'a> {
         }
     }
 
-    /// Runs `unmount`, whose own effect on `namespaces` is no reason to read them again.
+    /// Runs `change`, whose own effect on `namespaces` is no reason to read them again.
     pub fn with_own_change<T, E>(
         &mut self,
         namespaces: &[NamespaceIndex],
-        unmount: impl FnOnce(&mut Self) -> Result<T, E>,
+        change: impl FnOnce() -> Result<T, E>,
     ) -> Result<T, E> {
         self.for_each(namespaces, |open| _ = open.watch.poll());
-        unmount(self).inspect(|_| self.for_each(namespaces, |open| open.watch.skip_own_change()))
+        change().inspect(|_| self.for_each(namespaces, |open| open.watch.skip_own_change()))
     }
 
     fn for_each(&mut self, namespaces: &[NamespaceIndex], visit: impl Fn(&mut OpenNamespace)) {

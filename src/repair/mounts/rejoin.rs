@@ -7,8 +7,8 @@ use rustix::mount::{MountPropagationFlags, MoveMountFlags, mount_change, move_mo
 
 use super::Pass;
 use crate::model::mounts::{Mount, NamespaceIndex};
+use crate::os::walk;
 use crate::plan::Reason;
-use crate::repair::walk;
 
 const SET_GROUP: MoveMountFlags = MoveMountFlags::MOVE_MOUNT_SET_GROUP;
 
@@ -25,12 +25,13 @@ impl Pass<'_, '_> {
         let mut open = |planned: &Mount| {
             let mount = self.find(None, planned)?;
             ensure!(self.tree[mount].shared == planned.shared, Reason::TableChanged);
-            let root = self.monitor.namespace(NamespaceIndex::OWN)?.root.as_ref();
-            let handle = root.and_then(|it| walk::path_under(it, &planned.point).ok());
+            let handle = self.open_path(NamespaceIndex::OWN, &planned.point)?;
             self.confirm_handle(mount, handle.context("cannot open it")?)
         };
         let (layer_handle, peer_handle) = (open(layer)?, open(peer)?);
-        self.notes.before_cutting(layer);
+        self.enter(NamespaceIndex::OWN)?;
+        let _shield = self.shield.raise()?;
+        self.notes.before_cutting([layer]);
         self.monitor.distrust(NamespaceIndex::OWN);
         // Only a private mount can be given a group.
         mount_change(walk::path_of(&layer_handle), MountPropagationFlags::PRIVATE)

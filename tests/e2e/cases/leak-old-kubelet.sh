@@ -23,6 +23,8 @@ step 'a nested mount, without the guard'
 leak_nested
 expect_leak_stops_kubelet nested
 
-step 'a nested mount, with the guard'
+step "a nested mount, with the guard, and beside a user's process that is named like a kubelet"
+cp /usr/bin/sleep /var/tmp/kubelet-logs
+setpriv --reuid 65534 /var/tmp/kubelet-logs 3600 >/dev/null 2>&1 &
 expect_guard_clears_leak nested
 expect_eq 'the leak is gone and the real mounts stay' "$healthy" "$(cgroup_mounts)"

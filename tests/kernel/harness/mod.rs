@@ -1,6 +1,7 @@
 //! A throw-away node, and the means to break it, run the guard on it and see what changed.
 
 mod container;
+mod fuse;
 mod guard;
 mod hierarchies;
 mod mounts;
@@ -16,6 +17,7 @@ mod users;
 mod watcher;
 
 pub use self::container::{BIDIRECTIONAL, Container, HOST_TO_CONTAINER, NONE, Volume};
+pub use self::fuse::{Daemon, fuse};
 pub use self::guard::{GUARD, Guard, Outcome};
 pub use self::mounts::*;
 pub use self::node::{ACCOUNT, KUBELET_DIRECTORY, Node, POD, PODS, Process, TOKEN};

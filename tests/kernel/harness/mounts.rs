@@ -1,8 +1,6 @@
 //! Changing the sandbox's mounts and files. Missing directories are made on the way.
 
 use std::fs::{self, File};
-use std::io::{Read, Write};
-use std::os::fd::AsRawFd;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::process::Command;
@@ -82,28 +80,6 @@ pub fn mount_volume(path: &str) -> String {
 /// Where the volume that `path` shows was first mounted.
 pub fn volume_at(path: &str) -> Option<String> {
     fs::read_to_string(format!("{path}/data")).ok()
-}
-
-/// Mounts FUSE on an existing directory. It hangs while the result is held, and is disconnected
-/// once that is dropped.
-pub fn fuse(path: &str) -> File {
-    require_isolation();
-    let device = File::options().read(true).write(true).open("/dev/fuse").unwrap();
-    let options = format!("fd={},rootmode=40000,user_id=0,group_id=0", device.as_raw_fd());
-    mount(Some("test"), path, Some("fuse.test"), MsFlags::empty(), Some(&*options)).unwrap();
-    device
-}
-
-/// Plays a FUSE daemon that takes each request and never answers. Whoever asked cannot be killed.
-pub fn swallow_requests(mut device: File) {
-    let mut request = vec![0; 1 << 20];
-    assert!(device.read(&mut request).unwrap() > 0, "the kernel sent no FUSE_INIT");
-    // The header has the length, no error and the request's id. The body has version 7.22.
-    let mut reply = [40u32.to_ne_bytes(), [0; 4]].concat();
-    reply.extend(&request[8..16]);
-    reply.extend([7u32, 22, 0, 0, 0, 4096].map(u32::to_ne_bytes).concat());
-    device.write_all(&reply).unwrap();
-    thread::spawn(move || while device.read(&mut request).is_ok() {});
 }
 
 #[track_caller]
@@ -217,9 +193,15 @@ impl Namespace {
 
     /// A slave that is pinned at /run/kubens/mnt, as kubens.service pins it.
     pub fn kubens() -> Self {
-        tmpfs("/run/kubens");
-        make(PRIVATE, "/run/kubens");
-        write("/run/kubens/mnt", "");
+        Self::pinned("/run/kubens")
+    }
+
+    /// A slave that a bind mount on `mnt` in `directory` keeps alive.
+    pub fn pinned(directory: &str) -> Self {
+        let pin = &format!("{directory}/mnt");
+        tmpfs(directory);
+        make(PRIVATE, directory);
+        write(pin, "");
         // The kernel pins only a namespace that is newer than the caller's, by ids that each CPU counts.
         let pin_from = |cpu| {
             let mut cpus = CpuSet::new();
@@ -227,7 +209,7 @@ impl Namespace {
             sched_setaffinity(Pid::from_raw(0), &cpus).ok()?;
             let namespace = Self::slave();
             let file = format!("/proc/{}/ns/mnt", namespace.resident.id());
-            try_bind(&file, "/run/kubens/mnt", MsFlags::empty()).ok().map(|()| namespace)
+            try_bind(&file, pin, MsFlags::empty()).ok().map(|()| namespace)
         };
         on_another_thread(|| (0..CpuSet::count()).find_map(pin_from)).expect("no CPU can pin it")
     }

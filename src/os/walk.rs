@@ -3,7 +3,7 @@
 use std::fs;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 
-use rustix::fs::{AtFlags, Mode, OFlags, StatxFlags, open, openat, statx};
+use rustix::fs::{AtFlags, Mode, OFlags, ResolveFlags, StatxFlags, open, openat, openat2, statx};
 use rustix::io::{Result, fcntl_dupfd_cloexec};
 
 use crate::model::path::{BytePath, components};
@@ -12,19 +12,26 @@ use crate::model::path::{BytePath, components};
 const HANDLE: OFlags = OFlags::PATH.union(OFlags::NOFOLLOW).union(OFlags::CLOEXEC);
 
 pub fn directory(path: &[u8]) -> Result<OwnedFd> {
-    directory_under(&open("/", HANDLE, Mode::empty())?, path)
+    directory_under(open("/", HANDLE, Mode::empty())?, path)
 }
 
-pub fn directory_under(root: &OwnedFd, path: &[u8]) -> Result<OwnedFd> {
+pub fn directory_under(root: impl AsFd, path: &[u8]) -> Result<OwnedFd> {
     components(path).try_fold(fcntl_dupfd_cloexec(root, 0)?, subdirectory)
 }
 
 /// It may end in a file.
-pub fn path_under(root: &OwnedFd, path: &BytePath) -> Result<OwnedFd> {
+pub fn path_under(root: impl AsFd, path: &BytePath) -> Result<OwnedFd> {
     match path.directory_and_name() {
         (directory, b"") => directory_under(root, directory),
         (directory, name) => entry(directory_under(root, directory)?, name),
     }
+}
+
+/// Opens `path` if the kernel can do so from its caches, without waiting for any filesystem.
+/// Linux can from 5.12.
+pub fn cached_under(root: &OwnedFd, path: &[u8]) -> Option<OwnedFd> {
+    let how = ResolveFlags::CACHED | ResolveFlags::NO_SYMLINKS;
+    openat2(root, [b".", path].concat(), HANDLE, Mode::empty(), how).ok()
 }
 
 pub fn subdirectory(parent: impl AsFd, name: &[u8]) -> Result<OwnedFd> {

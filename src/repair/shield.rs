@@ -1,0 +1,54 @@
+//! Keeping the end of a run from falling between two system calls that belong together.
+//!
+//! A kill may fall there, and the next run mends what it leaves. After a deadline the kubelet starts
+//! at once, so there is no next run in time: safety rule 9.
+
+use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use crate::plan::Reason;
+
+#[derive(Default)]
+pub struct Shield {
+    state: Mutex<State>,
+    lowered: Condvar,
+}
+
+#[derive(Default)]
+struct State {
+    is_raised: bool,
+    is_run_over: bool,
+}
+
+/// Lowers the shield when it is dropped.
+pub struct Raised<'a>(&'a Shield);
+
+impl Shield {
+    /// Fails once the run has been given up.
+    pub fn raise(&self) -> Result<Raised<'_>, Reason> {
+        let mut state = self.state();
+        if state.is_run_over {
+            return Err(Reason::OutOfTime);
+        }
+        state.is_raised = true;
+        Ok(Raised(self))
+    }
+
+    /// Lets no further step begin, and waits for one that is under way.
+    pub fn end_the_run(&self, patience: Duration) {
+        let mut state = self.state();
+        state.is_run_over = true;
+        drop(self.lowered.wait_timeout_while(state, patience, |state| state.is_raised));
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Drop for Raised<'_> {
+    fn drop(&mut self) {
+        self.0.state().is_raised = false;
+        self.0.lowered.notify_all();
+    }
+}
