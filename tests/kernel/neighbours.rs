@@ -79,16 +79,6 @@ fn the_next_run_restricts_what_a_killed_one_has_uncovered() {
 }
 
 #[test]
-fn a_containers_own_read_only_layer_still_blocks() {
-    sandbox(|node| {
-        node.double_token(6);
-        let container = Container::start(&[("/run", "/run", HOST_TO_CONTAINER)]);
-        container.enter(|| make_read_only(ACCOUNT));
-        assert_eq!(Guard::new().run_idle("fix").verdicts(), ["mount-stack warning"]);
-    });
-}
-
-#[test]
 fn a_snaps_pinned_namespace_blocks_nothing() {
     sandbox(|node| {
         for is_in_use in [false, true] {

@@ -50,10 +50,11 @@ fn a_stack_whose_top_cannot_be_detached_still_gets_new_mounts() {
 #[test]
 fn one_failure_does_not_stop_the_other_repairs() {
     sandbox_with(&[Strace::NEED], |node| {
-        let healthy = break_node(node);
-        Strace::injecting(&Guard::new(), "umount2", "error=EINVAL:when=1").run("fix");
+        break_node(node);
+        // Only the leaked tree needs this call, to cut its propagation.
+        let fix = Strace::injecting(&Guard::new(), "mount", "error=EINVAL").run("fix");
         assert!(Strace::has_injected());
-        assert_eq!(Table::read(), healthy);
+        assert_eq!(fix.verdicts(), ["cgroup-leak warning", "mount-stack fixed"]);
     });
 }
 

@@ -275,9 +275,12 @@ fn so_does_one_whose_volume_holds_only_a_leak_that_goes_first() {
 #[test]
 fn only_the_offending_container_loses_its_read_only_remount() {
     sandbox(|node| {
-        for (start, verdicts, stays) in
-            [(Namespace::peer as fn() -> _, FIXED, false), (Namespace::slave, LEFT, true)]
-        {
+        let bystander = || Container::start(&[("/run", "/run", HOST_TO_CONTAINER)]);
+        for (start, verdicts, stays) in [
+            (Namespace::peer as fn() -> _, FIXED, false),
+            (Namespace::slave, FIXED, true),
+            (bystander, LEFT, true),
+        ] {
             node.reboot();
             node.double_token(6);
             let container = start();

@@ -3,6 +3,7 @@
 #
 # cgroup: v1 v2
 # kubelets: 1.25.3 1.34.3
+# also: debian-11/v1 debian-14/v2
 
 case $CGROUP in
   v1) prepare_node 1.25.3 cgroupfs && root=/sys/fs/cgroup/memory/nodes typo=/sys/fs/cgroup/memory/ndoes ;;

@@ -3,6 +3,7 @@
 #
 # cgroup: v2 v1
 # kubelets: 1.25.3
+# also: debian-11/v2 debian-14/v2
 # files: files/mkdir-entrypoint
 
 case $CGROUP in

@@ -2,7 +2,8 @@
 # However the hook is broken, the kubelet starts. Only a verdict of harm holds it back.
 #
 # cgroup: v2
-# kubelets: 1.34.3
+# kubelets: 1.25.3 1.34.3
+# also: debian-11/v2/1.25.3 debian-14/v2
 
 guard=/usr/bin/kubelet-guard
 settings=/etc/default/kubelet-guard
@@ -17,7 +18,7 @@ expect_unchecked_start() {
 
 replace_guard() { rm -f $guard && cat >$guard && chmod +x $guard; }
 
-start_node 1.34.3 systemd
+start_node "${VARIANT:-1.34.3}" systemd
 install_guard
 pods=$(pod_pids)
 

@@ -4,6 +4,7 @@
 # cgroup: hybrid
 # kubelets: 1.17.5 1.18.8
 # variants: cgroupfs systemd
+# also: debian-11/hybrid/systemd
 
 case $VARIANT in
   cgroupfs) start_node 1.17.5 cgroupfs ;;

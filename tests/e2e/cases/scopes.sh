@@ -3,6 +3,7 @@
 #
 # cgroup: v1
 # kubelets: 1.18.8
+# also: debian-11/v1
 # files: files/pid-named-systemd-run
 
 uuid='[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}'
@@ -96,14 +97,20 @@ expect_eq "all $count mounts succeed" $count "$(mounted guarded)"
 rm /usr/local/bin/systemd-run
 hash -r
 
+step 'a scope that has only just ended is no leak'
+printf '#!/bin/sh\nsleep 0.5\nexec %s "$@"\n' "$agent" >/usr/local/bin/slow-agent
+chmod +x /usr/local/bin/slow-agent
+echo /usr/local/bin/slow-agent >/sys/fs/cgroup/systemd/release_agent
+systemd-run -q "--description=$description /run/brief" --unit brief --scope -- true
+expect 'check does not count it' matches "$(kubelet-guard check --only scope-leak)" "left $count mount scopes"
+echo "$agent" >/sys/fs/cgroup/systemd/release_agent
+
 step 'leaked scopes are cleared'
 systemd-run -q "--description=$description /run/fuse" --unit live --scope -- sleep 7201 >/dev/null 2>&1 &
 daemon=$!
 systemd-run -q "--description=$description /run/failed" --unit failed -p RuntimeMaxSec=1 --scope -- sleep 7202 >/dev/null 2>&1 &
 systemd-run -q --description=Unrelated --unit unrelated -p RuntimeMaxSec=1 --scope -- sleep 7202 >/dev/null 2>&1 &
 must 'two more have failed' wait_for "$MAX_WAIT" both_failed
-# The guard spares a scope that is a few seconds old: its mount may be about to start.
-sleep 10
 expect_eq 'the leaked ones are still there' $((count + 2)) "$(mount_scopes | wc -l)"
 capture leaked
 expect 'check finds them' found leaked scope-leak warning

@@ -3,10 +3,11 @@
 # mounts on its token volume at each restart.
 #
 # cgroup: v2
-# kubelets: 1.34.3
+# kubelets: 1.25.3 1.34.3
+# also: debian-11/v2/1.25.3 debian-14/v2
 
-prepare_node 1.34.3 systemd
-cat >>/var/lib/kubelet/config.yaml <<'YAML'
+prepare_node "${VARIANT:-1.34.3}" systemd
+[[ $VARIANT == 1.25.3 ]] || cat >>/var/lib/kubelet/config.yaml <<'YAML'
 featureGates: {KubeletCrashLoopBackOffMax: true}
 crashLoopBackOff: {maxContainerRestartPeriod: 1s}
 YAML
@@ -46,13 +47,20 @@ YAML
 
 started() { (($(wc -l </run/depths) >= $1)); }
 
+# An old kubelet's back-off cannot be shortened, but it is forgotten at a restart.
+has_started_or_hurry() {
+  started "$1" && return
+  if [[ $VARIANT == 1.25.3 ]] && kubelet_said 'back-off [0-9]+s restarting'; then systemctl restart kubelet; fi
+  false
+}
+
 # run_until N: lets the container crash until it has started N times in all.
 run_until() {
   echo "$1" >/run/starts.new && mv /run/starts.new /run/starts
-  must "the container has started $1 times" wait_for $((2 * MAX_WAIT)) started "$1"
+  must "the container has started $1 times" wait_for $((2 * MAX_WAIT)) has_started_or_hurry "$1"
 }
 
-depth() { grep -c ' /run/secrets/kubernetes.io/serviceaccount ' /proc/1/mountinfo; }
+depth() { grep -c ' /run/secrets/kubernetes.io/serviceaccount ' "/proc/${1:-1}/mountinfo"; }
 
 expect_token_readable() {
   expect_eq 'the second container, never restarted, reads its volume' secret "$(cat "/proc/$reader/root/token/token")"
@@ -66,7 +74,9 @@ echo 1 >/run/starts
 must 'the kubelet starts' restart_kubelet
 run_until 4
 cp /proc/1/mountinfo /out/four-starts.mountinfo
+systemctl restart systemd-logind
 run_until 6
+systemctl restart systemd-timesyncd
 expect_eq 'the stack doubles at each restart' '1 2 4 8 16 32' "$(paste -sd ' ' /run/depths)"
 reader=$(pgrep -xf 'sleep 86401')
 capture stack
@@ -79,6 +89,13 @@ expect 'the kubelet comes up' restart_kubelet
 hook_log >/out/stack.hook.txt
 expect_eq 'the stack is collapsed' 1 "$(depth)"
 expect_token_readable
+for service in systemd-logind systemd-timesyncd; do
+  pid=$(systemctl show -P MainPID $service)
+  expect_eq "$service keeps no stack" 1 "$(depth "$pid")"
+done
+expect 'the service that started last still cannot write there' \
+  not touch "/proc/$pid/root/run/secrets/kubernetes.io/serviceaccount/written"
+remove_hook
 
 step 'the timer'
 override kubelet-guard.timer '[Timer]' OnActiveSec= OnActiveSec=1 OnUnitInactiveSec=2 AccuracySec=100ms RandomizedDelaySec=0

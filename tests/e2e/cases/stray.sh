@@ -4,6 +4,7 @@
 # cgroup: v2
 # kubelets: 1.25.3 1.34.3
 # variants: 1.25.3 1.34.3
+# also: debian-11/v2/1.25.3 debian-14/v2/1.34.3
 
 stray=/sys/fs/cgroup/kubepods.slice/kubepods
 start_node "$VARIANT" systemd

@@ -120,6 +120,10 @@ pub struct Sight {
 }
 
 impl Sight {
+    pub fn is_as_strict_as(self, other: Self) -> bool {
+        self.flags.contains(other.flags)
+    }
+
     fn of(path: &str) -> Option<Self> {
         let file = fs::metadata(path).ok()?;
         Some(Self { file: (file.dev(), file.ino()), flags: statvfs(path).ok()?.f_flag })

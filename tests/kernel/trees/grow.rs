@@ -25,6 +25,8 @@ const PROPAGATIONS: [MsFlags; 3] = [NONE, HOST_TO_CONTAINER, BIDIRECTIONAL];
 pub struct Forest<'a> {
     /// The host's comes first.
     pub namespaces: Vec<Namespace>,
+    /// The guard owes a user's namespace nothing, so it is not judged. It must change no verdict.
+    user: Option<Namespace>,
     /// Keeps mounts busy.
     open: Vec<File>,
     grower: Grower<'a>,
@@ -35,13 +37,16 @@ impl<'a> Forest<'a> {
         node.reboot();
         let cgroups = (1..=CONTAINERS).map(|number| node.container(number)).collect();
         let grower = Grower { node, cgroups, rng: Rng::with_seed(seed) };
-        let mut forest = Self { namespaces: vec![Namespace::current()], open: Vec::new(), grower };
+        let mut forest =
+            Self { namespaces: vec![Namespace::current()], user: None, open: Vec::new(), grower };
         for _ in 0..forest.grower.rng.u32(4..18) {
-            match forest.grower.rng.u32(..14) {
+            match forest.grower.rng.u32(..17) {
                 0 | 1 => forest.add(Grower::start_container),
                 2 => forest.add(Grower::crash_loop),
                 3 | 4 => forest.in_any_namespace(Grower::step),
                 5 => forest.open.extend(forest.grower.open()),
+                6 => forest.add(Grower::start_service),
+                7 | 8 => forest.let_a_user_mount(),
                 _ => forest.grower.step(),
             }
         }
@@ -54,6 +59,10 @@ impl<'a> Forest<'a> {
             let _ = fs::remove_dir(directory);
         }
         forest
+    }
+
+    pub fn users_process(&self) -> Option<u32> {
+        self.user.as_ref().map(|user| user.resident.id())
     }
 
     /// What a node does between a plan and its repair: a container starts, or something is mounted.
@@ -70,6 +79,12 @@ impl<'a> Forest<'a> {
     pub fn mount_volume(&mut self, name: &str) -> Option<String> {
         let path = format!("{}/{name}", self.grower.mount_point().filter(|it| exists(it))?);
         try_tmpfs(&path).map(|()| path)
+    }
+
+    fn let_a_user_mount(&mut self) {
+        note("in a user's namespace:");
+        let user = self.user.get_or_insert_with(Namespace::rootless);
+        user.enter(|| self.grower.step());
     }
 
     fn add(&mut self, start: fn(&mut Grower<'a>) -> Option<Namespace>) {
@@ -111,6 +126,11 @@ impl Grower<'_> {
             2 => try_start(&volumes[..1]),
             _ => try_tmpfs(&own).and_then(|()| try_start(&volumes)),
         }
+    }
+
+    fn start_service(&mut self) -> Option<Namespace> {
+        note("a hardened service starts");
+        Some(Namespace::hardened_service())
     }
 
     /// A volume inside a Bidirectional one.

@@ -78,6 +78,7 @@ impl Witness {
         }
         let offenders: Vec<_> =
             duplicates.into_iter().filter(|it| self.is_offenders_own(position, it)).collect();
+        let is_service = position > 0 && table.top("/").device == self.tables[0].top("/").device;
         let is_in =
             |mounts: &[&Mount], path: &str| mounts.iter().any(|it| is_within(path, &it.point));
         for (path, sight) in table.sights().into_iter().filter(|it| !is_in(&leaks, &it.0)) {
@@ -87,8 +88,10 @@ impl Witness {
                 before.map(|it| it.file),
                 "a path shows other files: {path} in namespace {position}"
             );
+            let is_stricter =
+                sight.zip(before).is_some_and(|(now, then)| now.is_as_strict_as(then));
             assert!(
-                sight == before || is_in(&offenders, &path),
+                sight == before || is_in(&offenders, &path) || is_service && is_stricter,
                 "a path has other flags: {path} in namespace {position}"
             );
         }

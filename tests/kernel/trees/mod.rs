@@ -29,7 +29,9 @@ fn setting(name: &str, default: u64) -> u64 {
 
 #[test]
 fn fix_removes_what_it_planned_and_nothing_else() {
-    sandbox(|node| {
+    sandbox_with(USERS_TOOLS, |node| {
+        let _impostors = [("/opt/kubelet-logs", "-f"), ("/opt/agent", "--fail-swap-on")]
+            .map(|(program, flag)| run_as(program, flag, AS_NOBODY));
         let (first, trees) = (setting("SEED", 0), setting("TREES", 60));
         let _live = node.run_in(&node.container(grow::LIVE));
         let (mut tally, mut failed) = (Tally::new(), Vec::new());
@@ -98,6 +100,13 @@ impl<'a> Trial<'a> {
         let (fix, _) = self.guard.repair_in_rounds();
         assert_eq!((fix.status, fix.reasons("failed")), (Some(0), String::new()));
         witness.confirm_no_harm(&forest.namespaces);
+        assert!(!fix.says("a kubelet is running"), "a user's process passes for a kubelet");
+        if let Some(pid) = forest.users_process() {
+            let mut actions = fix.report["actions"].as_array().unwrap().iter();
+            assert!(actions.all(|action| action["namespace"]["pid"] != pid), "a user is repaired");
+            assert!(!fix.reasons("refused").contains(&format!("process {pid} ")), "a user blocks");
+            self.count("with a user's namespace", true);
+        }
 
         let reports = |check: &str| fix.verdicts().contains(&format!("{check} warning"));
         let is_left = Table::read().iter().any(judge::is_leak);
