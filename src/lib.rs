@@ -20,6 +20,7 @@ mod os;
 mod plan;
 mod repair;
 mod report;
+mod sandbox;
 mod watch;
 
 use std::env;
@@ -55,6 +56,9 @@ pub fn main() -> ExitCode {
         Command::Create(request) => cli::create::run(&request),
         Command::Scope(request) => cli::scope::run(request),
         Command::Explain { words } => cli::explain::run(&words),
+        Command::TrialInit { memory_limit, arguments } => {
+            sandbox::init::run(memory_limit, &arguments)
+        }
         Command::ProbeMount { question, path, .. } => observe::probe::run(question, &path),
     }
 }

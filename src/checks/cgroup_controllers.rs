@@ -144,11 +144,18 @@ fn on_v2(view: &View, live: &Live, unified: &Hierarchy) -> Result<Option<Finding
     Ok(blocked.or(withheld_from_the_root(view, unified, &kubelet, pods)?).or(absent))
 }
 
-/// On v2 the kubelet asks only for controllers that the top cgroup has, so it starts.
+/// On v2 the kubelet asks only for controllers that the top cgroup has, so it starts. k3s and RKE2 exit.
 fn absent_on_v2(view: &View, live: &Live, unified: &Hierarchy) -> Result<Option<Finding>, Unknown> {
+    let launcher = live.launch.as_ref().and_then(|launch| launch.launcher.as_deref());
+    let strict_launcher = launcher.filter(|name| matches!(*name, "k3s" | "rke2"));
+    let wanted: &[_] = if strict_launcher.is_some() {
+        &["cpu", "cpuset", "memory", "pids"]
+    } else {
+        &["cpu", "memory"]
+    };
     let available = &view.cgroup(unified, &BytePath::root())?.controllers;
     let missing: Vec<_> =
-        ["cpu", "memory"].into_iter().filter(|it| !available.iter().any(|has| has == it)).collect();
+        wanted.iter().copied().filter(|it| !available.iter().any(|has| has == it)).collect();
     let otherwise = match missing.iter().any(|name| view.hierarchies.with(name).is_some()) {
         true => "is bound to a v1 hierarchy; unmount that",
         false => {
@@ -156,9 +163,14 @@ fn absent_on_v2(view: &View, live: &Live, unified: &Hierarchy) -> Result<Option<
         }
     };
     Ok((!missing.is_empty()).then(|| {
-        Finding::warning(format!("the node lacks the cgroup controller {}", list(&missing)))
-            .detail("Pods get no such limits, or do not start at all.")
-            .remedy(causes(live, &missing, Layout::V2, otherwise))
+        let lack = format!("the node lacks the cgroup controller {}", list(&missing));
+        match strict_launcher {
+            Some(launcher) => Finding::error(format!("{launcher} would not start: {lack}")),
+            None => {
+                Finding::warning(lack).detail("Pods get no such limits, or do not start at all.")
+            }
+        }
+        .remedy(causes(live, &missing, Layout::V2, otherwise))
     }))
 }
 
@@ -177,11 +189,15 @@ fn causes(live: &Live, missing: &[&str], layout: Layout, otherwise: &str) -> Str
         };
         let enabling = format!("cgroup_enable={name}");
         match (parameters.iter().find(names_it), built_in.get(*name)) {
+            (_, Some(false)) if parameters.contains(&enabling) => format!(
+                "{name} stays off although the kernel's command line asks for it; install a kernel that turns it on"
+            ),
+            (Some(parameter), _) if parameter == "cgroup_disable=memory" => format!(
+                "{name} is turned off by {parameter} on the kernel's command line; remove that and reboot. \
+                 A Raspberry Pi's firmware adds it, so there add {enabling} instead"
+            ),
             (Some(parameter), _) => format!(
                 "{name} is turned off by {parameter} on the kernel's command line; remove that and reboot"
-            ),
-            (None, Some(false)) if parameters.contains(&enabling) => format!(
-                "{name} stays off although the kernel's command line asks for it; install a kernel that turns it on"
             ),
             (None, Some(false)) => {
                 format!("{name} is off by default in this kernel; boot with {enabling}")

@@ -1,6 +1,7 @@
 use super::support::Planner;
 use super::{Check, Verdict};
 use crate::checks::view::{Unknown, View, known, recorded};
+use crate::facts::trial::RefusedCheckpoint;
 use crate::facts::{Checkpoint, Need};
 use crate::model::kubelet::checkpoint::{Hardware, State};
 use crate::model::mounts::Tree;
@@ -16,9 +17,11 @@ The kubelet exits with one of:
     current set of available CPUs ... doesn't match with CPUs in state
     the expected machine state is different from the real one
 
-The CPU manager, the memory manager and the pods' allocations each have a file in the kubelet's
-directory. It refuses one that is empty, cut short or has a wrong checksum, as after a crash, and
-one that was written under another policy, or for other CPUs, NUMA memory or reservations.
+The CPU manager, the memory manager, the pods' allocations and dynamic resources each have a file in
+the kubelet's directory. The guard itself finds what a crash or a reboot causes: a file that is empty
+or cut short, or was written under another policy, or for other CPUs or NUMA memory. Whatever else
+the kubelet refuses, such as a wrong checksum, the trial of `kubelet-settings` shows. A file that
+the unit's own `ExecStartPre=` names is left to that command.
 
 While no kubelet runs and no pod has a process, as after a reboot, `fix` renames the file to
 `NAME.refused-INODE`, and the kubelet starts a new one. Otherwise drain the node first: without the
@@ -37,6 +40,9 @@ file, running pods would lose the CPUs and the memory that are theirs alone.",
     needs,
     judge,
 };
+
+/// Opens the subject of a finding that holds under any settings.
+pub const DAMAGED: &str = "damaged ";
 
 fn needs(view: &View, _: &Tree) -> Vec<Need> {
     let (Ok(live), Ok(directory)) = (view.live(), view.root_dir()) else { return Vec::new() };
@@ -63,33 +69,46 @@ fn judge(view: &View, _: &mut Planner) -> Verdict {
 /// What a kubelet that reads the file has against it.
 fn objection(view: &View, checkpoint: &Checkpoint) -> Result<Option<String>, Unknown> {
     let hardware = match &checkpoint.state {
+        _ if checkpoint.is_handled_by_the_unit => return Ok(None),
+        State::Unreadable(why) => {
+            return Err(Unknown::because(format!(
+                "cannot read {}: {why}",
+                checkpoint.kind.file_name()
+            )));
+        }
         State::Damaged(why) | State::Corrupt(why) => return Ok(Some(why.clone())),
         state if state.depends_on_hardware() => {
             known(&view.live()?.host.hardware, "which CPUs and memory the node has")?
         }
         _ => &Hardware::default(),
     };
-    Ok(checkpoint.state.mismatch(&view.settings()?.managers, hardware))
+    let mismatch = checkpoint.state.mismatch(&view.settings()?.managers, hardware);
+    Ok(mismatch.or(refused_in_trial(view, checkpoint)
+        .map(|_| "a trial has shown that it gets further without it".into())))
+}
+
+fn refused_in_trial<'a>(view: &View<'a>, checkpoint: &Checkpoint) -> Option<&'a RefusedCheckpoint> {
+    let mut refused = view.live().ok()?.trial.known()?.refused_checkpoints.iter();
+    refused.find(|refused| (refused.kind, refused.inode) == (checkpoint.kind, checkpoint.inode))
 }
 
 fn refusal(view: &View, checkpoint: &Checkpoint) -> Result<Option<Finding>, Unknown> {
     let Some(objection) = objection(view, checkpoint)? else { return Ok(None) };
     let (path, settings) = (view.root_dir()?.join(checkpoint.kind.file_name()), view.settings()?);
-    if !view.by_version(&format!("whether the kubelet reads {path}"), |it| {
-        it.reads_checkpoint(checkpoint.kind, settings)
-    })? {
-        return Ok(None);
-    } else if matches!(checkpoint.state, State::Corrupt(_))
-        && view.by_version(&format!("the format of {path}"), |it| it.has_later_checkpoints)?
+    let (trial, question) =
+        (refused_in_trial(view, checkpoint), format!("whether the kubelet reads {path}"));
+    if trial.is_none()
+        && !view
+            .by_version(&question, |kubelet| kubelet.reads_checkpoint(checkpoint.kind, settings))?
     {
-        return Err(Unknown::because(format!(
-            "{path} is corrupt, or in a format that is newer than the guard"
-        )));
+        return Ok(None);
     }
+    let damage = if matches!(checkpoint.state, State::Damaged(_)) { DAMAGED } else { "" };
     let finding = Finding::error(format!(
         "the kubelet would not start: it refuses {path}, because {objection}"
     ))
-    .about(checkpoint.kind.file_name());
+    .about(format!("{damage}{}", checkpoint.kind.file_name()))
+    .quoting(&trial.map(|refused| refused.quote.clone()).unwrap_or_default());
     let action = Action::planned(Step::SetAside { path: path.clone(), inode: checkpoint.inode });
     Ok(Some(match obstacle(view)? {
         None => finding.remedy("`kubelet-guard fix` renames it, and the kubelet starts a new one.").actions(vec![action]),

@@ -1,4 +1,4 @@
-use super::support::Planner;
+use super::support::{Planner, user_namespace};
 use super::{Check, Verdict};
 use crate::checks::view::{View, recorded};
 use crate::facts::Need;
@@ -18,14 +18,14 @@ namespace the `KubeletInUserNamespace` gate makes the kubelet do without.
 
 The guard only reports this.",
     symptoms: &["open /dev/kmsg"],
-    needs: |view, _| [Need::Kmsg].into_iter().chain(view.need_for_a_user_namespace()).collect(),
+    needs: |_, _| vec![Need::Kmsg, Need::UserNamespace],
     judge: |view, planner| view.unless_version_is_deferred(judge(view, planner)),
 };
 
 fn judge(view: &View, _: &mut Planner) -> Verdict {
     let error = recorded(&view.live()?.host.kmsg_error, "whether /dev/kmsg opens")?;
     let Some(error) = error else { return Ok(Vec::new()) };
-    if view.tolerates_a_user_namespace()? {
+    if user_namespace::is_tolerated(view)? {
         return Ok(Vec::new());
     }
     let finding = Finding::error(format!(

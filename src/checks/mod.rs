@@ -11,6 +11,7 @@ pub mod dead_mounts;
 pub mod guard;
 pub mod inotify;
 pub mod kmsg;
+pub mod kubelet_settings;
 pub mod kubelet_unit;
 pub mod mount_count;
 pub mod mount_propagation;
@@ -37,7 +38,7 @@ use crate::checks::policy::Policy;
 use crate::checks::view::{Overview, Unknown, View};
 use crate::facts::{Need, Node};
 use crate::model::mounts::Tree;
-use crate::plan::Finding;
+use crate::plan::{Finding, Severity};
 
 /// They plan, and their repairs run, in this order.
 pub const ALL: &[Check] = &[
@@ -62,6 +63,7 @@ pub const ALL: &[Check] = &[
     sysctls::CHECK,
     inotify::CHECK,
     kmsg::CHECK,
+    kubelet_settings::CHECK,
     kubelet_unit::CHECK,
     guard::CHECK,
 ];
@@ -116,8 +118,24 @@ pub fn judge(node: &Node, policy: &Policy, on_finding: &dyn Fn(&Finding)) -> Jud
             findings.push(finding);
         }
     }
-    kubelet_unit::drop_if_explained(&mut findings);
+    drop_what_is_explained(node, &mut findings);
     Judgement { overview, findings }
+}
+
+/// Where a check has found the cause of the kubelet's complaint, that finding gets the quote.
+pub fn drop_what_is_explained(node: &Node, findings: &mut Vec<Finding>) {
+    let trial = node.live.as_ref().and_then(|live| live.trial.known());
+    let is_explained = |finding: &Finding, all: &[Finding]| {
+        kubelet_settings::is_explained(finding, trial, all)
+            || kubelet_unit::is_explained(finding, all)
+    };
+    while let Some(position) = findings.iter().position(|finding| is_explained(finding, findings)) {
+        let quote = findings.remove(position).quote;
+        if let Some(cause) = findings.iter_mut().find(|finding| finding.severity == Severity::Error)
+        {
+            cause.quote = cause.quote.take().or(quote);
+        }
+    }
 }
 
 fn selected(policy: &Policy) -> impl Iterator<Item = &'static Check> {

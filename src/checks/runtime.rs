@@ -19,8 +19,8 @@ Docker's package of containerd turns the CRI off, and so does an error in contai
 it. Or the versions do not meet: kubelets from 1.26 speak only v1, which containerd serves from 1.6,
 and those up to 1.22 only v1alpha2, which containerd 2 has dropped.
 
-A runtime that does not answer is `unknown`: the kubelet exits without it, but its unit may start
-it. The hook says so only once the kubelet has failed, since at boot it often comes first. One
+The kubelet also exits without a runtime. One that is stopped is an error, unless the kubelet's unit
+starts it; one that does not answer is `unknown`. The hook says so only once the kubelet has failed, since at boot it often comes first. One
 that k3s, RKE2 or k0s starts is not expected before they run.
 
 The guard only reports this.",
@@ -48,6 +48,12 @@ fn judge(view: &View, _: &mut Planner) -> Verdict {
             return Ok(Vec::new());
         }
         _ if view.launcher_starts_the_runtime() || view.uses_docker()? => return Ok(Vec::new()),
+        Fact::Failed(ref why) if runtime.is_stopped && would_stay_stopped(view) => {
+            let finding = Finding::error(format!("the kubelet would not start: {why}"));
+            return Ok(vec![
+                finding.remedy("Start the runtime, or mend containerRuntimeEndpoint."),
+            ]);
+        }
         Fact::Failed(ref why) => {
             let finding = Finding::unknown(why);
             return Ok(vec![finding.remedy(
@@ -72,6 +78,11 @@ fn judge(view: &View, _: &mut Planner) -> Verdict {
         )],
         None => v1alpha2.map(|_| Vec::new())?,
     })
+}
+
+fn would_stay_stopped(view: &View) -> bool {
+    let unit = view.live().ok().and_then(|live| live.unit.known()?.as_ref());
+    unit.is_some_and(|unit| unit.starts_a_runtime == Some(false))
 }
 
 fn misunderstanding(socket: &BytePath, v1: bool, v1alpha2: bool) -> Finding {

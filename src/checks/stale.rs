@@ -31,7 +31,8 @@ fn keys_of(finding: &Finding) -> &'static [&'static str] {
         (swap::CHECK.id, &["failSwapOn"]),
         (sysctls::CHECK.id, &["protectKernelDefaults"]),
     ];
-    match by_check.iter().find(|it| it.0 == finding.check) {
+    match by_check.iter().find(|(check, _)| *check == finding.check) {
+        _ if finding.subject.starts_with(checkpoints::DAMAGED) => &[],
         Some((_, keys)) => keys,
         None if (finding.check, &*finding.subject) == (cgroup_controllers::CHECK.id, "root") => {
             POD_ROOT

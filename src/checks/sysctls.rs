@@ -1,4 +1,4 @@
-use super::support::Planner;
+use super::support::{Planner, user_namespace};
 use super::{Check, Verdict};
 use crate::checks::view::{View, recorded};
 use crate::facts::Need;
@@ -25,7 +25,7 @@ The guard only reports this, with the values to set.",
         "open /proc/sys/kernel/panic",
         "open /proc/sys/kernel/keys/",
     ],
-    needs: |view, _| [Need::Sysctls].into_iter().chain(view.need_for_a_user_namespace()).collect(),
+    needs: |_, _| vec![Need::Sysctls, Need::UserNamespace],
     judge: |view, planner| view.unless_version_is_deferred(judge(view, planner)),
 };
 
@@ -40,7 +40,7 @@ fn judge(view: &View, _: &mut Planner) -> Verdict {
     }
     let is_protected = view.settings()?.protects_kernel_defaults;
     wrong.retain(|(.., sysctl)| is_protected || !sysctl.is_writable);
-    if wrong.is_empty() || !is_protected && view.tolerates_a_user_namespace()? {
+    if wrong.is_empty() || !is_protected && user_namespace::is_tolerated(view)? {
         return Ok(Vec::new());
     }
     let cause = if is_protected {

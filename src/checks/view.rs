@@ -263,25 +263,9 @@ impl<'a> View<'a> {
     /// Whether a kubelet that has not failed waits for the guard. Slow probes are then left out.
     pub fn keeps_a_kubelet_waiting(&self) -> bool {
         let has_failed = |live: &Live| {
-            live.unit.known().is_some_and(|it| it.as_ref().is_some_and(|it| it.restarts > Some(0)))
+            live.unit.known().is_some_and(|it| it.as_ref().is_some_and(|it| it.is_retrying()))
         };
         self.node.live.as_ref().is_some_and(|it| it.run.is_hook() && !has_failed(it))
-    }
-
-    /// Whether the kubelet puts up with what a user namespace denies it.
-    pub fn tolerates_a_user_namespace(&self) -> Result<bool, Unknown> {
-        self.confirm_has_a_kubelet()?;
-        Ok(self.need_for_a_user_namespace().is_some()
-            && *known(&self.live()?.host.in_user_namespace, "whether this is a user namespace")?
-            && self.settings()?.in_user_namespace
-            && self.by_version("whether the kubelet runs in a user namespace", |it| {
-                it.knows_user_namespaces
-            })?)
-    }
-
-    /// What `tolerates_a_user_namespace` needs to be read.
-    pub fn need_for_a_user_namespace(&self) -> Option<Need> {
-        self.settings().ok().is_none_or(|it| it.in_user_namespace).then_some(Need::UserNamespace)
     }
 
     /// Whether the kubelet fails if its cgroups are missing in `hierarchy`.

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use clap::{Args, Parser, Subcommand, ValueHint};
 
 use crate::cli::history::HistoryFormat;
-use crate::cli::settings::{CheckOrText, Options, WatchOptions};
+use crate::cli::settings::{CheckOrText, KUBELET, Options, WatchOptions};
 use crate::observe::probe::Question;
 use crate::watch::pass::Kind;
 
@@ -30,7 +30,7 @@ pub struct Cli {
 pub enum Command {
     /// Print the findings, and the plan that `fix` would carry out; change nothing
     #[command(
-        after_help = "Example:\n  kubelet-guard check --mountinfo saved.txt --kubelet-version 1.30"
+        after_help = "Examples:\n  kubelet-guard check --kubelet-binary /tmp/kubelet-1.35\n  kubelet-guard check --mountinfo saved.txt --kubelet-version 1.30"
     )]
     Check(Check),
     /// Repair what is safe to repair, look again, and report
@@ -65,6 +65,13 @@ pub enum Command {
         kind: Kind,
         #[command(flatten)]
         watch: Watch,
+    },
+    /// For the guard: be the first process of a trial's sandbox
+    #[command(hide = true)]
+    TrialInit {
+        memory_limit: u64,
+        #[arg(last = true)]
+        arguments: Vec<OsString>,
     },
     /// For the guard: touch a path that may hang
     #[command(hide = true)]
@@ -112,6 +119,12 @@ pub struct Check {
     /// Judge a file that `snapshot` wrote instead of this node; - is standard input
     #[arg(long, value_name = "FILE", conflicts_with = "host")]
     pub snapshot: Option<PathBuf>,
+    /// Try this binary in place of the node's kubelet, with the rest as its unit has it
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["mountinfo", "snapshot", "kubelet_version"], help_heading = KUBELET)]
+    pub kubelet_binary: Option<PathBuf>,
+    /// Try the kubelet with this flag after its others; may be repeated
+    #[arg(long, value_name = "FLAG", allow_hyphen_values = true, conflicts_with_all = ["mountinfo", "snapshot"], help_heading = KUBELET)]
+    pub kubelet_arg: Vec<OsString>,
     #[command(flatten)]
     pub place: Place,
     #[command(flatten)]

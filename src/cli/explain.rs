@@ -26,7 +26,7 @@ pub fn run(words: &[String]) -> ExitCode {
             }
             Err(error) => return refuse(&format!("standard input: {error}")),
         },
-        _ => match (checks::find(text.trim()), Symptoms::new().checks_for(&text)) {
+        _ => match (checks::find(text.trim()), Symptoms::new().checks_or_settings_for(&text)) {
             (Ok(check), _) => {
                 return print(|out| {
                     writeln!(out, "{}: {}\n\n{}", check.id, check.title, check.explanation)
@@ -40,7 +40,7 @@ pub fn run(words: &[String]) -> ExitCode {
     };
     if found.is_empty() {
         log::error!(
-            "no check explains this; `kubelet-guard explain kubelet-unit` says what is outside them"
+            "no check explains this; `kubelet-guard check` on the node quotes a kubelet's fatal line"
         );
         return ExitCode::FAILURE;
     }
@@ -62,7 +62,9 @@ fn read_log(is_asked_for: bool) -> Result<Option<Vec<&'static Check>>> {
     let (symptoms, mut found, mut line) = (Symptoms::new(), BTreeSet::new(), Vec::new());
     let mut input = BufReader::new(decode(input)).take(MAX_LOG_BYTES + 1);
     while input.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut line)? > 0 {
-        found.extend(symptoms.checks_for(&String::from_utf8_lossy(&line)).iter().map(|it| it.id));
+        found.extend(
+            symptoms.checks_or_settings_for(&String::from_utf8_lossy(&line)).iter().map(|it| it.id),
+        );
         line.clear();
     }
     ensure!(input.limit() > 0, "past the limit of 128 MiB; give the end of the log, as with tail");

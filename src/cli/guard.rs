@@ -20,9 +20,11 @@ use crate::cli::settings::Options;
 use crate::clients::systemd::manager;
 use crate::engine::invocation::Invocation;
 use crate::engine::supervise::supervised;
+use crate::facts::trial::Outcome;
 use crate::facts::{Caller, Fact, Node, RunKind, Task, snapshot};
 use crate::model::mounts::saved;
 use crate::model::path::BytePath;
+use crate::observe::WhatIf;
 use crate::os::deadline::Deadline;
 use crate::os::process::{self, RaisedFileLimit};
 use crate::os::{self, destination};
@@ -34,21 +36,33 @@ use crate::{checks, engine, observe};
 const HOLD_PAUSE: Duration = Duration::from_secs(5);
 
 pub fn check(
-    arguments::Check { mountinfo, snapshot, place, options, kubelet }: arguments::Check,
+    arguments::Check { mountinfo, snapshot, kubelet_binary, kubelet_arg, place, options, kubelet }: arguments::Check,
 ) -> ExitCode {
     let is_local = mountinfo.is_none() && snapshot.is_none();
-    let request = Request {
-        run: RunKind::new(Caller::Operator, Task::Check),
-        subject: if is_local { Subject::node(place.host) } else { Subject::SavedFile },
-        flags: options,
-        command: kubelet.command,
-    };
-    let invocation = Arc::new(request.resolve());
+    let request = Request::new(
+        RunKind::new(Caller::Operator, Task::Check),
+        if is_local { Subject::node(place.host) } else { Subject::SavedFile },
+        options,
+        kubelet.command,
+    );
+    let what_if = WhatIf { binary: kubelet_binary, more_arguments: kubelet_arg };
+    let invocation = Arc::new(Request { what_if, ..request }.resolve());
     let kubelet = &invocation.kubelet;
     // Stated flags, or a version, ask what another kubelet would make of the same node.
     let restated = |mut node: Node| {
         if !kubelet.command.is_empty() {
             node.restate(kubelet.stated_settings());
+        }
+        let is_other_version = kubelet
+            .version
+            .zip(node.version.known())
+            .is_some_and(|(stated, real)| !stated.has_minor_of(*real));
+        if let Some(live) =
+            node.live.as_mut().filter(|_| is_other_version || !kubelet.command.is_empty())
+        {
+            live.trial = Fact::Known(
+                Outcome::NotTried("the snapshot has the trial of another kubelet".into()).into(),
+            );
         }
         Node { version: kubelet.version.map_or(node.version, Fact::Known), ..node }
     };
@@ -74,12 +88,12 @@ pub fn fix(fix: arguments::Fix) -> ExitCode {
     if caller != Caller::Operator {
         destination::assume_sockets_are_the_journal();
     }
-    let request = Request {
-        run: RunKind::new(caller, if fix.dry_run { Task::Check } else { Task::Repair }),
-        subject: Subject::node(fix.place.host),
-        flags: fix.options,
-        command: fix.kubelet.command,
-    };
+    let request = Request::new(
+        RunKind::new(caller, if fix.dry_run { Task::Check } else { Task::Repair }),
+        Subject::node(fix.place.host),
+        fix.options,
+        fix.kubelet.command,
+    );
     let verdict_file = fix.verdict_file.map(VerdictFile);
     let invocation = Arc::new(Invocation { verdict_file, ..request.resolve() });
     let _limit = RaisedFileLimit::new();
@@ -114,12 +128,12 @@ fn wait_and_run_again(invocation: &Invocation, was_held: bool) -> ExitCode {
 }
 
 pub fn exec(arguments::Exec { options, command }: arguments::Exec) -> ExitCode {
-    let request = Request {
-        run: RunKind::new(Caller::Hook, Task::Repair),
-        subject: Subject::ThisNode,
-        flags: options,
-        command: command.clone(),
-    };
+    let request = Request::new(
+        RunKind::new(Caller::Hook, Task::Repair),
+        Subject::ThisNode,
+        options,
+        command.clone(),
+    );
     let mut invocation = request.resolve();
     invocation.output.text_to_stderr = true;
     let invocation = Arc::new(invocation);
@@ -140,12 +154,12 @@ pub fn snapshot(arguments::Snapshot { place, source, kubelet }: arguments::Snaps
     let every_check = checks::ALL.iter().map(|check| check.id).collect();
     let options =
         Options { source, only: Some(every_check), skip: Some(Vec::new()), ..Options::default() };
-    let request = Request {
-        run: RunKind::new(Caller::Operator, Task::Check),
-        subject: Subject::node(place.host),
-        flags: options,
-        command: kubelet.command,
-    };
+    let request = Request::new(
+        RunKind::new(Caller::Operator, Task::Check),
+        Subject::node(place.host),
+        options,
+        kubelet.command,
+    );
     match engine::snapshot(request.resolve()) {
         Ok(node) => {
             if node.is_a_foreign_container() {

@@ -11,7 +11,7 @@ use crate::clients::systemd::reply_deadline;
 use crate::engine::invocation::{Invocation, MetricsFile, Output};
 use crate::engine::supervise::supervised;
 use crate::facts::{Caller, Mode, RunKind, Task};
-use crate::observe::{self, KubeletSource};
+use crate::observe::{self, KubeletSource, Schedule, WhatIf};
 use crate::os::deadline::Deadline;
 use crate::report::Format;
 
@@ -28,6 +28,7 @@ pub struct Request {
     pub flags: Options,
     /// The kubelet's command line, if one followed `--`.
     pub command: Vec<OsString>,
+    pub what_if: WhatIf,
 }
 
 /// What is to be judged, which decides whose settings count.
@@ -49,9 +50,13 @@ impl Subject {
 }
 
 impl Request {
+    pub fn new(run: RunKind, subject: Subject, flags: Options, command: Vec<OsString>) -> Self {
+        Self { run, subject, flags, command, what_if: WhatIf::default() }
+    }
+
     pub fn resolve(self) -> Invocation {
         let began = Instant::now();
-        let Self { run: asked, subject, flags, command } = self;
+        let Self { run: asked, subject, flags, command, what_if } = self;
         let files =
             if subject == Subject::SavedFile { Stored::default() } else { Stored::from_files() };
         let stored = match subject {
@@ -78,7 +83,9 @@ impl Request {
         };
         let is_what_if = subject == Subject::SavedFile
             || (run.caller == Caller::Operator || run.only_checks())
-                && !(command.is_empty() && options.asks_the_same(&files.options()));
+                && !(command.is_empty()
+                    && !what_if.is_asked()
+                    && options.asks_the_same(&files.options()));
         let metrics_of_the_node = options.metrics_file.clone().filter(|_| !is_what_if);
 
         let is_awaited = run.is_hook() && run.task != Task::Nothing;
@@ -91,6 +98,17 @@ impl Request {
             None => Deadline::after((start_timeout * 2 / 3).saturating_sub(began.elapsed())),
         };
 
+        let format = options.output.unwrap_or(Format::Text);
+        let is_monitoring =
+            run.is_in_background() || matches!(format, Format::Npd | Format::Prometheus);
+        let schedule = match run.caller {
+            Caller::Hook => Schedule::OncePerInputs,
+            _ if is_monitoring && !what_if.is_asked() && subject != Subject::NextStart => {
+                Schedule::Daily
+            }
+            _ => Schedule::Now,
+        };
+
         Invocation {
             run,
             hook_mode,
@@ -99,14 +117,17 @@ impl Request {
                 command,
                 unit: options.source.unit,
                 loaded,
-                version: options.source.kubelet_version,
+                // A version that the settings state is that of the node's own binary.
+                version: options.source.kubelet_version.filter(|_| what_if.binary.is_none()),
+                what_if,
+                schedule,
             },
             deadline,
             step_timeout: start_timeout / 10,
             invalid_settings: stored.findings(),
             verdict_file: None,
             output: Output {
-                format: options.output.unwrap_or(Format::Text),
+                format,
                 text_to_stderr: false,
                 metrics_file: (named_metrics_file.map(MetricsFile::Named))
                     .or(metrics_of_the_node.map(MetricsFile::OfTheNode)),

@@ -66,7 +66,7 @@ fn start(Watch { place, events, watching, options, .. }: Watch) -> Result<()> {
 
 fn resolve(Watch { place, options, kubelet, .. }: Watch, task: Task) -> Invocation {
     let (run, subject) = (RunKind::new(Caller::Watch, task), Subject::node(place.host));
-    Request { run, subject, flags: options, command: kubelet.command }.resolve()
+    Request::new(run, subject, options, kubelet.command).resolve()
 }
 
 fn glance(watch: Watch) -> Summary {
@@ -106,8 +106,7 @@ fn check_as_the_hook(look: &Invocation) -> Result<Report> {
     options.source.unit.clone_from(&look.kubelet.unit);
     options.source.kubelet_version = look.kubelet.version;
     let run = RunKind::new(Caller::Operator, Task::Check);
-    let mut hook =
-        Request { run, subject: Subject::NextStart, flags: options, command: Vec::new() }.resolve();
+    let mut hook = Request::new(run, Subject::NextStart, options, Vec::new()).resolve();
     ensure!(
         hook.hook_mode == Mode::Repair && hook.policy.runs(checks::mount_stack::CHECK.id),
         "the node's settings keep the hook from collapsing the stack"

@@ -32,6 +32,11 @@ pub fn status(connection: &mut (impl Read + Write), version: &str) -> io::Result
     Ok(Status { is_served: reply.is_some(), driver: reply.as_deref().and_then(driver_in_status) })
 }
 
+/// The reply to Version, as it is.
+pub fn version(connection: &mut (impl Read + Write)) -> io::Result<Option<Vec<u8>>> {
+    grpc::call(connection, "/runtime.v1.RuntimeService/Version", &[])
+}
+
 pub fn serves_v1alpha2(connection: &mut (impl Read + Write)) -> io::Result<bool> {
     Ok(grpc::call(connection, "/runtime.v1alpha2.RuntimeService/Version", &[])?.is_some())
 }
@@ -54,7 +59,8 @@ pub fn containers<C: Read + Write>(
                 Ok(status) => {
                     container.volumes = status.as_deref().and_then(volumes_in).unwrap_or_default()
                 }
-                Err(error) if grpc::is_not_found(&error) => continue,
+                // The container has gone meanwhile. Each runtime has its own status for that.
+                Err(error) if grpc::is_a_refusal(&error) => continue,
                 Err(error) => return Err(error),
             }
             containers.push(container);

@@ -3,5 +3,6 @@
 pub mod cri;
 pub mod docker;
 mod grpc;
-mod protobuf;
+pub mod http2;
+pub mod protobuf;
 pub mod systemd;

@@ -8,7 +8,7 @@ use super::harm::StandingHarm;
 use super::invocation::Invocation;
 use super::reconcile::reconcile;
 use crate::checks::policy::Policy;
-use crate::checks::{self, Judgement, guard, kubelet_unit, mount_stack, nested_kubepods};
+use crate::checks::{self, Judgement, guard, kubelet_settings, mount_stack, nested_kubepods};
 use crate::facts::{Need, Node, Task};
 use crate::model::cgroups::names::{Driver, PodTree};
 use crate::model::path::BytePath;
@@ -42,6 +42,11 @@ struct Look {
 
 pub fn fix(invocation: &Invocation, harm: &StandingHarm, shield: &Shield) -> Judgement {
     let mut run = LiveRun::new(invocation, harm);
+    // A trial takes seconds, so it is made outside the lock.
+    if run.is_to_try_the_kubelet() {
+        let mut observation = run.judge_harm();
+        run.observer.try_the_kubelet(&invocation.kubelet, &mut observation.node);
+    }
     let lock = Lock::acquire(Deadline::after(Duration::ZERO)).or_else(|_busy| {
         run.judge_harm();
         Lock::acquire(invocation.deadline.share(0.5))
@@ -74,7 +79,10 @@ impl<'a> LiveRun<'a> {
     }
 
     pub fn check(mut self) -> Judgement {
-        let observation = self.observe_and_judge_harm();
+        let mut observation = self.observe_and_judge_harm();
+        if self.is_to_try_the_kubelet() {
+            self.observer.try_the_kubelet(&self.invocation.kubelet, &mut observation.node);
+        }
         let look = self.look(observation, &self.policy.clone());
         if let Some(findings) = self.verdict_on_stacks(&look.judgement.findings) {
             notes::tell_the_hook(&look.observation.node, &findings);
@@ -91,7 +99,8 @@ impl<'a> LiveRun<'a> {
         self.standing_needs
             .extend(trees.iter().flatten().map(|it| Need::Cgroup(it.pod_root.clone())));
         self.standing_needs.extend(trees[1].clone().map(Need::Strays));
-        let observation = self.observe();
+        let mut observation = self.observe();
+        self.observer.try_the_kubelet(&self.invocation.kubelet, &mut observation.node);
         self.look(observation, &self.policy.clone()).observation.node
     }
 
@@ -161,8 +170,12 @@ impl<'a> LiveRun<'a> {
                 findings.push(harm);
             }
         }
-        kubelet_unit::drop_if_explained(&mut findings);
+        checks::drop_what_is_explained(&observation.node, &mut findings);
         Judgement { overview, findings }
+    }
+
+    fn is_to_try_the_kubelet(&self) -> bool {
+        self.policy.runs(kubelet_settings::CHECK.id) && self.observer.is_to_try_the_kubelet()
     }
 
     /// The findings of `mount-stack`, if that check has run and could tell.

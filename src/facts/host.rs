@@ -1,6 +1,7 @@
 //! What the kubelet asks of the node besides its cgroups and mounts.
 
 use std::collections::BTreeMap;
+use std::net::IpAddr;
 
 use serde::{Deserialize, Serialize};
 
@@ -23,6 +24,18 @@ pub struct Host {
     pub has_pod_processes: Fact<bool>,
     /// One of those processes.
     pub pod_process: Option<u32>,
+    pub obstacles: Fact<Vec<Obstacle>>,
+}
+
+/// What stops a kubelet on the node, and cannot be seen from the sandbox of its trial.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Obstacle {
+    PortInUse { port: u16, holder: Option<(u32, BytePath)> },
+    ForeignAddress(IpAddr),
+    ReadOnlyRootDir,
+    FullRootDir,
+    MissingResolvConf(BytePath),
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -45,6 +58,9 @@ pub struct Checkpoint {
     pub kind: Kind,
     pub inode: u64,
     pub state: State,
+    /// A command of the kubelet's unit names the file, as one that deletes it at each start does.
+    #[serde(default)]
+    pub is_handled_by_the_unit: bool,
 }
 
 /// The systemd unit that starts the kubelet.
@@ -62,6 +78,10 @@ pub struct Unit {
     pub restarts: Option<u64>,
     pub seconds_since_start: Option<u64>,
     pub delegates_cpuset: bool,
+    /// Its last main process ended with a status other than 0. Old releases keep that until the next.
+    pub has_exited_badly: bool,
+    /// Whether starting it starts a container runtime too.
+    pub starts_a_runtime: Option<bool>,
 }
 
 impl Unit {
@@ -72,6 +92,18 @@ impl Unit {
         let is_settled =
             self.seconds_since_start.is_some_and(|it| it > Self::SETTLED_AFTER_SECONDS);
         self.awaits_restart || self.restarts >= Some(2) && !is_settled && !self.is_stopped
+    }
+
+    /// Whether the start that is under way follows one that failed.
+    pub fn is_retrying(&self) -> bool {
+        self.restarts.map_or(self.has_exited_badly, |restarts| restarts > 0)
+    }
+
+    /// Before release 235 only the journal tells a kubelet that has just started from a crash loop.
+    pub fn may_be_in_a_crash_loop(&self) -> bool {
+        let is_young =
+            self.seconds_since_start.is_some_and(|age| age <= Self::SETTLED_AFTER_SECONDS);
+        self.restarts.is_none() && is_young && !self.is_stopped
     }
 
     pub fn is_up(&self) -> bool {

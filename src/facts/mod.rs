@@ -11,6 +11,7 @@ mod need;
 mod restate;
 mod run;
 pub mod snapshot;
+pub mod trial;
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -19,10 +20,11 @@ use serde::{Deserialize, Serialize};
 
 pub use self::fact::Fact;
 use self::fact::bare;
-pub use self::host::{Checkpoint, Host, InotifyShortage, Sysctl, Unit};
+pub use self::host::{Checkpoint, Host, InotifyShortage, Obstacle, Sysctl, Unit};
 pub use self::launch::{Launch, Origins};
 pub use self::need::Need;
 pub use self::run::{Caller, Hook, Mode, RunKind, Task};
+use self::trial::{Failure, Trial};
 use crate::model::cgroups::Memberships;
 use crate::model::cgroups::names::Driver;
 use crate::model::kubelet::pods::Container;
@@ -84,6 +86,11 @@ pub struct Live {
     pub launch: Option<Launch>,
     /// Absent if no unit starts the kubelet.
     pub unit: Fact<Option<Unit>>,
+    pub trial: Fact<Trial>,
+    /// None if the kubelet's last start has not failed.
+    pub failure: Fact<Option<Failure>>,
+    /// No kubelet has run here yet, and its configuration file is still missing.
+    pub has_yet_to_join: bool,
     /// Absent if systemd does not run.
     pub systemd: Option<Systemd>,
     #[serde(with = "bare", default = "Fact::empty")]
@@ -249,6 +256,8 @@ pub struct Runtime {
     pub docker_driver: Option<Driver>,
     /// It gave no answer to RuntimeConfig: it does not run, is still starting, or could not be asked.
     pub is_silent: bool,
+    /// Nothing listens on its socket, not even systemd.
+    pub is_stopped: bool,
     /// Pods run in the systemd driver's slices alone.
     #[serde(with = "bare", default = "Fact::empty")]
     pub has_pods_in_slices: Fact<bool>,

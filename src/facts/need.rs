@@ -47,6 +47,9 @@ pub enum Need {
     Checkpoints(BytePath),
     Hardware,
     PodProcesses,
+    Obstacles,
+    /// How the kubelet's last start has ended.
+    Failure,
 }
 
 impl fmt::Display for Need {
@@ -76,6 +79,8 @@ impl fmt::Display for Need {
             Self::Checkpoints(directory) => write!(out, "the checkpoints in {directory}"),
             Self::Hardware => write!(out, "the CPUs and the NUMA nodes"),
             Self::PodProcesses => write!(out, "whether any pod has a process"),
+            Self::Obstacles => write!(out, "the kubelet's ports, directory and resolvConf"),
+            Self::Failure => write!(out, "the kubelet's journal"),
             Self::RunningKubelet => write!(out, "whether a kubelet runs"),
         }
     }

@@ -103,7 +103,7 @@ fn line(value: &impl Serialize) -> String {
 /// Without the sync, a crash could leave an empty file in place of the old one.
 fn replace(text: &str) -> io::Result<()> {
     state::replace(Path::new(PATH), |draft| {
-        let mut file = state::create_file(draft)?;
+        let mut file = state::create_file(draft, 0o644)?;
         file.write_all(text.as_bytes())?;
         file.sync_data()
     })

@@ -2,20 +2,20 @@
 
 use std::cmp::Reverse;
 
-use super::launchers::{self, Recipe};
+use super::launchers::{self, Recipe, WhatIf};
 use super::unit::{self, DEFAULT_UNIT};
 use crate::clients::systemd::manager::{self, Loaded};
 use crate::clients::systemd::reply_deadline;
 use crate::facts::Unit;
 use crate::os::deadline::Deadline;
 
-pub struct Candidate {
+pub struct UnitCandidate {
     pub name: String,
     /// Absent if systemd has no such unit, or gave no answer.
     pub loaded: Option<Loaded>,
 }
 
-impl Candidate {
+impl UnitCandidate {
     pub fn load(name: &str, deadline: Deadline) -> Self {
         Self { name: name.into(), loaded: manager::load(name, reply_deadline(deadline)) }
     }
@@ -32,10 +32,10 @@ impl Candidate {
     }
 
     /// With where its command line came from.
-    pub fn recipe(&self) -> Result<(Recipe, String), String> {
+    pub fn recipe(&self, what_if: &WhatIf) -> Result<(Recipe, String), String> {
         let command = unit::command_line(&self.name, self.loaded.as_ref())?;
         let origin = command.origin.clone();
-        Ok((Recipe::of(command), origin))
+        Ok((Recipe::of(command, what_if), origin))
     }
 
     /// The kubelet.service of an earlier installation is often still enabled, and fails for ever.

@@ -5,19 +5,29 @@ use std::io::{self, ErrorKind};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
+use super::command::CommandLine;
 use crate::facts::Checkpoint;
-use crate::model::kubelet::checkpoint::{ALL_MEMORY, Amounts, Hardware, Kind};
+use crate::model::kubelet::checkpoint::{ALL_MEMORY, Amounts, Hardware, Kind, State};
 use crate::model::path::BytePath;
 use crate::os::files::{self, if_exists};
 
-pub fn read(directory: &BytePath) -> Result<Vec<Checkpoint>, String> {
+pub const MAX_BYTES: u64 = 16 << 20;
+
+/// `command` is the kubelet's, if its unit has one.
+pub fn read(directory: &BytePath, command: Option<&CommandLine>) -> Vec<Checkpoint> {
     let read = |kind: Kind| {
         let file = directory.join(kind.file_name());
         let read = || {
-            let inode = fs::symlink_metadata(file.as_path())?.ino();
-            Ok(Checkpoint { kind, inode, state: kind.parse(&files::read_small(file.as_path())?) })
+            Ok((
+                fs::symlink_metadata(file.as_path())?.ino(),
+                kind.parse(&files::read_at_most(file.as_path(), MAX_BYTES)?),
+            ))
         };
-        if_exists(read()).map_err(|error| format!("cannot read {file}: {error}")).transpose()
+        let (inode, state) = if_exists(read())
+            .unwrap_or_else(|error| Some((0, State::Unreadable(error.to_string()))))?;
+        let is_handled_by_the_unit =
+            command.is_some_and(|command| command.is_prepared_by_the_unit(file.as_path()));
+        Some(Checkpoint { kind, inode, state, is_handled_by_the_unit })
     };
     Kind::ALL.into_iter().filter_map(read).collect()
 }

@@ -17,11 +17,18 @@ pub struct CommandLine {
     pub arguments: Vec<OsString>,
     pub environment: Environment,
     pub working_directory: PathBuf,
+    pub environment_files: Vec<PathBuf>,
+    /// The unit's ExecStartPre= commands that are still to run, other than the guard's own.
+    pub preparations: Vec<String>,
     /// Where it was found, in words for people.
     pub origin: String,
     pub unit: Option<String>,
     /// The operator typed it, and so vouches for a script that is called `kubelet`.
     pub is_given: bool,
+    /// The process has replaced its arguments with a title, as k3s does.
+    pub is_a_title: bool,
+    /// The operator has named the program as a kubelet, whatever it is called.
+    pub is_vouched_for: bool,
     /// The link will be first on its PATH.
     pub gets_link: bool,
 }
@@ -81,6 +88,16 @@ impl CommandLine {
                 [_, value @ ..] => Some(OsStr::from_bytes(value)),
             }
         })
+    }
+
+    /// Whether one of the `preparations` names the file, by its name or by a pattern.
+    pub fn is_prepared_by_the_unit(&self, file: &Path) -> bool {
+        let name = file.file_name().unwrap_or_default().to_string_lossy();
+        let words =
+            self.preparations.iter().flat_map(|command| command.split([' ', ';', '"', '\'']));
+        let mut names =
+            words.filter_map(|word| word.rsplit('/').next()).filter(|name| name.contains("_state"));
+        names.any(|pattern| glob::Pattern::new(pattern).is_ok_and(|pattern| pattern.matches(&name)))
     }
 
     pub fn variable(&self, name: &str) -> Option<&OsStr> {

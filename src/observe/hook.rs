@@ -7,10 +7,10 @@ use crate::facts::{Hook, Mode};
 
 /// `node_mode` comes from the settings files. A mode that the unit states overrides it.
 pub fn of_unit(unit: &Loaded, node_mode: Mode) -> Hook {
-    let commands = unit.pre_start.iter().flatten().chain([&unit.service.exec_start]);
+    let commands = unit.service.exec_start_pre.iter().chain([&unit.service.exec_start]);
     let mut lines = commands.map(|words| String::from_utf8_lossy(&words.join(&b' ')).into_owned());
     let Some(line) = lines.find(|line| guards_a_start(line)) else {
-        return Hook { is_loaded: unit.pre_start.as_ref().map(|_| false), mode: node_mode };
+        return Hook { is_loaded: Some(false), mode: node_mode };
     };
     let variable = unit.service.environment.get(&b"KUBELET_GUARD_MODE"[..]);
     let stated = mode_flag(&line).or(variable.and_then(|value| str::from_utf8(value).ok()));

@@ -4,9 +4,10 @@ use std::ffi::OsString;
 use std::path::Path;
 use std::time::Duration;
 
-use super::candidates::Candidate;
+use super::candidates::UnitCandidate;
 use super::command::CommandLine;
-use super::launchers::{self, Recipe, running};
+use super::launchers::{self, Recipe, WhatIf, running};
+use super::trial::{Candidate, Schedule};
 use super::version::Source;
 use super::{processes, unit};
 use crate::clients::systemd::manager::{self, Loaded};
@@ -29,6 +30,8 @@ pub struct KubeletSource {
     /// That unit, if systemd has been asked for it already.
     pub loaded: Option<Loaded>,
     pub version: Option<Version>,
+    pub what_if: WhatIf,
+    pub schedule: Schedule,
 }
 
 #[derive(Default)]
@@ -42,6 +45,9 @@ pub struct Kubelet {
     /// All that systemd has said of the unit.
     pub loaded: Option<Loaded>,
     gets_link: bool,
+    pub command: Option<CommandLine>,
+    /// The kubelet to try, or why it cannot be tried.
+    pub candidate: Fact<Candidate>,
     /// Its command line followed `--`.
     pub is_given: bool,
 }
@@ -56,7 +62,7 @@ impl KubeletSource {
         &self,
         deadline: Deadline,
         read_table: impl FnOnce() -> Duration,
-    ) -> Candidate {
+    ) -> UnitCandidate {
         let named = self.unit.as_deref();
         let ask = || unit::load(named, reply_deadline(deadline).at_most(PROMPT_REPLY));
         let loaded = self.loaded.clone().or_else(ask).or_else(|| {
@@ -64,7 +70,7 @@ impl KubeletSource {
             progress::set("reading the kubelet's settings", 0);
             unit::load(named, reply_deadline_after_read(deadline, read_time))
         });
-        Candidate {
+        UnitCandidate {
             name: loaded.as_ref().map_or_else(|| unit::full_name(named), |it| it.unit.name.clone()),
             loaded,
         }
@@ -82,31 +88,37 @@ impl Kubelet {
         if !source.command.is_empty() {
             let command = CommandLine::given(&source.command);
             let origin = command.origin.clone();
-            let kubelet = Self::of(Ok((Recipe::of(command), origin)));
+            let kubelet = Self::of(Ok((Recipe::of(command, &source.what_if), origin)));
             return Self { is_given: true, loaded: source.loaded.clone(), ..kubelet };
         }
         let first = source.first_candidate(deadline, read_table);
         let is_certain =
             source.unit.is_some() || first.loaded.as_ref().is_some_and(Loaded::waits_for_the_guard);
         let candidate = if is_certain { first } else { first.or_better(deadline) };
-        let recipe = candidate.recipe();
+        let recipe = candidate.recipe(&source.what_if);
         let is_opaque = recipe.as_ref().ok().is_none_or(|it| it.0.is_opaque);
         let process =
             (is_opaque || !is_certain && !candidate.is_up()).then(running::find).flatten();
-        let of_process = process.and_then(|pid| Self::of_process(pid, &candidate, deadline));
+        let of_process =
+            process.and_then(|pid| Self::of_process(pid, &candidate, &source.what_if, deadline));
         of_process.unwrap_or_else(|| Self::of(recipe).in_unit(&candidate))
     }
 
     /// The unit that a kubelet or its supervisor is in tells more of the next start than the process.
-    fn of_process(pid: u32, candidate: &Candidate, deadline: Deadline) -> Option<Self> {
+    fn of_process(
+        pid: u32,
+        candidate: &UnitCandidate,
+        what_if: &WhatIf,
+        deadline: Deadline,
+    ) -> Option<Self> {
         let parent = processes::task_of(pid).ok()??.parent;
         let services = [parent, pid].into_iter().filter_map(|it| unit::service_of(&it.to_string()));
-        for service in services.map(|name| Candidate::load(&name, deadline)) {
-            if let Some(recipe) = service.recipe().ok().filter(|it| !it.0.is_opaque) {
+        for service in services.map(|name| UnitCandidate::load(&name, deadline)) {
+            if let Some(recipe) = service.recipe(what_if).ok().filter(|it| !it.0.is_opaque) {
                 return Some(Self::of(Ok(recipe)).in_unit(&service));
             }
         }
-        let kubelet = Self::of(Ok(running::recipe(pid)?));
+        let kubelet = Self::of(Ok(running::recipe(pid, what_if)?));
         Some(if candidate.is_up() { kubelet.in_unit(candidate) } else { kubelet })
     }
 
@@ -115,7 +127,11 @@ impl Kubelet {
             Ok(found) => found,
             Err(why) => {
                 log::debug!("{why}");
-                return Self { settings: Fact::Failed(why), ..Self::default() };
+                return Self {
+                    settings: Fact::Failed(why.clone()),
+                    candidate: Fact::Failed(why),
+                    ..Self::default()
+                };
             }
         };
         log::debug!("the kubelet's launcher is {}, according to {origin}", recipe.launcher);
@@ -142,11 +158,13 @@ impl Kubelet {
             version_sources: recipe.version,
             unit: Fact::Known(None),
             gets_link: recipe.gets_link,
+            command: recipe.command,
+            candidate: recipe.candidate.into(),
             ..Self::default()
         }
     }
 
-    fn in_unit(mut self, Candidate { name, loaded }: &Candidate) -> Self {
+    fn in_unit(mut self, UnitCandidate { name, loaded }: &UnitCandidate) -> Self {
         match loaded {
             Some(loaded) => self.set_unit(loaded),
             None if manager::is_booted() => {
@@ -161,7 +179,7 @@ impl Kubelet {
     /// Only once, so that a systemd that hangs does not use up the time for repairs.
     pub fn ask_again_for_unit(&mut self, deadline: Deadline) {
         let Some(name) = self.unanswered_unit.take() else { return };
-        if let Some(loaded) = Candidate::load(&name, deadline).loaded {
+        if let Some(loaded) = UnitCandidate::load(&name, deadline).loaded {
             self.set_unit(&loaded);
         }
     }

@@ -7,6 +7,7 @@ mod checkpoints;
 mod command;
 mod config;
 pub mod container;
+mod failure;
 mod hook;
 mod host;
 mod inotify;
@@ -16,12 +17,14 @@ mod kubelets;
 mod launchers;
 pub mod mountinfo;
 pub mod namespaces;
+mod obstacles;
 mod pods;
 pub mod probe;
 mod processes;
 mod runtime;
 pub mod scopes;
 mod sockets;
+mod trial;
 mod unit;
 mod users;
 mod version;
@@ -31,13 +34,18 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::time::{Duration, Instant};
 
+use anyhow::{Result, anyhow, ensure};
+
 pub use self::kernel::memberships;
 use self::kubelet::Kubelet;
 pub use self::kubelet::KubeletSource;
+pub use self::launchers::WhatIf;
 use self::mountinfo::Watch;
 use self::namespaces::OpenNamespaces;
+pub use self::trial::Schedule;
 pub use self::unit::load as load_unit;
 use crate::clients::systemd::{manager, reply_deadline_after_read};
+use crate::facts::trial::{Outcome, Trial};
 use crate::facts::{Fact, Hook, Live, Mode, Need, Node, RunKind, RunningKubelet, Runtime, Systemd};
 use crate::model::cgroups::Hierarchies;
 use crate::model::kubelet::{Settings, Version};
@@ -46,6 +54,8 @@ use crate::model::path::BytePath;
 use crate::os::deadline::Deadline;
 use crate::os::state::{self, VersionMemo};
 use crate::os::{files, namespace, progress};
+
+const MOST_MOUNTS_FOR_A_TRIAL: usize = 20_000;
 
 /// A node of which only the mount table is known, and a kubelet configuration if one is named.
 pub fn saved(table: MountTable, source: &KubeletSource) -> Node {
@@ -82,6 +92,7 @@ pub struct Observer {
     /// What would spare the next run the question for the version.
     pub memo: Option<VersionMemo>,
     runtime: Runtime,
+    trial: Fact<Trial>,
     /// Read while systemd was awaited. The first observation takes it.
     early_table: Option<(MountTable, Option<Watch>)>,
     /// Why the guard's mount table is not the kubelet's.
@@ -114,6 +125,7 @@ impl Observer {
             version: source.version.map_or(Fact::NotRead, Fact::Known),
             memo: None,
             runtime: runtime.unwrap_or_default(),
+            trial: Fact::NotRead,
             early_table,
             astray,
             keeps_namespaces_open: false,
@@ -148,6 +160,8 @@ impl Observer {
             sandboxed: processes::is_sandboxed_by_systemd().into(),
             has_own_mount_namespace: processes::shares_namespace(1, "mnt") == Some(false),
             launch: Some(self.kubelet.launch.clone()),
+            trial: self.trial.clone(),
+            has_yet_to_join: self.has_yet_to_join(),
             unit: self.kubelet.unit.clone(),
             kernel: kernel::kernel(),
             memberships,
@@ -234,7 +248,20 @@ impl Observer {
                         runtime::serves_v1alpha2(&node.settings, self.deadline)
                 }
                 Need::Checkpoints(directory) => {
-                    live.host.checkpoints = checkpoints::read(&directory).into()
+                    live.host.checkpoints =
+                        Fact::Known(checkpoints::read(&directory, self.kubelet.command.as_ref()))
+                }
+                Need::Obstacles => {
+                    if let Some(settings) = self.settings() {
+                        live.host.obstacles = obstacles::find(&self.kubelet, settings).into()
+                    }
+                }
+                Need::Failure => {
+                    let of_unit = |unit| {
+                        failure::of_unit(unit, self.kubelet.candidate.known(), self.deadline)
+                    };
+                    live.failure =
+                        Fact::Known(live.unit.known().and_then(Option::as_ref).and_then(of_unit))
                 }
                 Need::Hardware => live.host.hardware = checkpoints::hardware().into(),
                 Need::PodProcesses => {
@@ -266,6 +293,70 @@ impl Observer {
             }
         }
         true
+    }
+
+    /// Whether this run is one that tries the kubelet. A healthy start never waits for that.
+    pub fn is_to_try_the_kubelet(&self) -> bool {
+        match &self.kubelet.loaded {
+            _ if self.trial != Fact::NotRead => false,
+            Some(loaded) if loaded.waits_for_the_guard() => loaded.unit.is_retrying(),
+            _ => !self.run.is_hook(),
+        }
+    }
+
+    /// Later observations have the outcome too.
+    pub fn try_the_kubelet(&mut self, source: &KubeletSource, node: &mut Node) {
+        let trial = self.trial_of(source, node).unwrap_or_else(|error| {
+            let why = format!("{error:#}");
+            // A question that gets no answer must not pass for a yes.
+            let is_asked = source.what_if.is_asked()
+                || source.version.is_some_and(Version::is_newer_than_known);
+            Trial::from(if is_asked { Outcome::Inconclusive(why) } else { Outcome::NotTried(why) })
+        });
+        self.trial = Fact::Known(trial);
+        node.live.iter_mut().for_each(|live| live.trial = self.trial.clone());
+    }
+
+    fn trial_of(&self, source: &KubeletSource, node: &Node) -> Result<Trial> {
+        ensure!(!node.is_a_foreign_container(), "the guard runs in another container");
+        let candidate = self.kubelet.candidate.get().map_err(|why| anyhow!("{why}"))?;
+        ensure!(rustix::process::geteuid().is_root(), "that takes root");
+        ensure!(!self.has_yet_to_join(), "the node has yet to join a cluster");
+        // A sandbox begins as a copy of the mount table.
+        ensure!(
+            node.table.incomplete.is_none() && node.table.mounts.len() <= MOST_MOUNTS_FOR_A_TRIAL,
+            "the mount table is too large, or could not be read"
+        );
+        if let Some(stated) = source.version
+            && let Ok(real) = version::first_of(&self.kubelet.version_sources, self.deadline)
+            && !real.version.has_minor_of(stated)
+        {
+            let why = format!(
+                "{} is {}, not {stated}; name a binary of that version with --kubelet-binary",
+                real.origin, real.version
+            );
+            return Ok(Outcome::Inconclusive(why).into());
+        }
+        let try_now = || {
+            candidate.run(
+                &runtime::answers(self.settings(), &self.runtime, self.deadline),
+                self.deadline,
+            )
+        };
+        let trial = source.schedule.trial(
+            candidate,
+            self.kubelet.unit.known().and_then(Option::as_ref),
+            try_now,
+        )?;
+        match trial.outcome {
+            Outcome::NotTried(why) if source.what_if.is_asked() => Err(anyhow!(why)),
+            _ => Ok(trial),
+        }
+    }
+
+    fn has_yet_to_join(&self) -> bool {
+        self.settings().is_none()
+            && self.kubelet.candidate.known().is_some_and(|candidate| candidate.has_yet_to_join())
     }
 
     pub fn has_asked_for_version(&self) -> bool {

@@ -9,6 +9,7 @@ use std::{fs, io};
 use super::{kernel, mountinfo};
 use crate::model::cgroups::UNIFIED;
 use crate::model::path::BytePath;
+use crate::model::systemd::syntax::{self, Environment};
 use crate::os::files::if_exists;
 use crate::os::namespace::own_task;
 use crate::os::trust;
@@ -96,6 +97,12 @@ pub fn command_line(pid: u32) -> io::Result<Vec<OsString>> {
     let text = fs::read(format!("/proc/{pid}/cmdline"))?;
     let length = text.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1);
     Ok(text[..length].split(|&byte| byte == 0).map(|it| OsStr::from_bytes(it).into()).collect())
+}
+
+/// Empty if it may not be read.
+pub fn environment(pid: u32) -> Environment {
+    let text = fs::read(format!("/proc/{pid}/environ")).unwrap_or_default();
+    syntax::variables(text.split(|&byte| byte == 0).map(<[u8]>::to_vec).collect())
 }
 
 /// Processes with a real-time thread outside the top cgroup of v2.

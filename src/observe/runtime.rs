@@ -7,11 +7,13 @@ use super::{processes, sockets};
 use crate::clients::systemd::{manager, reply_deadline};
 use crate::clients::{cri, docker};
 use crate::facts::{Fact, Runtime};
+use crate::model::cgroups::names::Driver;
 use crate::model::kubelet::{Behaviour, Settings, Version};
 use crate::model::path::BytePath;
 use crate::os::deadline::Deadline;
 use crate::os::progress;
 use crate::os::socket::Socket;
+use crate::sandbox::Answers;
 
 const TIMEOUT: Duration = Duration::from_secs(2);
 
@@ -37,20 +39,17 @@ pub fn ask(settings: &Settings, version: Option<Version>, deadline: Deadline) ->
                 );
             }
         }
+        runtime.is_stopped = outcome.as_ref().is_err_and(|error| trouble(socket, error).is_none())
+            && sockets::awaits_activation(socket).is_ok_and(|awaits| !awaits);
         runtime.trouble = outcome.err().and_then(|error| trouble(socket, &error));
     } else {
         runtime.serves_v1 =
             Fact::Failed("the runtime's endpoint is no Unix socket, so it is not asked".into());
     }
     if let Some(socket) = &settings.docker_socket
-        && socket.as_path().exists()
-        && Behaviour::possible(version).any(|it| it.has_dockershim)
-        && !manager::may_be_listening("docker.socket", reply_deadline(deadline()))
+        && Behaviour::possible(version).any(|kubelet| kubelet.has_dockershim)
     {
-        match confirm_is_served(socket)
-            .and_then(|()| Socket::connect(socket.as_path(), deadline()))
-            .and_then(|mut it| docker::driver(&mut it))
-        {
+        match driver_of_docker(socket, deadline()) {
             Ok(driver) => runtime.docker_driver = driver,
             Err(error) if runtime.driver.is_none() => {
                 runtime.trouble = runtime.trouble.or(trouble(socket, &error))
@@ -59,6 +58,31 @@ pub fn ask(settings: &Settings, version: Option<Version>, deadline: Deadline) ->
         }
     }
     runtime
+}
+
+/// Returns None where a question would be what starts Docker.
+pub fn driver_of_docker(socket: &BytePath, deadline: Deadline) -> io::Result<Option<Driver>> {
+    let deadline = deadline.at_most(TIMEOUT);
+    if !socket.as_path().exists()
+        || manager::may_be_listening("docker.socket", reply_deadline(deadline))
+    {
+        return Ok(None);
+    }
+    confirm_is_served(socket)?;
+    docker::driver(&mut Socket::connect(socket.as_path(), deadline)?)
+}
+
+/// What the stand-in of a trial is to say. A runtime that is silent leaves that to the stand-in.
+pub fn answers(settings: Option<&Settings>, runtime: &Runtime, deadline: Deadline) -> Answers {
+    let socket = settings
+        .and_then(|settings| settings.runtime_socket.as_ref())
+        .filter(|_| !runtime.is_silent);
+    let connection =
+        socket.and_then(|socket| Socket::connect(socket.as_path(), deadline.at_most(TIMEOUT)).ok());
+    Answers {
+        version: connection.and_then(|mut runtime| cri::version(&mut runtime).ok()?),
+        driver: runtime.offered_driver,
+    }
 }
 
 pub fn serves_v1alpha2(settings: &Fact<Settings>, deadline: Deadline) -> Fact<bool> {

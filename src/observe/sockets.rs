@@ -26,7 +26,7 @@ fn listening() -> io::Result<Vec<Listener>> {
     Ok(table.split(|&byte| byte == b'\n').filter_map(listener).collect())
 }
 
-fn holder(inode: u64, candidates: &[u32]) -> Option<u32> {
+pub fn holder(inode: u64, candidates: &[u32]) -> Option<u32> {
     let link = format!("socket:[{inode}]");
     let holds = |pid: &u32| {
         let mut descriptors =

@@ -57,6 +57,13 @@ pub fn command_line(unit: &str, loaded: Option<&Loaded>) -> Result<CommandLine, 
         working_directory: Path::new("/").join(path(&service.working_directory)),
         gets_link: link::is_taken_by(service)
             || environment.get(&b"PATH"[..]).is_some_and(|it| link::leads(OsStr::from_bytes(it))),
+        environment_files: service
+            .environment_files
+            .iter()
+            .map(|file| path(file))
+            .filter(|file| !file.starts_with("/run/kubelet-guard"))
+            .collect(),
+        preparations: preparations(loaded),
         unit: Some(unit.into()),
         environment,
         origin,
@@ -68,6 +75,13 @@ pub fn command_line(unit: &str, loaded: Option<&Loaded>) -> Result<CommandLine, 
 pub fn full_name(named: Option<&str>) -> String {
     let unit = named.unwrap_or(DEFAULT_UNIT);
     format!("{}.service", unit.strip_suffix(".service").unwrap_or(unit))
+}
+
+/// The guard's drop-in sorts last, so the hook finds the other commands done.
+fn preparations(loaded: &Loaded) -> Vec<String> {
+    let commands = loaded.service.exec_start_pre.iter().filter(|_| !loaded.waits_for_the_guard());
+    let lines = commands.map(|words| String::from_utf8_lossy(&words.join(&b' ')).into_owned());
+    lines.filter(|line| !line.contains("kubelet-guard")).collect()
 }
 
 fn environment(loaded: &Loaded) -> Result<Environment, String> {

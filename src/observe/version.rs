@@ -88,9 +88,14 @@ pub fn first_of(sources: &[Source], deadline: Deadline) -> Result<Answer, String
     sources.iter().fold(none, |answer, source| answer.or_else(|_| source.ask(deadline)))
 }
 
+/// A script may start a kubelet, and so may the guard under a kubelet's name.
+pub fn is_a_program(file: &Path) -> bool {
+    starts_with(file, b"\x7fELF") && !process::is_the_guard(file)
+}
+
 fn printed_by(binary: &Path, deadline: Deadline) -> Result<Version, String> {
     let name = BytePath::from_path(binary);
-    if !starts_with(binary, b"\x7fELF") || process::is_the_guard(binary) {
+    if !is_a_program(binary) {
         return Err(format!("{name} is no kubelet binary, so it is not run"));
     }
     let printed = process::output(

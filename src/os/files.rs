@@ -11,19 +11,26 @@ const MAX_BYTES: u64 = 1 << 20;
 
 /// Reads settings, a unit or an environment file. A named pipe or a device cannot keep it waiting.
 pub fn read_small(path: impl AsRef<Path>) -> io::Result<Vec<u8>> {
+    read_at_most(path, MAX_BYTES)
+}
+
+pub fn read_at_most(path: impl AsRef<Path>, limit: u64) -> io::Result<Vec<u8>> {
     let file =
         File::options().read(true).custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY).open(path)?;
     if file.metadata()?.file_type().is_fifo() {
         return Err(io::Error::other("it is a named pipe, not a file"));
     }
     let mut text = Vec::new();
-    match file.take(MAX_BYTES + 1).read_to_end(&mut text)? as u64 {
-        0..=MAX_BYTES => Ok(text),
-        _ => Err(io::Error::other("it is larger than the limit of 1 MiB")),
+    if file.take(limit + 1).read_to_end(&mut text)? as u64 > limit {
+        return Err(io::Error::other(format!(
+            "it is larger than the limit of {} MiB",
+            limit >> 20
+        )));
     }
+    Ok(text)
 }
 
-/// The same, for a file that people edit.
+/// Reads a small file that people edit.
 pub fn read_text(path: impl AsRef<Path>) -> io::Result<Vec<u8>> {
     let mut decoded = Vec::new();
     text::decode(&read_small(path)?[..]).read_to_end(&mut decoded)?;

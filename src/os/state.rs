@@ -41,26 +41,41 @@ impl VersionMemo {
 }
 
 /// A JSON file that one run leaves for the next. It is absent while there is nothing to say.
-pub struct Note<T>(&'static str, PhantomData<T>);
+pub struct Note<T> {
+    path: &'static str,
+    mode: u32,
+    contents: PhantomData<T>,
+}
 
-pub const UNFINISHED: Note<Unfinished> = Note("/run/kubelet-guard/unfinished.json", PhantomData);
+pub const UNFINISHED: Note<Unfinished> = Note::new("/run/kubelet-guard/unfinished.json");
 /// A look has seen a stack in a container alone, for which the hook does not search by itself.
-pub const STACK_IN_A_CONTAINER: Note<bool> =
-    Note("/run/kubelet-guard/stack-in-a-container", PhantomData);
+pub const STACK_IN_A_CONTAINER: Note<bool> = Note::new("/run/kubelet-guard/stack-in-a-container");
+
+impl<T> Note<T> {
+    const fn new(path: &'static str) -> Self {
+        Self { path, mode: 0o644, contents: PhantomData }
+    }
+
+    /// Only root may read it.
+    pub const fn secret(path: &'static str) -> Self {
+        Self { path, mode: 0o600, contents: PhantomData }
+    }
+}
 
 impl<T: Default + PartialEq + Serialize + DeserializeOwned> Note<T> {
     /// A note only adds to what is repaired, so one that cannot be read counts as empty.
     pub fn load(&self) -> T {
-        let text = read_own(self.0).unwrap_or_default();
+        let text = read_own(self.path).unwrap_or_default();
         serde_json::from_slice(&text).unwrap_or_default()
     }
 
     pub fn store(&self, contents: &T) -> io::Result<()> {
         if *contents == T::default() {
-            return files::if_exists(fs::remove_file(self.0)).map(drop);
+            return files::if_exists(fs::remove_file(self.path)).map(drop);
         }
         create_directory()?;
-        write_atomically(Path::new(self.0), &serde_json::to_vec(contents)?)
+        let text = serde_json::to_vec(contents)?;
+        replace(Path::new(self.path), |draft| create_file(draft, self.mode)?.write_all(&text))
     }
 }
 
@@ -100,15 +115,15 @@ fn read_own(file: &str) -> io::Result<Vec<u8>> {
     files::read_small(file)
 }
 
-/// A new file with the mode 644, whatever the caller's umask.
-pub fn create_file(path: &Path) -> io::Result<File> {
-    let file = File::options().write(true).create_new(true).mode(0o644).open(path)?;
-    file.set_permissions(Permissions::from_mode(0o644)).map(|()| file)
+/// A new file with this mode, whatever the caller's umask.
+pub fn create_file(path: &Path, mode: u32) -> io::Result<File> {
+    let file = File::options().write(true).create_new(true).mode(mode).open(path)?;
+    file.set_permissions(Permissions::from_mode(mode)).map(|()| file)
 }
 
 /// A reader sees the old contents or the new, never a part.
 pub fn write_atomically(path: &Path, contents: &[u8]) -> io::Result<()> {
-    replace(path, |draft| create_file(draft)?.write_all(contents))
+    replace(path, |draft| create_file(draft, 0o644)?.write_all(contents))
 }
 
 /// Has `create` make a file beside `path`, and moves that onto `path`.

@@ -2,12 +2,15 @@
 
 #![allow(unsafe_code)]
 
-use std::io;
+use std::mem::offset_of;
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::{fs, io, ptr};
+
+use rustix::thread::UnshareFlags;
 
 /// Rust ignores SIGPIPE before `main` and resets it to the default on exec. Either would be a
 /// change that the kubelet, or a mount helper, did not ask for.
@@ -49,7 +52,7 @@ pub fn peer_pid(socket: &UnixStream) -> io::Result<libc::pid_t> {
 /// Gives the calling thread a root and a working directory of its own, as setns(2) demands.
 pub fn unshare_root_and_directory() -> io::Result<()> {
     // SAFETY: only CLONE_FILES is unsafe, since it would part the threads' descriptors.
-    Ok(unsafe { rustix::thread::unshare_unsafe(rustix::thread::UnshareFlags::FS) }?)
+    Ok(unsafe { rustix::thread::unshare_unsafe(UnshareFlags::FS) }?)
 }
 
 /// The user namespace that owns `namespace`. Linux has this call from 4.9.
@@ -69,4 +72,69 @@ pub fn creator_of_user_namespace(namespace: &impl AsRawFd) -> io::Result<libc::u
     let status =
         unsafe { libc::ioctl(namespace.as_raw_fd(), libc::NS_GET_OWNER_UID, &raw mut uid) };
     if status == 0 { Ok(uid) } else { Err(io::Error::last_os_error()) }
+}
+
+/// Gives the calling thread namespaces of its own, and its children a PID namespace.
+pub fn unshare_for_a_sandbox() -> io::Result<()> {
+    let namespaces = UnshareFlags::NEWNS
+        | UnshareFlags::NEWPID
+        | UnshareFlags::NEWNET
+        | UnshareFlags::NEWIPC
+        | UnshareFlags::NEWUTS;
+    // SAFETY: as above.
+    Ok(unsafe { rustix::thread::unshare_unsafe(UnshareFlags::FS | namespaces) }?)
+}
+
+/// Keeps the descriptors that this process has inherited, but for the first three, from its children.
+pub fn close_other_files_on_exec() -> io::Result<()> {
+    for entry in fs::read_dir("/proc/self/fd")? {
+        if let Some(Ok(descriptor @ 3..)) = entry?.file_name().to_str().map(str::parse) {
+            // SAFETY: the call changes only a flag, and fails for a descriptor that is not open.
+            unsafe { libc::fcntl(descriptor, libc::F_SETFD, libc::FD_CLOEXEC) };
+        }
+    }
+    Ok(())
+}
+
+/// A process may use the keys of the session that it has inherited, whatever its uid.
+pub fn leave_the_session_keyring() -> io::Result<()> {
+    // SAFETY: a null name asks for a new keyring without one.
+    let status = unsafe {
+        libc::syscall(libc::SYS_keyctl, libc::KEYCTL_JOIN_SESSION_KEYRING, ptr::null::<u8>())
+    };
+    match io::Error::last_os_error() {
+        // Where the call is missing or filtered, no key can be reached either.
+        error
+            if status < 0 && !matches!(error.raw_os_error(), Some(libc::ENOSYS | libc::EPERM)) =>
+        {
+            Err(error)
+        }
+        _ => Ok(()),
+    }
+}
+
+/// A network namespace does not confine AF_VSOCK. The filter holds for every child too.
+pub fn forbid_sockets_to_the_hypervisor() -> io::Result<()> {
+    let instruction = |code: u32, k, skip_if_false| libc::sock_filter {
+        code: code as u16,
+        jt: 0,
+        jf: skip_if_false,
+        k,
+    };
+    let load =
+        |offset: usize| instruction(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, offset as u32, 0);
+    let unless_equal = |value, skip| instruction(libc::BPF_JMP | libc::BPF_JEQ, value, skip);
+    let mut filter = [
+        load(offset_of!(libc::seccomp_data, nr)),
+        unless_equal(libc::SYS_socket as u32, 3),
+        load(offset_of!(libc::seccomp_data, args)),
+        unless_equal(libc::AF_VSOCK as u32, 1),
+        instruction(libc::BPF_RET, libc::SECCOMP_RET_ERRNO | libc::EAFNOSUPPORT as u32, 0),
+        instruction(libc::BPF_RET, libc::SECCOMP_RET_ALLOW, 0),
+    ];
+    let program = libc::sock_fprog { len: filter.len() as u16, filter: filter.as_mut_ptr() };
+    // SAFETY: the kernel copies the program, which outlives the call.
+    let status =
+        unsafe { libc::prctl(libc::PR_SET_SECCOMP, libc::SECCOMP_MODE_FILTER, &raw const program) };
+    if status == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
 }

@@ -3,6 +3,7 @@
 use serde::Serialize;
 
 use super::Action;
+use crate::facts::trial::Quote;
 use crate::model::kubelet::pods::{Pod, Volume};
 
 /// In the order in which findings are shown.
@@ -38,6 +39,8 @@ pub struct Finding {
     pub harm: bool,
     pub summary: String,
     pub details: Vec<String>,
+    /// The kubelet's own words. They may hold a secret, so few reports show them: safety rule 10.
+    pub quote: Option<String>,
     /// What to do about it now.
     pub remedy: String,
     /// How to keep it from coming back, which still holds after a repair.
@@ -99,6 +102,7 @@ impl Finding {
             harm: false,
             summary,
             details: Vec::new(),
+            quote: None,
             remedy: String::new(),
             prevention: String::new(),
             actions: Vec::new(),
@@ -126,6 +130,10 @@ impl Finding {
 
     pub fn about(self, subject: impl Into<String>) -> Self {
         Self { subject: subject.into(), ..self }
+    }
+
+    pub fn quoting(self, quote: &Quote) -> Self {
+        Self { quote: quote.0.clone(), ..self }
     }
 
     pub fn detail(self, line: impl Into<String>) -> Self {

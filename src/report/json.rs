@@ -61,6 +61,7 @@ struct JsonFinding<'a> {
     severity: &'a str,
     summary: &'a str,
     details: &'a [String],
+    quote: Option<&'a str>,
     remedy: String,
     harm: bool,
     fixed: bool,
@@ -132,7 +133,11 @@ pub fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
             max: overview.mount_max,
             deepest_stack: overview.deepest_stack,
         },
-        findings: report.by_urgency().into_iter().map(finding).collect(),
+        findings: report
+            .by_urgency()
+            .into_iter()
+            .map(|found| finding(found, report.quote(found)))
+            .collect(),
         actions: report,
     };
     let mut out = io::BufWriter::new(out);
@@ -141,12 +146,13 @@ pub fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
     out.flush()
 }
 
-fn finding(finding: &Finding) -> JsonFinding<'_> {
+fn finding<'a>(finding: &'a Finding, quote: Option<&'a str>) -> JsonFinding<'a> {
     JsonFinding {
         check: finding.check,
         severity: finding.severity.name(),
         summary: &finding.summary,
         details: &finding.details,
+        quote,
         remedy: finding.advice().collect::<Vec<_>>().join(" "),
         harm: finding.harm,
         fixed: finding.fixed,

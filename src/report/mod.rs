@@ -74,6 +74,11 @@ impl Report {
         })
     }
 
+    /// The reports of the timer and of `watch` end up in logs that are shipped elsewhere.
+    fn quote<'a>(&self, finding: &'a Finding) -> Option<&'a str> {
+        finding.quote.as_deref().filter(|_| !self.run.is_in_background())
+    }
+
     /// Whether the run ended before it had judged the node.
     pub fn is_cut_short(&self) -> bool {
         self.overview.layout.is_none() && self.run.task != Task::Nothing

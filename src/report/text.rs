@@ -42,7 +42,8 @@ pub fn write(report: &Report, out: &mut dyn Write, destination: Destination) -> 
         let Some(checks) = checks else { continue };
         let (priority, label) = heading(finding);
         line(priority, &label, &format!("{} [{}]", finding.summary, checks.join(", ")))?;
-        for text in body(finding) {
+        let quote = report.quote(finding).map(|quote| format!("The kubelet says: {quote}"));
+        for text in quote.into_iter().chain(body(finding)) {
             line(priority, "", &format!("  {text}"))?;
         }
     }

@@ -11,6 +11,7 @@ use rustix::time::{ClockId, clock_gettime};
 
 use super::dbus::{self, Property, Value};
 use crate::facts::Unit;
+use crate::model::path::contains;
 use crate::model::systemd::syntax::{self, Environment, Word};
 use crate::model::systemd::unit::Service;
 use crate::os::deadline::Deadline;
@@ -52,9 +53,7 @@ pub struct Loaded {
     pub service: Service,
     /// The process of the ExecStartPre= that runs now, or 0.
     pub control_pid: u64,
-    /// The words of each ExecStartPre=. None if systemd did not give them.
-    pub pre_start: Option<Vec<Vec<Word>>>,
-    /// How long systemd waits for each of those commands.
+    /// How long systemd waits for each such command.
     pub start_timeout: Option<Duration>,
     pub unit: Unit,
     /// The variables that the manager gives to every service.
@@ -86,6 +85,10 @@ pub fn load(unit: &str, deadline: Deadline) -> Option<Loaded> {
         (SERVICE, "NRestarts"),
         (SERVICE, "MainPID"),
         (SERVICE, "DelegateControllers"),
+        (SERVICE, "ExecMainStatus"),
+        (UNIT, "Wants"),
+        (UNIT, "Requires"),
+        (UNIT, "BindsTo"),
         (UNIT, "SubState"),
         (UNIT, "ActiveEnterTimestampMonotonic"),
         (MANAGER, "Environment"),
@@ -104,6 +107,10 @@ pub fn load(unit: &str, deadline: Deadline) -> Option<Loaded> {
         restarts,
         main_pid,
         delegated,
+        last_status,
+        wants,
+        requires,
+        binds_to,
         state,
         started,
         inherited,
@@ -127,6 +134,7 @@ pub fn load(unit: &str, deadline: Deadline) -> Option<Loaded> {
     let directory = directory.text().strip_prefix(b"!").unwrap_or(directory.text());
     let service = Service {
         exec_start: [program].into_iter().chain(arguments).collect(),
+        exec_start_pre: pre_start.items().iter().map(|command| texts(command.item(1))).collect(),
         environment: syntax::variables(texts(&environment)),
         environment_files: files.items().iter().map(|it| it.item(0).text().into()).collect(),
         working_directory: directory.into(),
@@ -136,8 +144,6 @@ pub fn load(unit: &str, deadline: Deadline) -> Option<Loaded> {
     Some(Loaded {
         service,
         control_pid: control_pid.number()?,
-        pre_start: (pre_start != Value::Absent)
-            .then(|| pre_start.items().iter().map(|command| texts(command.item(1))).collect()),
         start_timeout: timeout.map(Duration::from_micros),
         unit: Unit {
             name: unit.into(),
@@ -148,11 +154,19 @@ pub fn load(unit: &str, deadline: Deadline) -> Option<Loaded> {
             restarts: restarts.number(),
             seconds_since_start: started.number().filter(|&it| it > 0).map(seconds_since),
             delegates_cpuset: texts(&delegated).contains(&b"cpuset".into()),
+            has_exited_badly: last_status.number().is_some_and(|status| status != 0),
+            starts_a_runtime: Some(
+                [wants, requires, binds_to].iter().flat_map(texts).any(|unit| is_a_runtime(&unit)),
+            ),
         },
         inherited: syntax::variables(texts(&inherited)),
         unset: texts(&unset),
         release: release(version.text()),
     })
+}
+
+fn is_a_runtime(unit: &[u8]) -> bool {
+    ["containerd", "crio", "cri-o", "docker"].iter().any(|name| contains(unit, name))
 }
 
 fn seconds_since(monotonic_microseconds: u64) -> u64 {

@@ -12,6 +12,7 @@ use crate::model::text;
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(super) struct Keys {
+    pub address: Option<String>,
     pub cgroup_driver: Option<String>,
     pub cgroup_root: Option<String>,
     #[serde(rename = "cgroupsPerQOS")]
@@ -19,6 +20,7 @@ pub(super) struct Keys {
     pub container_runtime_endpoint: Option<String>,
     pub cpu_manager_policy: Option<String>,
     pub cpu_manager_policy_options: Value,
+    pub enable_server: Option<bool>,
     pub enforce_node_allocatable: Option<Vec<String>>,
     pub fail_cgroup_v1: Option<bool>,
     pub fail_swap_on: Option<bool>,
@@ -26,10 +28,10 @@ pub(super) struct Keys {
     pub kube_reserved_cgroup: Option<String>,
     pub kubelet_cgroups: Option<String>,
     pub memory_manager_policy: Option<String>,
+    pub port: Option<u16>,
     pub protect_kernel_defaults: Option<bool>,
-    pub reserved_memory: Value,
-    #[serde(rename = "reservedSystemCPUs")]
-    pub reserved_system_cpus: Value,
+    pub read_only_port: Option<u16>,
+    pub resolv_conf: Option<String>,
     pub system_cgroups: Option<String>,
     pub system_reserved_cgroup: Option<String>,
 }

@@ -4,7 +4,7 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
-use serde_json::{Map, Value, json};
+use serde_json::{Map, Value};
 
 enum Kind {
     Text,
@@ -13,12 +13,12 @@ enum Kind {
     Gates,
     /// `a=b,c=d`
     Map,
-    /// `0:memory=1Gi,hugepages-2Mi=4Mi;1:memory=1Gi`
-    MemoryReservations,
+    Port,
 }
 
 /// Each flag with its key in the configuration file, or for flag-only settings one of ours.
 const FLAGS: &[(&str, &str, Kind)] = &[
+    ("address", "address", Kind::Text),
     ("cgroup-driver", "cgroupDriver", Kind::Text),
     ("cgroup-root", "cgroupRoot", Kind::Text),
     ("cgroups-per-qos", "cgroupsPerQOS", Kind::Boolean),
@@ -27,6 +27,7 @@ const FLAGS: &[(&str, &str, Kind)] = &[
     ("cpu-manager-policy", "cpuManagerPolicy", Kind::Text),
     ("cpu-manager-policy-options", "cpuManagerPolicyOptions", Kind::Map),
     ("docker-endpoint", "--docker-endpoint", Kind::Text),
+    ("enable-server", "enableServer", Kind::Boolean),
     ("enforce-node-allocatable", "enforceNodeAllocatable", Kind::List),
     ("fail-cgroupv1", "failCgroupV1", Kind::Boolean),
     ("fail-swap-on", "failSwapOn", Kind::Boolean),
@@ -34,9 +35,10 @@ const FLAGS: &[(&str, &str, Kind)] = &[
     ("kube-reserved-cgroup", "kubeReservedCgroup", Kind::Text),
     ("kubelet-cgroups", "kubeletCgroups", Kind::Text),
     ("memory-manager-policy", "memoryManagerPolicy", Kind::Text),
+    ("port", "port", Kind::Port),
     ("protect-kernel-defaults", "protectKernelDefaults", Kind::Boolean),
-    ("reserved-cpus", "reservedSystemCPUs", Kind::Text),
-    ("reserved-memory", "reservedMemory", Kind::MemoryReservations),
+    ("read-only-port", "readOnlyPort", Kind::Port),
+    ("resolv-conf", "resolvConf", Kind::Text),
     ("root-dir", "--root-dir", Kind::Text),
     ("runtime-cgroups", "--runtime-cgroups", Kind::Text),
     ("system-cgroups", "systemCgroups", Kind::Text),
@@ -106,7 +108,7 @@ impl Flags {
 }
 
 impl Kind {
-    /// The last scalar wins; lists and gates accumulate.
+    /// The last scalar wins; lists, gates and maps accumulate.
     fn apply(&self, value: &str, slot: &mut Value) -> Option<()> {
         let items = value.split(',').filter(|item| !item.is_empty());
         match self {
@@ -124,25 +126,16 @@ impl Kind {
                 }
                 *slot = gates.into();
             }
-            Self::Map => *slot = pairs(value)?,
-            Self::MemoryReservations => {
-                let mut all = slot.as_array().cloned().unwrap_or_default();
-                for reservation in value.split(';').filter(|it| !it.is_empty()) {
-                    let (node, limits) = reservation.split_once(':')?;
-                    all.push(
-                        json!({"numaNode": node.parse::<u32>().ok()?, "limits": pairs(limits)?}),
-                    );
+            Self::Map => {
+                for pair in items {
+                    let (key, value) = pair.split_once('=')?;
+                    slot[key.trim()] = value.trim().into();
                 }
-                *slot = all.into();
             }
+            Self::Port => *slot = value.parse::<u16>().ok()?.into(),
         }
         Some(())
     }
-}
-
-fn pairs(list: &str) -> Option<Value> {
-    let items = list.split(',').filter(|it| !it.is_empty());
-    items.map(|it| it.split_once('=').map(|(key, value)| (key.trim(), value.trim()))).collect()
 }
 
 /// Go's `strconv.ParseBool`.
@@ -156,6 +149,8 @@ pub fn boolean(text: &str) -> Option<bool> {
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
 
     fn parse(line: &str) -> Result<Flags, String> {

@@ -6,6 +6,7 @@ use super::Settings;
 use super::flags::{self, Flags};
 
 /// A configuration file, or what a launcher sets, in the shape of one.
+#[derive(Clone)]
 pub struct Layer {
     pub origin: String,
     pub document: Value,

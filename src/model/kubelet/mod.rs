@@ -4,12 +4,14 @@ pub mod checkpoint;
 pub mod config;
 pub mod flags;
 pub mod layers;
+pub mod log;
 pub mod pick;
 pub mod pods;
+pub mod refusal;
 mod settings;
 pub mod sysctls;
 mod version;
 pub mod yaml;
 
-pub use self::settings::{DEFAULT_ROOT_DIR, Reserved, Settings};
+pub use self::settings::{DEFAULT_ROOT_DIR, Reserved, Server, Settings};
 pub use self::version::{Behaviour, Version};

@@ -1,5 +1,7 @@
 //! The few kubelet settings that the checks read, with the kubelet's defaults.
 
+use std::net::IpAddr;
+
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -35,7 +37,7 @@ pub struct Settings {
     #[serde(default)]
     pub ignores_pids: bool,
     /// The gate KubeletInUserNamespace.
-    pub in_user_namespace: bool,
+    pub in_user_namespace: Option<bool>,
     /// failSwapOn is off.
     #[serde(default)]
     pub allows_swap: bool,
@@ -52,6 +54,35 @@ pub struct Settings {
     pub runtime_socket: Option<BytePath>,
     /// Set unless the flags rule out the dockershim of old kubelets.
     pub docker_socket: Option<BytePath>,
+    #[serde(default)]
+    pub server: Server,
+    /// The file from which pods get their name servers, unless that is turned off.
+    #[serde(default)]
+    pub resolv_conf: Option<BytePath>,
+}
+
+/// Where the kubelet must be able to listen. It does without its health port.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Server {
+    /// None for every address.
+    pub address: Option<IpAddr>,
+    pub ports: Vec<u16>,
+}
+
+impl Server {
+    fn of(keys: &Keys, has_config_file: bool) -> Self {
+        let main = keys.port.filter(|&port| port != 0).unwrap_or(10250);
+        let read_only = keys.read_only_port.unwrap_or(if has_config_file { 0 } else { 10255 });
+        let address = keys.address.as_ref().and_then(|address| address.parse::<IpAddr>().ok());
+        let ports = [
+            (keys.enable_server != Some(false)).then_some(main),
+            (read_only != 0).then_some(read_only),
+        ];
+        Self {
+            address: address.filter(|address| !address.is_unspecified()),
+            ports: ports.into_iter().flatten().collect(),
+        }
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -72,7 +103,7 @@ impl Settings {
         let [root_dir, runtime, docker, runtime_cgroups] =
             ["--root-dir", "--container-runtime", "--docker-endpoint", "--runtime-cgroups"]
                 .map(flag);
-        let mut merged = Value::Null;
+        let (mut merged, has_config_file) = (Value::Null, !files.is_empty());
         for layer in files.into_iter().chain([flags.overrides.into()]) {
             config::merge(&mut merged, layer);
         }
@@ -85,7 +116,8 @@ impl Settings {
             let path = endpoint.strip_prefix("unix://").unwrap_or(&endpoint);
             path.starts_with('/').then(|| BytePath::new(path))
         };
-        let managers = Managers::of(&keys);
+        let (managers, server) = (Managers::of(&keys), Server::of(&keys, has_config_file));
+        let resolv_conf = keys.resolv_conf.unwrap_or("/etc/resolv.conf".into());
         let gates = keys.feature_gates.unwrap_or_default();
         let gate = |name: &str| gates.get(name).copied().flatten();
         let enforced = keys.enforce_node_allocatable.unwrap_or_default();
@@ -118,10 +150,12 @@ impl Settings {
                 .iter()
                 .all(|name| gate(name) == Some(false)),
             runtime_cgroups: or(runtime_cgroups, ""),
-            in_user_namespace: gate("KubeletInUserNamespace").unwrap_or(false),
+            in_user_namespace: gate("KubeletInUserNamespace"),
             allows_swap: keys.fail_swap_on == Some(false),
             protects_kernel_defaults: keys.protect_kernel_defaults.unwrap_or(false),
             managers,
+            server,
+            resolv_conf: resolv_conf.starts_with('/').then(|| BytePath::new(resolv_conf)),
             stale_keys: Vec::new(),
             runtime_socket: socket(or(keys.container_runtime_endpoint, CONTAINERD)),
             docker_socket: socket(or(docker, DOCKER)).filter(|_| may_use_docker),
@@ -147,7 +181,7 @@ mod tests {
         let settings =
             Settings::resolve(files, Flags::parse(&flags.map(Into::into)).unwrap()).unwrap();
         assert_eq!((settings.cgroup_driver, &*settings.cgroup_root), (Driver::Cgroupfs, "/b"));
-        assert!(settings.cgroups_per_qos && settings.in_user_namespace);
+        assert!(settings.cgroups_per_qos && settings.in_user_namespace == Some(true));
         assert_eq!(settings.driver_from_runtime, Some(false));
         assert_eq!((settings.reserved.len(), &*settings.reserved[0].cgroup), (1, "/k"));
     }

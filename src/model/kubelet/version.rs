@@ -22,17 +22,16 @@ pub struct Behaviour {
     /// The versions of the CRI that it speaks.
     pub speaks_cri_v1: bool,
     pub speaks_cri_v1alpha2: bool,
-    /// The gate KubeletInUserNamespace exists.
-    pub knows_user_namespaces: bool,
+    /// The gate KubeletInUserNamespace.
+    user_namespace: Stage,
     /// cAdvisor asks each NFS mount for its size at the start, with no deadline.
     pub waits_for_nfs: bool,
-    /// Its checkpoints may have a format that the guard does not know.
-    pub has_later_checkpoints: bool,
     /// It enables cpuset behind systemd's back: under CPU manager policy `none`, and under `static`.
     enables_cpuset_itself: (bool, bool),
-    /// The gates MemoryManager and InPlacePodVerticalScaling.
+    /// The gates MemoryManager, InPlacePodVerticalScaling and DynamicResourceAllocation.
     memory_manager: Stage,
     pod_resize: Stage,
+    claims: Stage,
     /// The default of failCgroupV1, where it exists.
     fail_cgroup_v1: Option<bool>,
     /// The KubeletCgroupDriverFromCRI gate.
@@ -41,7 +40,7 @@ pub struct Behaviour {
 
 impl Behaviour {
     /// Versions outside this range behave like its ends.
-    const MINORS: std::ops::RangeInclusive<u16> = 17..=36;
+    const MINORS: std::ops::RangeInclusive<u16> = 17..=37;
 
     fn of_minor(minor: u16) -> Self {
         Self {
@@ -52,12 +51,13 @@ impl Behaviour {
             has_dockershim: minor < 24,
             speaks_cri_v1: minor >= 23,
             speaks_cri_v1alpha2: minor < 26,
-            knows_user_namespaces: minor >= 22,
+            user_namespace: Stage::at(minor, [22, 37, NOT_YET]),
             waits_for_nfs: (21..32).contains(&minor),
-            has_later_checkpoints: minor >= 36,
             enables_cpuset_itself: ((22..32).contains(&minor), minor >= 22),
             memory_manager: Stage::at(minor, [21, 22, 32]),
             pod_resize: Stage::at(minor, [27, 33, 35]),
+            // The gate has had a checkpoint since 1.27, and stayed off by default while it was beta.
+            claims: Stage::at(minor, [27, 34, 35]),
             fail_cgroup_v1: (minor >= 31).then_some(minor >= 35),
             driver_from_runtime: Stage::at(minor, [28, 31, 34]),
         }
@@ -86,18 +86,26 @@ impl Behaviour {
         if settings.managers.cpu_policy == "static" { under_static } else { under_none }
     }
 
+    /// Whether it puts up with what a user namespace denies it.
+    pub fn tolerates_a_user_namespace(self, settings: &Settings) -> bool {
+        self.user_namespace.is_on(settings.in_user_namespace, settings)
+    }
+
     pub fn reads_checkpoint(self, kind: Kind, settings: &Settings) -> bool {
         let resizes = self.pod_resize.is_on(settings.managers.resize_gate, settings);
         match kind {
             Kind::Cpu => true,
             Kind::Memory => self.memory_manager.is_on(settings.managers.memory_gate, settings),
             Kind::EarlyPods => resizes && self.pod_resize == Stage::Alpha,
-            Kind::Pods => resizes && self.pod_resize != Stage::Alpha,
+            Kind::Pods | Kind::ActuatedPods => resizes && self.pod_resize != Stage::Alpha,
+            Kind::Claims => self.claims.is_on(settings.managers.claims_gate, settings),
         }
     }
 }
 
-/// Of a feature gate.
+const NOT_YET: u16 = u16::MAX;
+
+/// How far a feature gate has come. From beta on it is on by default.
 #[derive(Clone, Copy, PartialEq)]
 enum Stage {
     Absent,
@@ -128,6 +136,16 @@ impl Stage {
 pub struct Version {
     minor: u16,
     patch: Option<u16>,
+}
+
+impl Version {
+    pub fn has_minor_of(self, other: Self) -> bool {
+        self.minor == other.minor
+    }
+
+    pub fn is_newer_than_known(self) -> bool {
+        self.minor > *Behaviour::MINORS.end()
+    }
 }
 
 impl FromStr for Version {

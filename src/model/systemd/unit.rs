@@ -6,6 +6,8 @@ use super::syntax::{self, Environment, Word};
 pub struct Service {
     /// The words of ExecStart=, with its prefixes and variables.
     pub exec_start: Vec<Word>,
+    /// The words of each ExecStartPre=.
+    pub exec_start_pre: Vec<Vec<Word>>,
     pub environment: Environment,
     /// Patterns, in the order in which they are read.
     pub environment_files: Vec<Word>,
@@ -29,6 +31,8 @@ impl Service {
     fn set(&mut self, key: &[u8], value: Word) {
         match key {
             b"ExecStart" => self.exec_start = syntax::split(&value),
+            b"ExecStartPre" if value.is_empty() => self.exec_start_pre.clear(),
+            b"ExecStartPre" => self.exec_start_pre.push(syntax::split(&value)),
             b"Environment" if value.is_empty() => self.environment.clear(),
             b"Environment" => self.environment.extend(syntax::variables(syntax::split(&value))),
             b"EnvironmentFile" if value.is_empty() => self.environment_files.clear(),

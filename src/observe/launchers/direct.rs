@@ -8,7 +8,8 @@ use super::Recipe;
 use crate::model::path::{BytePath, contains};
 use crate::observe::command::CommandLine;
 use crate::observe::config;
-use crate::observe::version::Source;
+use crate::observe::trial::Candidate;
+use crate::observe::version::{self, Source};
 
 pub fn recipe(command: &CommandLine) -> Recipe {
     let program = command.program();
@@ -28,7 +29,33 @@ pub fn recipe(command: &CommandLine) -> Recipe {
     let inputs =
         hidden.map_or_else(|| config::inputs(&command.arguments, &command.working_directory), Err);
     let launcher = if command.unit.is_some() { "systemd" } else { "command" };
-    Recipe { is_opaque, version: vec![version], ..Recipe::new(launcher, inputs) }
+    let candidate = if is_opaque {
+        Err("its launcher hides its flags".into())
+    } else {
+        candidate(command, &version, None)
+    };
+    Recipe {
+        is_opaque,
+        version: vec![version],
+        candidate,
+        command: Some(command.clone()),
+        ..Recipe::new(launcher, inputs)
+    }
+}
+
+/// Only a real kubelet is ever run: safety rule 12. `source` is where its version would come from.
+pub fn candidate(
+    command: &CommandLine,
+    source: &Source,
+    process: Option<u32>,
+) -> Result<Candidate, String> {
+    match source {
+        Source::Kubelet(binary) if version::is_a_program(binary) => {
+            Ok(Candidate { command: command.clone(), binary: binary.clone(), process })
+        }
+        Source::Nowhere(why) => Err(why.clone()),
+        _ => Err(format!("{} is no kubelet binary, so it is not run", command.program())),
+    }
 }
 
 fn takes_kubelet_flags(command: &CommandLine) -> bool {
@@ -42,6 +69,9 @@ fn takes_kubelet_flags(command: &CommandLine) -> bool {
 
 /// `/usr/bin/kubelet`, `kubelet-1.30` or `/opt/kubelet/1.30.3`.
 pub fn is_named_kubelet(command: &CommandLine) -> bool {
+    if command.is_vouched_for {
+        return true;
+    }
     let real = command.file().and_then(|file| fs::canonicalize(file).ok());
     [&command.program].into_iter().chain(&real).map(BytePath::from_path).any(|path| {
         let is_version = matches!(path.name(), [b'1', b'.', ..] | [b'v', b'1', b'.', ..]);

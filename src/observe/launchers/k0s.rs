@@ -4,9 +4,11 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
+use serde_json::json;
+
 use super::{Distribution, Recipe};
 use crate::model::kubelet::config::parse;
-use crate::model::kubelet::layers::Inputs;
+use crate::model::kubelet::layers::{Inputs, Layer};
 use crate::observe::command::CommandLine;
 use crate::observe::config;
 use crate::observe::version::Source;
@@ -51,11 +53,12 @@ fn inputs(command: &CommandLine, data: &Path) -> Result<Inputs, String> {
     if inputs.flags.config.is_none() {
         // It comes from the cluster's worker profile, at each start. Older releases had the second.
         let written = ["/run/k0s/kubelet/config.yaml".into(), data.join("kubelet-config.yaml")];
-        let written = written
-            .iter()
-            .find(|it| it.exists())
-            .ok_or("k0s has not yet written the kubelet's configuration")?;
-        inputs.layers.insert(0, config::layer(written, parse)?.stale());
+        let layer = match written.iter().find(|file| file.exists()) {
+            Some(file) => config::layer(file, parse)?,
+            // After a reboot /run has none.
+            None => Layer::fresh("k0s's defaults", json!({"failSwapOn": false})),
+        };
+        inputs.layers.insert(0, layer.stale());
         inputs.is_stale_but_for_flags = true;
     }
     Ok(inputs)

@@ -9,12 +9,15 @@ use serde_json::json;
 
 use super::k3s_options::Options;
 use super::{Distribution, Recipe};
+use crate::model::cgroups::names::Driver;
 use crate::model::kubelet::config::parse_drop_in;
 use crate::model::kubelet::flags::Flags;
 use crate::model::kubelet::layers::{Inputs, Layer};
+use crate::model::path::BytePath;
 use crate::observe::command::CommandLine;
-use crate::observe::config;
 use crate::observe::version::Source;
+use crate::observe::{config, runtime};
+use crate::os::deadline::Deadline;
 
 pub const K3S: Distribution = Distribution {
     units: &["k3s.service", "k3s-agent.service"],
@@ -69,13 +72,18 @@ fn inputs(
     let named_endpoint =
         options.text("container-runtime-endpoint").map(|it| it.to_string_lossy().into_owned());
     let docker = options.is_on("docker").then(|| "/run/k3s/cri-dockerd/cri-dockerd.sock".into());
-    // It chooses systemd for its own containerd, when systemd has started it.
+    // It chooses systemd for its own containerd, when systemd has started it, and follows Docker.
     let is_systemds = command.unit.is_some() || command.variable("INVOCATION_ID").is_some();
-    let driver = if is_systemds && named_endpoint.is_none() && docker.is_none() {
-        "systemd"
-    } else {
-        "cgroupfs"
+    let driver = match (&docker, &named_endpoint) {
+        (Some(_), _) => {
+            runtime::driver_of_docker(&BytePath::new("/var/run/docker.sock"), Deadline::NEVER)
+                .ok()
+                .flatten()
+        }
+        (None, None) if is_systemds => Some(Driver::Systemd),
+        _ => None,
     };
+    let driver = driver.unwrap_or(Driver::Cgroupfs).to_string();
 
     let origin = format!("{program}'s defaults");
     let mut layers = vec![
@@ -85,7 +93,7 @@ fn inputs(
         ),
         Layer::fresh(&origin, json!({"cgroupDriver": driver})).stale(),
     ];
-    let mut chosen = json!({"protectKernelDefaults": options.is_on("protect-kernel-defaults") || options.text("profile").is_some()});
+    let mut chosen = json!({"protectKernelDefaults": options.is_on("protect-kernel-defaults") || has_cis_profile(command, options)});
     if let Some(endpoint) = named_endpoint.or(docker) {
         chosen["containerRuntimeEndpoint"] = endpoint.into();
     }
@@ -95,13 +103,28 @@ fn inputs(
         layers.push(config::layer(&written, parse_drop_in)?.stale());
     }
     layers.push(Layer::fresh(format!("{program}'s options"), chosen));
+    let own_choices = layers.clone();
     for (_, file) in drop_ins(&directory, &flags, &command.working_directory)?
         .iter()
         .filter(|it| it.0 != written)
     {
         layers.push(config::layer(file, parse_drop_in)?);
     }
-    Ok(Inputs { layers, flags, ..Inputs::default() })
+    // Before 1.32 it writes no file and passes its choices as flags, which beat the operator's files.
+    if !written.exists() {
+        let has_run = data.join("agent").exists();
+        layers.extend(
+            own_choices.into_iter().map(|layer| if has_run { layer } else { layer.stale() }),
+        );
+    }
+    Ok(Inputs { layers, flags, is_stale_but_for_flags: command.is_a_title })
+}
+
+/// RKE2's other profile, `etcd`, leaves the kubelet alone.
+fn has_cis_profile(command: &CommandLine, options: &Options) -> bool {
+    let profile =
+        options.list("profile").pop().or(command.variable("RKE2_CIS_PROFILE").map(Into::into));
+    profile.is_some_and(|name| name.as_bytes().starts_with(b"cis"))
 }
 
 /// `KEY=VALUE` with or without dashes. `KEY+=` and `KEY-=` add to a list, and a bare key is true.

@@ -11,10 +11,12 @@ pub mod running;
 mod snap;
 mod wrapper;
 
-use std::path::PathBuf;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
 
 pub use self::wrapper::KUBENS_PIN;
 use super::command::CommandLine;
+use super::trial::Candidate;
 use super::version::Source;
 use crate::model::kubelet::layers::Inputs;
 
@@ -31,6 +33,35 @@ pub struct Recipe {
     pub has_own_runtime: bool,
     pub mount_namespace: Option<PathBuf>,
     pub gets_link: bool,
+    /// The kubelet's own command, where no launcher builds it.
+    pub command: Option<CommandLine>,
+    /// The kubelet to try, or why it cannot be tried.
+    pub candidate: Result<Candidate, String>,
+}
+
+/// What the operator wants to try before an upgrade or an edit.
+#[derive(Clone, Default)]
+pub struct WhatIf {
+    pub binary: Option<PathBuf>,
+    pub more_arguments: Vec<OsString>,
+}
+
+impl WhatIf {
+    pub fn is_asked(&self) -> bool {
+        self.binary.is_some() || !self.more_arguments.is_empty()
+    }
+
+    fn applied_to(&self, mut command: CommandLine) -> CommandLine {
+        command.arguments.extend(self.more_arguments.iter().cloned());
+        match &self.binary {
+            Some(binary) => CommandLine {
+                program: Path::new(".").join(binary),
+                is_vouched_for: true,
+                ..command
+            },
+            None => command,
+        }
+    }
 }
 
 struct Distribution {
@@ -54,14 +85,16 @@ impl Recipe {
             has_own_runtime: false,
             mount_namespace: None,
             gets_link: false,
+            command: None,
+            candidate: Err(format!("{launcher} builds the kubelet's command itself")),
         }
     }
 
-    pub fn of(command: CommandLine) -> Self {
+    pub fn of(command: CommandLine, what_if: &WhatIf) -> Self {
         let (command, mount_namespace) = wrapper::unwrap(command);
         let recipe = match distribution(&command) {
             Some(distribution) => (distribution.recipe)(&command),
-            None => direct::recipe(&command),
+            None => direct::recipe(&what_if.applied_to(command.clone())),
         };
         Self { mount_namespace, gets_link: command.gets_link, ..recipe }
     }

@@ -5,7 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use super::{Recipe, direct, distribution, wrapper};
+use super::{Recipe, WhatIf, direct, distribution, wrapper};
 use crate::model::path::BytePath;
 use crate::observe::command::CommandLine;
 use crate::observe::kubelet::Kubelet;
@@ -21,13 +21,18 @@ pub fn find() -> Option<u32> {
 }
 
 /// Returns the recipe of a process that `find` has found, and its origin.
-pub fn recipe(pid: u32) -> Option<(Recipe, String)> {
+pub fn recipe(pid: u32, what_if: &WhatIf) -> Option<(Recipe, String)> {
     let command = command(pid)?;
     let mut recipe = match distribution(&command) {
         Some(distribution) => (distribution.recipe)(&command),
-        None => direct_recipe(pid, &command),
+        None => direct_recipe(pid, &what_if.applied_to(command.clone())),
     };
-    recipe.version = recipe.version.into_iter().map(unless_others_can_change_it).collect();
+    if what_if.binary.is_none() {
+        recipe.version = recipe.version.into_iter().map(unless_others_can_change_it).collect();
+    }
+    if let (Some(command), [source]) = (&recipe.command, &recipe.version[..]) {
+        recipe.candidate = direct::candidate(command, source, Some(pid));
+    }
     Some((recipe, command.origin))
 }
 
@@ -48,6 +53,7 @@ fn direct_recipe(pid: u32, command: &CommandLine) -> Recipe {
         Err(format!("cannot see the files of the kubelet, process {pid}: {error}"))
     });
     let version = match direct::is_named_kubelet(command) {
+        true if command.is_vouched_for => Source::Kubelet(command.program.clone()),
         true => Source::Kubelet(format!("/proc/{pid}/exe").into()),
         false => {
             Source::Nowhere(format!("{} is no kubelet binary, so it is not run", command.program()))
@@ -56,6 +62,7 @@ fn direct_recipe(pid: u32, command: &CommandLine) -> Recipe {
     Recipe {
         version: vec![version],
         mount_namespace: kubens_of(pid),
+        command: Some(CommandLine { environment: processes::environment(pid), ..command.clone() }),
         ..Recipe::new("process", inputs)
     }
 }
@@ -64,6 +71,7 @@ fn direct_recipe(pid: u32, command: &CommandLine) -> Recipe {
 fn command(pid: u32) -> Option<CommandLine> {
     let mut words = processes::command_line(pid).ok()?;
     // k3s replaces its arguments with a title.
+    let is_a_title = words.len() == 1;
     if let [title] = &words[..] {
         words = title.to_str()?.split_whitespace().map(Into::into).collect();
     }
@@ -71,6 +79,7 @@ fn command(pid: u32) -> Option<CommandLine> {
     let command = CommandLine {
         origin: format!("process {pid}"),
         working_directory,
+        is_a_title,
         ..CommandLine::default()
     }
     .running(&words);

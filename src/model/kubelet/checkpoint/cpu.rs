@@ -5,9 +5,9 @@ use std::fmt;
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
-use super::checksum::{self, map};
-use super::{Managers, State, from_json, other_policy};
+use super::{Managers, other_policy};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct CpuSet(BTreeSet<u16>);
@@ -20,13 +20,15 @@ pub struct Assignments {
     exclusive: CpuSet,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
 struct File {
     policy_name: String,
     default_cpu_set: String,
+    #[serde(default)]
     entries: BTreeMap<String, Entry>,
-    checksum: u64,
+    /// CPUs that whole pods have, in a later format.
+    pod_entries: Option<Value>,
 }
 
 #[derive(Deserialize)]
@@ -37,15 +39,9 @@ enum Entry {
     Pod(BTreeMap<String, String>),
 }
 
-pub fn parse(text: &[u8]) -> Result<Assignments, State> {
-    let file: File = from_json(text)?;
-    // The kubelet lets a checksum of 0 pass, for the files of its first releases.
-    if file.checksum != 0 {
-        checksum::verify(file.checksum, ["map[string]string", "string"].map(|it| file.dump(it)))?;
-    }
-    let parse = |list: &str| {
-        list.parse::<CpuSet>().map_err(|()| State::Damaged("it has an invalid list of CPUs".into()))
-    };
+/// Returns None for a format that is not known.
+pub fn parse(file: Value) -> Option<Assignments> {
+    let file = File::deserialize(file).ok().filter(|file| file.pod_entries.is_none())?;
     let mut exclusive = CpuSet::default();
     for entry in file.entries.values() {
         let lists = match entry {
@@ -53,26 +49,11 @@ pub fn parse(text: &[u8]) -> Result<Assignments, State> {
             Entry::Pod(containers) => containers.values().collect(),
         };
         for list in lists {
-            exclusive.0.extend(parse(list)?.0);
+            exclusive.0.extend(list.parse::<CpuSet>().ok()?.0);
         }
     }
-    Ok(Assignments { shared: parse(&file.default_cpu_set)?, policy: file.policy_name, exclusive })
-}
-
-impl File {
-    fn dump(&self, entry_type: &str) -> String {
-        let entry = |entry: &Entry| match entry {
-            Entry::Container(list) => list.clone(),
-            Entry::Pod(containers) => map(containers),
-        };
-        format!(
-            "(*state.CPUManagerCheckpoint){{PolicyName:(string){} DefaultCPUSet:(string){} \
-             Entries:(map[string]{entry_type}){} Checksum:(checksum.Checksum)0}}",
-            self.policy_name,
-            self.default_cpu_set,
-            map(self.entries.iter().map(|(key, value)| (key, entry(value))))
-        )
-    }
+    let shared = file.default_cpu_set.parse().ok()?;
+    Some(Assignments { shared, policy: file.policy_name, exclusive })
 }
 
 impl Assignments {
@@ -86,27 +67,11 @@ impl Assignments {
     }
 
     fn other_cpus(&self, managers: &Managers, online: &CpuSet) -> Option<String> {
-        let (shared, reserved) = (&self.shared.0, &managers.reserved_cpus);
-        let known = CpuSet(shared | &self.exclusive.0);
-        let other = || format!("it has the CPUs {known}, and the node now has {online}");
-        if shared.is_empty() {
-            (!known.0.is_empty()).then(|| "it leaves no CPU to share".into())
-        } else if !shared.is_disjoint(&self.exclusive.0) {
-            Some("it shares a CPU that a container has for itself".into())
-        } else if !known.0.is_subset(&online.0) {
-            Some(other())
-        } else if !managers.has_strict_cpu_reservation {
-            match known == *online {
-                true => (!reserved.0.is_subset(shared))
-                    .then(|| format!("it gives a container one of the reserved CPUs {reserved}")),
-                false => Some(other()),
-            }
-        } else if known == *online || !reserved.0.is_disjoint(shared) {
-            Some("it shares CPUs that strict-cpu-reservation keeps from pods".into())
-        } else {
-            // Without reservedSystemCPUs the kubelet chooses them, which is not modelled.
-            (!reserved.0.is_empty() && known.0 != &online.0 - &reserved.0).then(other)
-        }
+        let known = CpuSet(&self.shared.0 | &self.exclusive.0);
+        // A file without CPUs is filled anew, and a strict reservation keeps some out of it.
+        let may_lack_some = known.0.is_empty() || managers.has_strict_cpu_reservation;
+        let fits = known == *online || may_lack_some && known.0.is_subset(&online.0);
+        (!fits).then(|| format!("it has the CPUs {known}, and the node now has {online}"))
     }
 }
 

@@ -1,15 +1,15 @@
-//! The files in which the kubelet keeps its allocations, and why it would refuse one.
+//! The files in which the kubelet keeps its allocations, and what a crash or a reboot does to them.
+//!
+//! Whatever else a kubelet may have against one, its trial shows.
 
-mod checksum;
 mod cpu;
 mod memory;
 mod settings;
 
 use std::collections::BTreeMap;
 
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use serde_json::error::Category;
+use serde_json::Value;
 
 pub use self::cpu::CpuSet;
 pub use self::settings::Managers;
@@ -23,6 +23,10 @@ pub enum Kind {
     Pods,
     /// The same, up to 1.32.
     EarlyPods,
+    /// What the runtime has been told of them, from 1.33.
+    ActuatedPods,
+    /// The claims of dynamic resource allocation.
+    Claims,
 }
 
 /// What a checkpoint says, as far as the kubelet compares it with anything.
@@ -31,12 +35,14 @@ pub enum Kind {
 pub enum State {
     /// No kubelet can read it, for this reason.
     Damaged(String),
-    /// Its checksum or its fields are not those of the formats up to 1.35.
-    Corrupt(String),
+    /// The guard could not read it, for this reason.
+    Unreadable(String),
     Cpu(cpu::Assignments),
     Memory(memory::Machine),
-    /// It does not depend on the node.
+    /// It does not depend on the node, or has a format that the guard does not know.
     Sound,
+    /// Only snapshots of earlier builds have this, for a file whose checksum was wrong.
+    Corrupt(String),
 }
 
 /// What cAdvisor finds at the kubelet's start.
@@ -52,7 +58,8 @@ pub type Amounts = BTreeMap<u64, u64>;
 pub const ALL_MEMORY: u64 = 0;
 
 impl Kind {
-    pub const ALL: [Self; 4] = [Self::Cpu, Self::Memory, Self::Pods, Self::EarlyPods];
+    pub const ALL: [Self; 6] =
+        [Self::Cpu, Self::Memory, Self::Pods, Self::EarlyPods, Self::ActuatedPods, Self::Claims];
 
     /// In the kubelet's root directory.
     pub fn file_name(self) -> &'static str {
@@ -61,33 +68,38 @@ impl Kind {
             Self::Memory => "memory_manager_state",
             Self::Pods => "allocated_pods_state",
             Self::EarlyPods => "pod_status_manager_state",
+            Self::ActuatedPods => "actuated_pods_state",
+            Self::Claims => "dra_manager_state",
+        }
+    }
+
+    /// Words, in lower case, of the fatal line of a kubelet that refuses the file.
+    pub fn symptoms(self) -> &'static [&'static str] {
+        match self {
+            Self::Cpu => &["cpu_manager_state", "start cpu manager error"],
+            Self::Memory => &["memory_manager_state", "start memory manager error"],
+            Self::Pods => &["allocated_pods_state"],
+            Self::EarlyPods => &["pod_status_manager_state"],
+            Self::ActuatedPods => &["actuated_pods_state"],
+            Self::Claims => &["dra_manager_state", "claiminfo cache", "resourceclaim cache"],
         }
     }
 
     pub fn parse(self, text: &[u8]) -> State {
-        let state = match self {
-            _ if text.trim_ascii().is_empty() => Err(State::Damaged("it is empty".into())),
-            Self::Cpu => cpu::parse(text).map(State::Cpu),
-            Self::Memory => memory::parse(text).map(State::Memory),
-            Self::Pods | Self::EarlyPods => self.parse_pods(text).map(|()| State::Sound),
+        let file: Value = match serde_json::from_slice(text) {
+            Ok(file) => file,
+            Err(_) if text.trim_ascii().is_empty() => return State::Damaged("it is empty".into()),
+            Err(error) if error.is_eof() => return State::Damaged("it is cut short".into()),
+            Err(error) => return State::Damaged(format!("line {} is not JSON", error.line())),
         };
-        state.unwrap_or_else(|refused| refused)
-    }
-
-    fn parse_pods(self, text: &[u8]) -> Result<(), State> {
-        #[derive(Deserialize)]
-        struct File {
-            data: Option<String>,
-            #[serde(default)]
-            checksum: u64,
-        }
-
-        let File { data, checksum } = from_json(text)?;
-        match data {
-            // Up to 1.31 the checksum covers private fields of Go, which the file lacks.
-            None if self == Self::EarlyPods => Ok(()),
-            data => checksum::verify(checksum, [format!("(string){}", data.unwrap_or_default())]),
-        }
+        let known = match self {
+            // In later formats a payload has the last word.
+            _ if file.get("data").is_some() => None,
+            Self::Cpu => cpu::parse(file).map(State::Cpu),
+            Self::Memory => memory::parse(file).map(State::Memory),
+            _ => None,
+        };
+        known.unwrap_or(State::Sound)
     }
 }
 
@@ -109,16 +121,6 @@ impl State {
             _ => None,
         }
     }
-}
-
-fn from_json<T: DeserializeOwned>(text: &[u8]) -> Result<T, State> {
-    serde_json::from_slice(text).map_err(|error| match error.classify() {
-        Category::Eof => State::Damaged("it is cut short".into()),
-        Category::Data => {
-            State::Corrupt(format!("line {} has a value of the wrong type", error.line()))
-        }
-        _ => State::Damaged(format!("line {} is not JSON", error.line())),
-    })
 }
 
 fn other_policy(written: &str, setting: &str, configured: &str) -> Option<String> {
@@ -152,68 +154,47 @@ mod tests {
     }
 
     #[test]
-    fn real_files_pass_and_every_damage_shows() {
+    fn real_files_pass_and_every_torn_one_shows() {
+        let is_damaged = |kind: Kind, text: &[u8]| matches!(kind.parse(text), State::Damaged(_));
         for (kind, text) in [(Kind::Cpu, CPU), (Kind::Memory, MEMORY), (Kind::Pods, PODS)] {
-            assert!(
-                !matches!(
-                    kind.parse(format!("{text}\n").as_bytes()),
-                    State::Damaged(_) | State::Corrupt(_)
-                ),
-                "{kind:?}"
-            );
-            assert!(matches!(
-                kind.parse(text.replace("main", "mane").as_bytes()),
-                State::Corrupt(_)
-            ));
-            assert!(matches!(kind.parse(&vec![0; text.len()]), State::Damaged(_)));
-            (0..text.len()).for_each(|end| {
-                assert!(matches!(kind.parse(&text.as_bytes()[..end]), State::Damaged(_)))
-            });
+            assert!(!is_damaged(kind, format!("{text}\n").as_bytes()), "{kind:?}");
+            assert!(is_damaged(kind, &vec![0; text.len()]));
+            assert!((0..text.len()).all(|end| is_damaged(kind, &text.as_bytes()[..end])));
         }
     }
 
     #[test]
-    fn the_cpus_and_the_reservation_must_be_the_same() {
-        let fixed = "--cpu-manager-policy=static --reserved-cpus=0";
-        let strict = &format!("{fixed} --cpu-manager-policy-options=strict-cpu-reservation=true");
-        let without_reserved = r#"{"policyName":"static","defaultCpuSet":"1-3"}"#;
-        for (text, flags, cpus, expected) in [
-            (CPU, fixed, "0-1", ""),
-            (
-                CPU,
-                "",
-                "0-1",
-                "it was written under the policy \"static\", and cpuManagerPolicy is \"none\"",
-            ),
-            (CPU, fixed, "0-2,5", "it has the CPUs 0-1, and the node now has 0-2,5"),
-            (CPU, fixed, "0", "it has the CPUs 0-1, and the node now has 0"),
-            (
-                CPU,
-                "--cpu-manager-policy=static --reserved-cpus=1",
-                "0-1",
-                "it gives a container one of the reserved CPUs 1",
-            ),
-            (CPU, strict, "0-1", "it shares CPUs that strict-cpu-reservation keeps from pods"),
-            (without_reserved, strict, "0-3", ""),
-            (without_reserved, strict, "0-4", "it has the CPUs 1-3, and the node now has 0-4"),
+    fn a_format_that_is_not_known_passes() {
+        for text in [r#"{"data":"{}","policyName":"old"}"#, r#"{"policyName":1}"#, "{}"] {
+            assert_eq!(Kind::Cpu.parse(text.as_bytes()), State::Sound);
+        }
+    }
+
+    #[test]
+    fn the_policy_and_the_cpus_must_be_the_same() {
+        let fixed = "--cpu-manager-policy=static";
+        let options = "--cpu-manager-policy-options";
+        let strict = &format!("{fixed} {options}=strict-cpu-reservation=true {options}=a=b");
+        let other_policy =
+            r#"it was written under the policy "static", and cpuManagerPolicy is "none""#;
+        for (flags, cpus, expected) in [
+            (fixed, "0-1", ""),
+            ("", "0-1", other_policy),
+            (fixed, "0-2,5", "it has the CPUs 0-1, and the node now has 0-2,5"),
+            (fixed, "0", "it has the CPUs 0-1, and the node now has 0"),
+            (strict, "0-2", ""),
+            (strict, "0", "it has the CPUs 0-1, and the node now has 0"),
         ] {
-            assert_eq!(mismatch(Kind::Cpu, text, flags, cpus, &[]), expected);
+            assert_eq!(mismatch(Kind::Cpu, CPU, flags, cpus, &[]), expected);
         }
     }
 
     #[test]
-    fn the_memory_and_its_reservation_must_be_the_same() {
-        let mismatch = |reserved, memory: &[u64]| {
-            let flags =
-                format!("--memory-manager-policy=Static --reserved-memory=0:memory={reserved}");
-            mismatch(Kind::Memory, MEMORY, &flags, "", memory)
-        };
-        assert_eq!(mismatch("200Mi", &[BYTES]), "");
-        assert_eq!(mismatch("0.1953125Gi", &[BYTES]), "");
-        assert!(
-            mismatch("200Mi", &[BYTES - 4096]).ends_with("not the 3129430016 that are there now")
-        );
-        assert!(mismatch("200Mi", &[BYTES, BYTES]).contains("other NUMA nodes"));
-        assert!(mismatch("1G", &[BYTES]).ends_with("not the 1000000000 of reservedMemory"));
+    fn the_memory_must_be_the_same() {
+        let mismatch =
+            |memory| mismatch(Kind::Memory, MEMORY, "--memory-manager-policy=Static", "", memory);
+        assert_eq!(mismatch(&[BYTES]), "");
+        assert!(mismatch(&[BYTES - 4096]).ends_with("not the 3129430016 that are there now"));
+        assert!(mismatch(&[BYTES, BYTES]).contains("other NUMA nodes"));
     }
 }

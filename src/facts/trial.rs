@@ -1,0 +1,61 @@
+//! What the kubelet itself has said: in a trial, and at its last start.
+
+use serde::{Deserialize, Serialize};
+
+use crate::model::kubelet::checkpoint::Kind;
+
+/// The kubelet's own words, which may hold a secret. They are never stored: safety rule 10.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Quote(pub Option<String>);
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Trial {
+    pub outcome: Outcome,
+    #[serde(skip)]
+    pub quote: Quote,
+    /// The checks that explain the kubelet's fatal line.
+    pub checks: Vec<String>,
+    /// The outcome is that of the kubelet without these files.
+    pub refused_checkpoints: Vec<RefusedCheckpoint>,
+}
+
+/// Each reason is in the guard's words.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Outcome {
+    #[default]
+    Passed,
+    /// With the part of its settings that the kubelet refuses.
+    Refused(String),
+    /// The sandbox may be the cause.
+    Inconclusive(String),
+    NotTried(String),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RefusedCheckpoint {
+    pub kind: Kind,
+    pub inode: u64,
+    #[serde(skip)]
+    pub quote: Quote,
+}
+
+/// How the kubelet's last start has ended, if its unit has failed or keeps restarting.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Failure {
+    /// The part of its settings that it refused, in the guard's words.
+    pub refused_part: Option<String>,
+    /// The checks that explain its fatal line.
+    pub checks: Vec<String>,
+    /// Its binary, its command or a file of its settings has changed since that start.
+    pub has_changed_since: bool,
+    #[serde(skip)]
+    pub quote: Quote,
+}
+
+impl From<Outcome> for Trial {
+    fn from(outcome: Outcome) -> Self {
+        Self { outcome, ..Self::default() }
+    }
+}

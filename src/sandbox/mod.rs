@@ -1,0 +1,148 @@
+//! Running a kubelet where it can change nothing: safety rule 14.
+//!
+//! The sandbox is built up from an empty tmpfs, in new mount, PID, network, IPC and UTS namespaces.
+//! The kubelet runs there on copies of its files, under a uid that nothing else has.
+
+pub mod init;
+mod memory;
+mod root;
+mod runtime;
+
+use std::ffi::{OsStr, OsString};
+use std::io::{self, PipeReader, Read};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::net::UnixListener;
+use std::os::unix::process::CommandExt;
+use std::process::{Child, Command, Stdio};
+
+use anyhow::{Context, Result, bail};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::io::retry_on_intr;
+
+pub use self::root::Contents;
+pub use self::runtime::Answers;
+use self::runtime::StandIn;
+use crate::model::path::contains;
+use crate::model::systemd::syntax::Environment;
+use crate::os::deadline::Deadline;
+use crate::os::namespace;
+
+/// systemd leaves this uid and gid unused, and it lies within the 65,536 that a container gets.
+const TRIAL_ID: u32 = 65521;
+const LOG_BYTES_KEPT: usize = 1 << 20;
+const CHUNK_BYTES: usize = 64 << 10;
+
+pub struct Sandbox<'a> {
+    pub contents: &'a Contents,
+    pub arguments: &'a [OsString],
+    pub environment: &'a Environment,
+    pub runtime: &'a Answers,
+}
+
+pub struct Transcript {
+    /// The end of what the kubelet has printed.
+    pub log: String,
+    pub ending: Ending,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Ending {
+    Exited,
+    SaidTheLine,
+    OutOfTime,
+    OutOfMemory,
+}
+
+/// Ends every process of the sandbox when it is dropped.
+struct Running {
+    init: Child,
+    output: PipeReader,
+}
+
+impl Sandbox<'_> {
+    /// Runs the kubelet until it exits, or prints `last_line`.
+    pub fn run(&self, last_line: &str, deadline: Deadline) -> Result<Transcript> {
+        let memory = memory::allowance(self.contents)?;
+        let start = || Ok(self.start(memory));
+        let (mut running, listeners) =
+            namespace::in_a_thread(start)?.context("cannot set up its sandbox")?;
+        let mut runtime = StandIn::new(listeners, self.runtime);
+        let (mut log, mut chunk) = (Vec::new(), vec![0; CHUNK_BYTES]);
+        let ending = loop {
+            if deadline.has_passed() {
+                break Ending::OutOfTime;
+            }
+            let has_output = running.wait_for_anything(&runtime, deadline)?;
+            runtime.serve();
+            if !has_output {
+                continue;
+            }
+            match running.output.read(&mut chunk)? {
+                0 => break running.ending(&log)?,
+                count => log.extend(&chunk[..count]),
+            }
+            log.drain(..log.len().saturating_sub(LOG_BYTES_KEPT));
+            if contains(&log[log.len().saturating_sub(CHUNK_BYTES + last_line.len())..], last_line)
+            {
+                break Ending::SaidTheLine;
+            }
+        };
+        Ok(Transcript { log: String::from_utf8_lossy(&log).into(), ending })
+    }
+
+    /// The calling thread ends up in the sandbox, and is of no further use.
+    fn start(&self, memory: u64) -> Result<(Running, Vec<UnixListener>)> {
+        let listeners = root::enter(self.contents)?;
+        let (output, writer) = io::pipe()?;
+        let variables = self.environment.iter().filter(|(name, _)| !is_for_systemd(name));
+        let init = Command::new(root::GUARD)
+            .arg0("kubelet-guard")
+            .args(["trial-init", &memory.to_string(), "--"])
+            .args(self.arguments)
+            .env_clear()
+            .envs(
+                variables.map(|(name, value)| (OsStr::from_bytes(name), OsStr::from_bytes(value))),
+            )
+            .current_dir(&self.contents.working_directory)
+            .stdin(Stdio::piped())
+            .stdout(writer.try_clone()?)
+            .stderr(writer)
+            .spawn()?;
+        Ok((Running { init, output }, listeners))
+    }
+}
+
+/// With these the kubelet would try to talk to the service manager.
+fn is_for_systemd(variable: &[u8]) -> bool {
+    [&b"NOTIFY_SOCKET"[..], b"WATCHDOG_", b"LISTEN_"]
+        .iter()
+        .any(|start| variable.starts_with(start))
+}
+
+impl Running {
+    /// Returns whether the kubelet has printed something.
+    fn wait_for_anything(&self, runtime: &StandIn, deadline: Deadline) -> io::Result<bool> {
+        let mut events = vec![PollFd::new(&self.output, PollFlags::IN)];
+        events.extend(runtime.awaited());
+        let timeout = Timespec::try_from(deadline.remaining()).ok();
+        retry_on_intr(|| poll(&mut events, timeout.as_ref()))?;
+        Ok(!events[0].revents().is_empty())
+    }
+
+    fn ending(&mut self, log: &[u8]) -> Result<Ending> {
+        // `wait` would close standard input first, which tells init to give up.
+        let _input = self.init.stdin.take();
+        match self.init.wait()?.code().and_then(|code| u8::try_from(code).ok()) {
+            Some(init::OUT_OF_MEMORY) => Ok(Ending::OutOfMemory),
+            Some(init::CANNOT_START) => bail!("{}", String::from_utf8_lossy(log).trim()),
+            _ => Ok(Ending::Exited),
+        }
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        // The kernel kills a PID namespace with its first process. Both calls fail only if that is gone.
+        let _ = self.init.kill().and_then(|()| self.init.wait());
+    }
+}
