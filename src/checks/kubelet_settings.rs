@@ -64,10 +64,16 @@ fn judge(view: &View, _: &mut Planner) -> Verdict {
 fn of_trial(Trial { outcome, quote, .. }: &Trial) -> Option<Finding> {
     let finding = match outcome {
         Outcome::Passed => return None,
-        Outcome::Refused(part) => Finding::error(format!("the kubelet would not start: it refuses {part}"))
-            .remedy("Mend that before the kubelet restarts. `kubelet-guard check` on the node quotes its words."),
-        Outcome::Inconclusive(why) => Finding::unknown(format!("the trial of the kubelet's settings gave no answer: {why}")),
-        Outcome::NotTried(why) => Finding::new(Severity::Info, format!("the kubelet's settings were not tried: {why}")),
+        Outcome::Refused(part) => {
+            Finding::error(format!("the kubelet would not start: it refuses {part}"))
+                .remedy("Mend that before the kubelet restarts.")
+        }
+        Outcome::Inconclusive(why) => {
+            Finding::unknown(format!("the trial of the kubelet's settings gave no answer: {why}"))
+        }
+        Outcome::NotTried(why) => {
+            Finding::new(Severity::Info, format!("the kubelet's settings were not tried: {why}"))
+        }
     };
     Some(finding.about(TRIAL).quoting(quote))
 }

@@ -65,7 +65,16 @@ impl Answers {
             "RuntimeConfig" => {
                 bytes_field(1, &number(1, (self.driver? == Driver::Cgroupfs).into()))
             }
-            "ImageFsInfo" => bytes_field(1, &bytes_field(2, &bytes_field(1, b"/"))),
+            "ImageFsInfo" => {
+                // Its mount point, and no bytes and no inodes used.
+                let usage = [
+                    bytes_field(2, &bytes_field(1, b"/")),
+                    bytes_field(3, b""),
+                    bytes_field(4, b""),
+                ]
+                .concat();
+                [bytes_field(1, &usage), bytes_field(2, &usage)].concat()
+            }
             // An empty message is an empty list, or a success.
             _ => Vec::new(),
         })

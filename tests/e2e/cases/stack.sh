@@ -76,7 +76,9 @@ run_until 4
 cp /proc/1/mountinfo /out/four-starts.mountinfo
 systemctl restart systemd-logind
 run_until 6
-systemctl restart systemd-timesyncd
+systemd-run -q --unit strict -p Type=exec -p ProtectSystem=strict sleep infinity
+strict_can_write() { touch "/proc/$(systemctl show -P MainPID strict)/root/run/secrets/kubernetes.io/serviceaccount/written"; }
+expect 'a hardened service that starts now cannot write there' not strict_can_write
 expect_eq 'the stack doubles at each restart' '1 2 4 8 16 32' "$(paste -sd ' ' /run/depths)"
 reader=$(pgrep -xf 'sleep 86401')
 capture stack
@@ -89,12 +91,10 @@ expect 'the kubelet comes up' restart_kubelet
 hook_log >/out/stack.hook.txt
 expect_eq 'the stack is collapsed' 1 "$(depth)"
 expect_token_readable
-for service in systemd-logind systemd-timesyncd; do
-  pid=$(systemctl show -P MainPID $service)
-  expect_eq "$service keeps no stack" 1 "$(depth "$pid")"
+for service in systemd-logind systemd-timesyncd strict; do
+  expect_eq "$service keeps no stack" 1 "$(depth "$(systemctl show -P MainPID $service)")"
 done
-expect 'the service that started last still cannot write there' \
-  not touch "/proc/$pid/root/run/secrets/kubernetes.io/serviceaccount/written"
+expect 'the hardened service still cannot write there' not strict_can_write
 remove_hook
 
 step 'the timer'

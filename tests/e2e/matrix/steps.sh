@@ -207,3 +207,67 @@ cpu_offline() {
   undo 'echo 1 >/sys/devices/system/cpu/cpu1/online'
   echo 0 >/sys/devices/system/cpu/cpu1/online
 }
+
+## Credentials and the network
+
+PKI=/opt/lab/pki
+
+# without KEY: takes a line out of the configuration.
+without() { sed -i "/^$1:/d" /var/lib/kubelet/config.yaml; }
+serving() { without enableServer; }
+client_ca() { sed -i "s|^authentication: {|&x509: {clientCAFile: $1}, |" /var/lib/kubelet/config.yaml; }
+
+# kubeconfig FILE CERTIFICATE KEY: for an API server that is down.
+kubeconfig() {
+  undo rm -f "$1"
+  cat >"$1" <<YAML
+apiVersion: v1
+kind: Config
+current-context: lab
+contexts: [{name: lab, context: {cluster: lab, user: lab}}]
+clusters: [{name: lab, cluster: {server: "https://127.0.0.1:6443", certificate-authority: $PKI/certificate.pem}}]
+users: [{name: lab, user: {client-certificate: $2, client-key: $3}}]
+YAML
+}
+
+joined() { kubeconfig /etc/kubernetes/kubelet.conf "${1:-$PKI/certificate.pem}" $PKI/key.pem && flag --kubeconfig=/etc/kubernetes/kubelet.conf; }
+
+# As kubeadm leaves it: the kubeconfig names a link to the newest certificate.
+rotating() {
+  local current=/var/lib/kubelet/pki/kubelet-client-current.pem
+  mkdir -p /var/lib/kubelet/pki && cat $PKI/{certificate,key}.pem >"${current/current/2026}" && ln -s "${current/current/2026}" $current
+  kubeconfig /etc/kubernetes/kubelet.conf $current $current
+  flag --kubeconfig=/etc/kubernetes/kubelet.conf && config 'rotateCertificates: true'
+}
+
+# credential_provider NAME: the configuration names this program. Only `present` exists.
+credential_provider() {
+  local directory=/var/lib/kubelet/providers
+  mkdir $directory && cp /bin/true $directory/present
+  cat >$directory.yaml <<YAML
+apiVersion: kubelet.config.k8s.io/v1
+kind: CredentialProviderConfig
+providers:
+- {name: $1, matchImages: ["*.example"], defaultCacheDuration: 1h, apiVersion: credentialprovider.kubelet.k8s.io/v1}
+YAML
+  flag --image-credential-provider-bin-dir=$directory --image-credential-provider-config=$directory.yaml
+}
+
+hold_port() {
+  busybox httpd -f -p "$1" >/dev/null 2>&1 &
+  disown
+  undo kill $!
+}
+
+# kubelet_unit LINE...: the kubelet's unit has these too.
+kubelet_unit() {
+  local file=/etc/systemd/system/kubelet.service.d/30-row.conf
+  undo "rm $file; systemctl daemon-reload"
+  printf '%s\n' '[Service]' "$@" >$file && systemctl daemon-reload
+}
+
+# A user's file that root reads only by its capabilities.
+private_copy() { install -o 1000 -m 600 "$1" "$2"; }
+
+# root_dir_with OPTIONS: the kubelet's directory is a tmpfs with these options.
+root_dir_with() { mount_on /mnt/disk -t tmpfs -o "$1" tmpfs && flag --root-dir=/mnt/disk; }
