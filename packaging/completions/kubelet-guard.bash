@@ -64,7 +64,7 @@ _kubelet__guard() {
             return 0
             ;;
         kubelet__guard__subcmd__check)
-            opts="-h --mountinfo --snapshot --host --output --only --skip --keep --mode --fail-on --unmount-copies --create-reserved --stack-depth --metrics-file --unit --kubelet-version --timeout --log --help"
+            opts="-h --mountinfo --snapshot --kubelet-binary --kubelet-arg --host --output --only --skip --keep --mode --fail-on --unmount-copies --create-reserved --stack-depth --metrics-file --unit --kubelet-version --timeout --log --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -78,16 +78,24 @@ _kubelet__guard() {
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;
+                --kubelet-binary)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --kubelet-arg)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
                 --output)
                     COMPREPLY=($(compgen -W "text json npd prometheus" -- "${cur}"))
                     return 0
                     ;;
                 --only)
-                    COMPREPLY=($(compgen -W "nested-kubepods cgroup-leak cgroup-root cgroup-controllers cpuset cgroup-version cgroup-driver reserved-cgroups mount-propagation mount-stack mount-count mount-table dead-mounts scope-leak scope-names checkpoints runtime swap sysctls inotify kmsg kubelet-unit guard" -- "${cur}"))
+                    COMPREPLY=($(compgen -W "nested-kubepods cgroup-leak cgroup-root cgroup-controllers cpuset cgroup-version cgroup-driver reserved-cgroups mount-propagation mount-stack mount-count mount-table dead-mounts scope-leak scope-names checkpoints runtime swap sysctls inotify kmsg kubelet-settings kubelet-unit guard" -- "${cur}"))
                     return 0
                     ;;
                 --skip)
-                    COMPREPLY=($(compgen -W "nested-kubepods cgroup-leak cgroup-root cgroup-controllers cpuset cgroup-version cgroup-driver reserved-cgroups mount-propagation mount-stack mount-count mount-table dead-mounts scope-leak scope-names checkpoints runtime swap sysctls inotify kmsg kubelet-unit guard" -- "${cur}"))
+                    COMPREPLY=($(compgen -W "nested-kubepods cgroup-leak cgroup-root cgroup-controllers cpuset cgroup-version cgroup-driver reserved-cgroups mount-propagation mount-stack mount-count mount-table dead-mounts scope-leak scope-names checkpoints runtime swap sysctls inotify kmsg kubelet-settings kubelet-unit guard" -- "${cur}"))
                     return 0
                     ;;
                 --keep)
@@ -167,11 +175,11 @@ _kubelet__guard() {
                     return 0
                     ;;
                 --only)
-                    COMPREPLY=($(compgen -W "nested-kubepods cgroup-leak cgroup-root cgroup-controllers cpuset cgroup-version cgroup-driver reserved-cgroups mount-propagation mount-stack mount-count mount-table dead-mounts scope-leak scope-names checkpoints runtime swap sysctls inotify kmsg kubelet-unit guard" -- "${cur}"))
+                    COMPREPLY=($(compgen -W "nested-kubepods cgroup-leak cgroup-root cgroup-controllers cpuset cgroup-version cgroup-driver reserved-cgroups mount-propagation mount-stack mount-count mount-table dead-mounts scope-leak scope-names checkpoints runtime swap sysctls inotify kmsg kubelet-settings kubelet-unit guard" -- "${cur}"))
                     return 0
                     ;;
                 --skip)
-                    COMPREPLY=($(compgen -W "nested-kubepods cgroup-leak cgroup-root cgroup-controllers cpuset cgroup-version cgroup-driver reserved-cgroups mount-propagation mount-stack mount-count mount-table dead-mounts scope-leak scope-names checkpoints runtime swap sysctls inotify kmsg kubelet-unit guard" -- "${cur}"))
+                    COMPREPLY=($(compgen -W "nested-kubepods cgroup-leak cgroup-root cgroup-controllers cpuset cgroup-version cgroup-driver reserved-cgroups mount-propagation mount-stack mount-count mount-table dead-mounts scope-leak scope-names checkpoints runtime swap sysctls inotify kmsg kubelet-settings kubelet-unit guard" -- "${cur}"))
                     return 0
                     ;;
                 --keep)
@@ -226,7 +234,7 @@ _kubelet__guard() {
             return 0
             ;;
         kubelet__guard__subcmd__explain)
-            opts="-h --help nested-kubepods cgroup-leak cgroup-root cgroup-controllers cpuset cgroup-version cgroup-driver reserved-cgroups mount-propagation mount-stack mount-count mount-table dead-mounts scope-leak scope-names checkpoints runtime swap sysctls inotify kmsg kubelet-unit guard"
+            opts="-h --help nested-kubepods cgroup-leak cgroup-root cgroup-controllers cpuset cgroup-version cgroup-driver reserved-cgroups mount-propagation mount-stack mount-count mount-table dead-mounts scope-leak scope-names checkpoints runtime swap sysctls inotify kmsg kubelet-settings kubelet-unit guard"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -255,11 +263,11 @@ _kubelet__guard() {
                     return 0
                     ;;
                 --only)
-                    COMPREPLY=($(compgen -W "nested-kubepods cgroup-leak cgroup-root cgroup-controllers cpuset cgroup-version cgroup-driver reserved-cgroups mount-propagation mount-stack mount-count mount-table dead-mounts scope-leak scope-names checkpoints runtime swap sysctls inotify kmsg kubelet-unit guard" -- "${cur}"))
+                    COMPREPLY=($(compgen -W "nested-kubepods cgroup-leak cgroup-root cgroup-controllers cpuset cgroup-version cgroup-driver reserved-cgroups mount-propagation mount-stack mount-count mount-table dead-mounts scope-leak scope-names checkpoints runtime swap sysctls inotify kmsg kubelet-settings kubelet-unit guard" -- "${cur}"))
                     return 0
                     ;;
                 --skip)
-                    COMPREPLY=($(compgen -W "nested-kubepods cgroup-leak cgroup-root cgroup-controllers cpuset cgroup-version cgroup-driver reserved-cgroups mount-propagation mount-stack mount-count mount-table dead-mounts scope-leak scope-names checkpoints runtime swap sysctls inotify kmsg kubelet-unit guard" -- "${cur}"))
+                    COMPREPLY=($(compgen -W "nested-kubepods cgroup-leak cgroup-root cgroup-controllers cpuset cgroup-version cgroup-driver reserved-cgroups mount-propagation mount-stack mount-count mount-table dead-mounts scope-leak scope-names checkpoints runtime swap sysctls inotify kmsg kubelet-settings kubelet-unit guard" -- "${cur}"))
                     return 0
                     ;;
                 --keep)
@@ -407,11 +415,11 @@ _kubelet__guard() {
                     return 0
                     ;;
                 --only)
-                    COMPREPLY=($(compgen -W "nested-kubepods cgroup-leak cgroup-root cgroup-controllers cpuset cgroup-version cgroup-driver reserved-cgroups mount-propagation mount-stack mount-count mount-table dead-mounts scope-leak scope-names checkpoints runtime swap sysctls inotify kmsg kubelet-unit guard" -- "${cur}"))
+                    COMPREPLY=($(compgen -W "nested-kubepods cgroup-leak cgroup-root cgroup-controllers cpuset cgroup-version cgroup-driver reserved-cgroups mount-propagation mount-stack mount-count mount-table dead-mounts scope-leak scope-names checkpoints runtime swap sysctls inotify kmsg kubelet-settings kubelet-unit guard" -- "${cur}"))
                     return 0
                     ;;
                 --skip)
-                    COMPREPLY=($(compgen -W "nested-kubepods cgroup-leak cgroup-root cgroup-controllers cpuset cgroup-version cgroup-driver reserved-cgroups mount-propagation mount-stack mount-count mount-table dead-mounts scope-leak scope-names checkpoints runtime swap sysctls inotify kmsg kubelet-unit guard" -- "${cur}"))
+                    COMPREPLY=($(compgen -W "nested-kubepods cgroup-leak cgroup-root cgroup-controllers cpuset cgroup-version cgroup-driver reserved-cgroups mount-propagation mount-stack mount-count mount-table dead-mounts scope-leak scope-names checkpoints runtime swap sysctls inotify kmsg kubelet-settings kubelet-unit guard" -- "${cur}"))
                     return 0
                     ;;
                 --keep)

@@ -37,6 +37,8 @@ complete -c kubelet-guard -n "__fish_kubelet_guard_needs_command" -f -a "snapsho
 complete -c kubelet-guard -n "__fish_kubelet_guard_needs_command" -f -a "explain" -d 'List the checks, explain one, or name those that explain an error'
 complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand check" -l mountinfo -d 'Judge a saved mountinfo, /proc/mounts or output of mount instead of this node; - is standard input' -r -F
 complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand check" -l snapshot -d 'Judge a file that `snapshot` wrote instead of this node; - is standard input' -r -F
+complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand check" -l kubelet-binary -d 'Try this binary in place of the node\'s kubelet, with the rest as its unit has it' -r -F
+complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand check" -l kubelet-arg -d 'Try the kubelet with this flag after its others; may be repeated' -r
 complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand check" -l output -d 'The format of the report [default: text]' -r -f -a "text\t''
 json\t''
 npd\t'node-problem-detector\'s custom plugin protocol'
@@ -62,6 +64,7 @@ swap\t''
 sysctls\t''
 inotify\t''
 kmsg\t''
+kubelet-settings\t''
 kubelet-unit\t''
 guard\t''"
 complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand check" -l skip -d 'Leave these checks out' -r -f -a "nested-kubepods\t''
@@ -85,6 +88,7 @@ swap\t''
 sysctls\t''
 inotify\t''
 kmsg\t''
+kubelet-settings\t''
 kubelet-unit\t''
 guard\t''"
 complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand check" -l keep -d 'Never unmount at or below this path; may be repeated' -r -F
@@ -136,6 +140,7 @@ swap\t''
 sysctls\t''
 inotify\t''
 kmsg\t''
+kubelet-settings\t''
 kubelet-unit\t''
 guard\t''"
 complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand fix" -l skip -d 'Leave these checks out' -r -f -a "nested-kubepods\t''
@@ -159,6 +164,7 @@ swap\t''
 sysctls\t''
 inotify\t''
 kmsg\t''
+kubelet-settings\t''
 kubelet-unit\t''
 guard\t''"
 complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand fix" -l keep -d 'Never unmount at or below this path; may be repeated' -r -F
@@ -214,6 +220,7 @@ swap\t''
 sysctls\t''
 inotify\t''
 kmsg\t''
+kubelet-settings\t''
 kubelet-unit\t''
 guard\t''"
 complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand exec" -l skip -d 'Leave these checks out' -r -f -a "nested-kubepods\t''
@@ -237,6 +244,7 @@ swap\t''
 sysctls\t''
 inotify\t''
 kmsg\t''
+kubelet-settings\t''
 kubelet-unit\t''
 guard\t''"
 complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand exec" -l keep -d 'Never unmount at or below this path; may be repeated' -r -F
@@ -291,6 +299,7 @@ swap\t''
 sysctls\t''
 inotify\t''
 kmsg\t''
+kubelet-settings\t''
 kubelet-unit\t''
 guard\t''"
 complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand watch" -l skip -d 'Leave these checks out' -r -f -a "nested-kubepods\t''
@@ -314,6 +323,7 @@ swap\t''
 sysctls\t''
 inotify\t''
 kmsg\t''
+kubelet-settings\t''
 kubelet-unit\t''
 guard\t''"
 complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand watch" -l keep -d 'Never unmount at or below this path; may be repeated' -r -F

@@ -327,15 +327,12 @@ impl Observer {
             node.table.incomplete.is_none() && node.table.mounts.len() <= MOST_MOUNTS_FOR_A_TRIAL,
             "the mount table is too large, or could not be read"
         );
-        if let Some(stated) = source.version
-            && let Ok(real) = version::first_of(&self.kubelet.version_sources, self.deadline)
-            && !real.version.has_minor_of(stated)
-        {
-            let why = format!(
-                "{} is {}, not {stated}; name a binary of that version with --kubelet-binary",
-                real.origin, real.version
-            );
-            return Ok(Outcome::Inconclusive(why).into());
+        if let Some(stated) = source.version {
+            let real = version::first_of(&self.kubelet.version_sources, self.deadline);
+            if real.map_or(stated.is_newer_than_known(), |real| !real.version.has_minor_of(stated)) {
+                let why = format!("the node's kubelet is not {stated}; name one with --kubelet-binary");
+                return Ok(Outcome::Inconclusive(why).into());
+            }
         }
         let try_now = || {
             candidate.run(

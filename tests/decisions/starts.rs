@@ -126,7 +126,10 @@ fn a_checkpoint_counts_only_for_the_kubelets_that_read_it() {
         ("pods", "damaged", "1.33", "error"),
         ("early-pods", "damaged", "1.32", ""),
         ("cpu", "corrupt", "1.35", "error"),
-        ("cpu", "corrupt", "1.36", "unknown"),
+        ("actuated-pods", "damaged", "1.33", "error"),
+        ("claims", "damaged", "1.33", ""),
+        ("claims", "damaged", "1.34", "error"),
+        ("cpu", "unreadable", "1.34", "unknown"),
         ("cpu", "damaged", "1.36", "error"),
     ] {
         let node =

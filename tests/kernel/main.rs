@@ -31,6 +31,7 @@ mod stacks;
 mod strays;
 mod systemd;
 mod trees;
+mod trials;
 mod unit;
 mod users;
 mod verdicts;

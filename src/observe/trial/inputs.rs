@@ -257,8 +257,10 @@ pub fn working_directory(command: &CommandLine) -> PathBuf {
 
 /// The files in a directory, or else the path itself.
 fn files_at(path: &Path) -> Vec<PathBuf> {
-    let Ok(entries) = fs::read_dir(path) else { return vec![path.into()] };
-    let paths = entries.flatten().map(|entry| entry.path());
+    if !path.is_dir() {
+        return vec![path.into()];
+    }
+    let paths = fs::read_dir(path).into_iter().flatten().flatten().map(|entry| entry.path());
     paths.filter(|path| path.is_file()).take(MOST_FILES_IN_A_DIRECTORY).collect()
 }
 

@@ -17,6 +17,7 @@ kind: Pod
 metadata: {name: keeper}
 spec:
   hostNetwork: true
+  terminationGracePeriodSeconds: 1
   volumes:
   - {name: disk, emptyDir: {}}
   - {name: memory, emptyDir: {medium: Memory}}
@@ -64,7 +65,11 @@ expect 'no snapshot has those words' not matches "$(kubelet-guard snapshot)" 'un
 sed -i 's/--container-runtime=remote //' /etc/default/kubelet
 override kubelet.service '[Service]'
 expect 'without the flag it passes' matches "$(trial)" '^ok: no fault found \([^;]*$'
-expect_pods_survive_restart
+# The new kubelet gives the static pod another UID, and so starts it anew.
+old_pod=$(echo /var/lib/kubelet/pods/*)
+must 'and it starts' restart_kubelet
+has_replaced_the_pod() { [[ ! -e $old_pod ]] && pods_running 1 && cat /var/lib/kubelet/pods/*/volumes/*/memory/data; }
+must 'the pod runs' wait_for "$MAX_WAIT" has_replaced_the_pod
 
 step 'an edit that will break the next restart'
 echo 'featureGates: {CSIMigration: true}' >>/var/lib/kubelet/config.yaml
@@ -78,7 +83,8 @@ hostile=(kubelet-guard check --only kubelet-settings -- /var/tmp/kubelet -c ". /
 cp /bin/bash /var/tmp/kubelet
 said=$(VICTIMS="$(pod_pids) $(systemctl show -P MainPID kubelet)" "${hostile[@]}" 9</var/lib/kubelet)
 expect 'it ran, and nothing succeeded' matches "$said" 'says: Error: tried [1-9][0-9]*, succeeded:$' || echo "$said"
-expect 'one that eats memory is ended' matches "$(GREED=1 "${hostile[@]}")" 'too much memory'
+expect "one that eats memory is ended within the guard's own limit" \
+  matches "$(GREED=1 systemd-run -q --scope -p MemoryMax=260M "${hostile[@]}")" 'too much memory'
 LINGER=1 "${hostile[@]}" >/dev/null &
 guard=$!
 expect 'one that lingers runs' wait_for 60 pgrep -u 65521
