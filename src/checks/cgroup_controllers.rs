@@ -30,7 +30,7 @@ or real-time processes that keep cpu from being enabled.
 The kubelet enables controllers for the pod root by itself, but not for `cgroupRoot`. `fix` does
 that where it lasts: systemd takes back what none of its units needs, so under the systemd driver
 the guard does it only just before the kubelet starts. It refuses while pods run under another root.",
-    symptoms: &["root container [kubepods] doesn't exist", "Following Cgroup subsystem not mounted", "has some missing controllers", "Failed to find memory cgroup", "failed to find subsystem mount for required subsystem"],
+    symptoms: &["root container [kubepods] doesn't exist", "Following Cgroup subsystem not mounted", "has some missing controllers", "cannot enter cgroupv2 ... domain controllers", "Failed to find memory cgroup", "failed to find subsystem mount for required subsystem"],
     needs,
     judge,
 };

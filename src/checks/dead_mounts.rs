@@ -91,8 +91,11 @@ fn describe(
         .details(
             PodVolume::of(point).map(|it| format!("It is a volume of {}.", view.pod(&it.uid()))),
         )
-        .remedy(format!(
-            "Bring its server or daemon back, or give it up with `umount -l {}`.",
-            point.shell_word()
-        ))
+        .remedy(match PodVolume::of(point).and_then(PodVolume::depth_in_an_empty_dir) {
+            Some(_) => format!(
+                "Run `umount -l {}` before its server comes back: it is in an emptyDir, all of which the kubelet deletes when the pod ends.",
+                point.shell_word()
+            ),
+            None => format!("Bring its server or daemon back, or give it up with `umount -l {}`.", point.shell_word()),
+        })
 }

@@ -23,15 +23,24 @@ its launcher, or whose command the launcher builds, is not tried, and the report
 
 `check` and `fix` try it every time. The timer, `watch` and the outputs for monitoring try it once a
 day, and a minute after its binary, its command or a file of its settings has changed. The hook
-tries it only after a start has failed. Before an upgrade or an edit, ask what it would do:
-
-    kubelet-guard check --kubelet-binary /tmp/kubelet --kubelet-arg=--max-pods=250
+tries it only after a start has failed. Before an upgrade or an edit, ask what it would do, with
+`--kubelet-binary` and `--kubelet-arg`.
 
 What the sandbox hides is judged on the node: a port that another program holds, an address that
 the node lacks, a directory that is full or read-only, and a missing `resolvConf`.
 
 The guard only reports this.",
-    symptoms: &["Failed to listen and serve ... address already in use"],
+    symptoms: &[
+        "unknown flag: ",
+        "unrecognized feature gate",
+        "unable to load client CA file",
+        "failed to load kubelet config file",
+        "invalid Node Allocatable configuration",
+        "unable to load bootstrap kubeconfig",
+        "bootstrap client certificate ... expired",
+        "Failed to listen and serve ... address already in use",
+        "resolv.conf: no such file or directory",
+    ],
     needs,
     judge,
 };

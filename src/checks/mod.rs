@@ -22,6 +22,7 @@ pub mod reserved_cgroups;
 pub mod runtime;
 pub mod scope_leak;
 pub mod scope_names;
+pub mod stuck_pod;
 pub mod swap;
 pub mod sysctls;
 
@@ -55,6 +56,7 @@ pub const ALL: &[Check] = &[
     mount_count::CHECK,
     mount_table::CHECK,
     dead_mounts::CHECK,
+    stuck_pod::CHECK,
     scope_leak::CHECK,
     scope_names::CHECK,
     checkpoints::CHECK,

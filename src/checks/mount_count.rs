@@ -15,14 +15,14 @@ pub const CHECK: Check = Check {
     explanation: "\
 At `fs.mount-max`, 100,000 by default, every new mount and container fails with:
 
-    no space left on device
+    error mounting /var/lib/kubelet/pods/... to rootfs: no space left on device
 
 The guard warns at three quarters of the limit, and names the paths that fill the table. It judges
 a saved table against the default limit. Before that, it warns of a directory in which 1,000 entries
 have mounts, or 4,000 where a runtime keeps one for each container.
 
 It repairs nothing itself; `mount-stack` and `cgroup-leak` clear the mounts that are theirs.",
-    symptoms: &["no space left on device"],
+    symptoms: &["mount ... no space left on device"],
     needs: super::needs_nothing,
     judge,
 };
@@ -59,7 +59,9 @@ fn judge(view: &View, _: &mut Planner) -> Verdict {
 fn leaking_directories(mounts: &[Mount]) -> Option<Finding> {
     let mut found = large_directories(mounts.iter().filter(|it| !it.is_cgroup()), MANY_ENTRIES);
     found.retain(|it| {
-        let is_runtimes = RUNTIME_NAMES.iter().any(|name| contains(&it.path, name));
+        // containerd keeps a temporary mount only while it prepares a container.
+        let is_runtimes = RUNTIME_NAMES.iter().any(|name| contains(&it.path, name))
+            && !contains(&it.path, "/tmpmounts");
         it.entries >= if is_runtimes { MANY_CONTAINERS } else { MANY_ENTRIES }
     });
     let Directory { path, mounts, .. } = found.first()?;

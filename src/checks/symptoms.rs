@@ -2,7 +2,7 @@
 
 use anstream::adapter::strip_str;
 
-use super::{ALL, Check, kubelet_settings};
+use super::{ALL, Check, kubelet_settings, mount_count, mount_stack};
 use crate::model::kubelet::log::fatal_line;
 
 /// Each check's symptoms, each as its parts in plain form.
@@ -21,9 +21,7 @@ impl Symptoms {
         let mut lines =
             error.lines().flat_map(|line| [line, line.split_once("]: ").unwrap_or_default().1]);
         let is_fatal = |line| fatal_line(line).is_some();
-        let is_quoted = ["command failed", "unknown flag: ", "unrecognized feature gate"]
-            .iter()
-            .any(|words| error.contains(words));
+        let is_quoted = error.contains("command failed");
         if checks.is_empty() && (is_quoted || lines.any(is_fatal)) {
             vec![&kubelet_settings::CHECK]
         } else {
@@ -32,15 +30,69 @@ impl Symptoms {
     }
 
     pub fn checks_for(&self, error: &str) -> Vec<&'static Check> {
-        let error = plain(&strip_str(error).to_string());
+        let error = strip_str(error).to_string();
+        let plain_error = plain(&error);
         let appears = |parts: &Vec<String>| {
-            parts.iter().try_fold(&*error, |rest, part| Some(rest.split_once(part)?.1)).is_some()
+            parts
+                .iter()
+                .try_fold(&*plain_error, |rest, part| Some(rest.split_once(part)?.1))
+                .is_some()
         };
         let matching = self.0.iter().filter(|(_, symptoms)| symptoms.iter().any(appears));
-        // inotify fails with the words of a full mount table.
-        let is_inotifys = error.contains("inotify");
-        matching.map(|it| it.0).filter(|it| !is_inotifys || !it.id.starts_with("mount-")).collect()
+        let is_of_a_full_table =
+            |check: &Check| [mount_stack::CHECK.id, mount_count::CHECK.id].contains(&check.id);
+        let checks = matching.map(|(check, _)| *check);
+        checks
+            .filter(|check| !is_of_a_full_table(check) || !is_out_of_other_space(&error))
+            .collect()
     }
+}
+
+/// A full disk, inotify, keyrings and namespaces fail with the words of a full mount table. Go names
+/// the call that failed just before them.
+fn is_out_of_other_space(error: &str) -> bool {
+    const OTHER_CALLS: &[&str] = &[
+        "write",
+        "mkdir",
+        "mkdirat",
+        "open",
+        "openat",
+        "symlink",
+        "link",
+        "rename",
+        "close",
+        "sync",
+        "fork/exec",
+        "unshare",
+        "inotify_add_watch",
+        "keyring",
+        "key",
+    ];
+    let error = error.to_lowercase();
+    let before = error.split(": no space left").next().unwrap_or_default();
+    let clause = before.rsplit(": ").next().unwrap_or_default();
+    clause.split([' ', '"', '=']).any(|word| OTHER_CALLS.contains(&word))
+}
+
+/// What tells the fault of `check` from the others that give the same error.
+pub fn distinction(check: &Check) -> Option<&'static str> {
+    Some(match check.id {
+        "cgroup-leak" => {
+            "/proc/mounts has cgroup mounts outside /sys/fs/cgroup, or of a container's cgroup"
+        }
+        "cgroup-root" => "the configuration sets cgroupRoot",
+        "cgroup-controllers" => {
+            "a controller is missing from /proc/cgroups or /sys/fs/cgroup/cgroup.controllers"
+        }
+        "cpuset" => "on cgroup v2, /sys/fs/cgroup/cgroup.subtree_control lacks cpuset",
+        "mount-stack" => "one path is in /proc/mounts many times",
+        "mount-count" => "/proc/mounts is long, with many different paths",
+        "scope-leak" => "`systemctl list-units --type=scope --all` has many run-*.scope",
+        "scope-names" => "those scopes are named by process id",
+        "dead-mounts" => "`stat` of the mount hangs or fails",
+        "stuck-pod" => "the pod is Terminating, or has been deleted",
+        _ => return None,
+    })
 }
 
 /// The ids of the checks that explain `error`.

@@ -8,7 +8,7 @@ use anyhow::{Result, ensure};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use super::{USAGE_OR_INPUT, print};
-use crate::checks::symptoms::Symptoms;
+use crate::checks::symptoms::{self, Symptoms};
 use crate::checks::{self, Check};
 use crate::model::text::decode;
 
@@ -45,7 +45,17 @@ pub fn run(words: &[String]) -> ExitCode {
         return ExitCode::FAILURE;
     }
     print(|out| {
-        found.iter().try_for_each(|it| write_title(out, it))?;
+        found.iter().try_for_each(|check| write_title(out, check))?;
+        let distinctions: Vec<_> = found
+            .iter()
+            .filter_map(|check| Some((check.id, symptoms::distinction(check)?)))
+            .collect();
+        if distinctions.len() > 1 {
+            writeln!(out)?;
+            distinctions
+                .iter()
+                .try_for_each(|(id, sign)| writeln!(out, "It is {id} if {sign}."))?;
+        }
         writeln!(
             out,
             "\n`kubelet-guard check` on the node tells which applies; `kubelet-guard explain CHECK` says more."

@@ -153,8 +153,8 @@ fn start_timeout(unit: Option<&Loaded>) -> Duration {
 fn policy(options: &Options, asked: RunKind, chosen_mode: Mode) -> Policy {
     let is_selected = |id: &&str| match &options.only {
         Some(only) => only.contains(id),
-        // Probing volumes could keep a kubelet waiting, and repairs nothing.
-        None if *id == checks::dead_mounts::CHECK.id => {
+        // These could keep a kubelet waiting, and repair nothing.
+        None if [checks::dead_mounts::CHECK.id, checks::stuck_pod::CHECK.id].contains(id) => {
             asked.only_checks() || asked.is_in_background()
         }
         None => true,

@@ -2,7 +2,7 @@
 
 pub mod cri;
 pub mod docker;
-mod grpc;
+pub mod grpc;
 pub mod http2;
 pub mod protobuf;
 pub mod systemd;

@@ -11,6 +11,7 @@ mod need;
 mod restate;
 mod run;
 pub mod snapshot;
+pub mod teardown;
 pub mod trial;
 
 use std::collections::BTreeMap;
@@ -24,6 +25,7 @@ pub use self::host::{Checkpoint, Host, InotifyShortage, Obstacle, Sysctl, Unit};
 pub use self::launch::{Launch, Origins};
 pub use self::need::Need;
 pub use self::run::{Caller, Hook, Mode, RunKind, Task};
+use self::teardown::{Holder, Teardowns};
 use self::trial::{Failure, Trial};
 use crate::model::cgroups::Memberships;
 use crate::model::cgroups::names::Driver;
@@ -108,6 +110,9 @@ pub struct Live {
     pub containers: Fact<Vec<Container>>,
     #[serde(default = "Fact::empty")]
     pub namespaces: Fact<Vec<Namespace>>,
+    pub teardowns: Fact<Teardowns>,
+    /// Of the mounts of stuck pods.
+    pub holders: Vec<Holder>,
     pub users_stacks: Fact<Vec<UsersStack>>,
     pub unfinished: Unfinished,
     /// An earlier look has seen a stack in a container alone.

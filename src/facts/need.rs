@@ -48,6 +48,10 @@ pub enum Need {
     Hardware,
     PodProcesses,
     Obstacles,
+    /// The pods in this directory of the kubelet's that cannot be torn down, and their cgroups.
+    Teardowns(BytePath, Option<PodTree>),
+    /// The processes that use these mounts, each given by its id and its mount point.
+    Holders(Vec<(u32, BytePath)>),
     /// How the kubelet's last start has ended.
     Failure,
 }
@@ -80,6 +84,8 @@ impl fmt::Display for Need {
             Self::Hardware => write!(out, "the CPUs and the NUMA nodes"),
             Self::PodProcesses => write!(out, "whether any pod has a process"),
             Self::Obstacles => write!(out, "the kubelet's ports, directory and resolvConf"),
+            Self::Teardowns(directory, _) => write!(out, "which pods in {directory} have stopped"),
+            Self::Holders(_) => write!(out, "which processes use the volumes of stuck pods"),
             Self::Failure => write!(out, "the kubelet's journal"),
             Self::RunningKubelet => write!(out, "whether a kubelet runs"),
         }

@@ -94,8 +94,8 @@ impl BytePath {
 
     /// One shell word, for a command that an operator may paste.
     pub fn shell_word(&self) -> String {
-        let plain = |byte: &u8| byte.is_ascii_alphanumeric() || b"/._-,:@+=".contains(byte);
-        if self.iter().all(plain) {
+        let plain = |byte: &u8| byte.is_ascii_alphanumeric() || b"/._-,:@+=~".contains(byte);
+        if self.iter().all(plain) && !self.starts_with(b"~") {
             return self.to_string();
         }
         format!("$'{}'", self.to_string().replace('\'', r"\x27"))

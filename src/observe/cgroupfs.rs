@@ -62,7 +62,7 @@ pub fn is_populated(directory: &Path) -> io::Result<bool> {
 }
 
 /// It only names an obstacle, so a cgroup that cannot be read is passed over.
-fn first_process(directory: &Path) -> Option<u32> {
+pub fn first_process(directory: &Path) -> Option<u32> {
     let own = fs::read_to_string(directory.join("cgroup.procs")).ok()?;
     let below = || subdirectories(directory).ok()?.iter().find_map(|child| first_process(child));
     own.lines().next().and_then(|pid| pid.parse().ok()).or_else(below)

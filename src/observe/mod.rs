@@ -8,6 +8,7 @@ mod command;
 mod config;
 pub mod container;
 mod failure;
+mod holders;
 mod hook;
 mod host;
 mod inotify;
@@ -24,6 +25,7 @@ mod processes;
 mod runtime;
 pub mod scopes;
 mod sockets;
+mod teardown;
 mod trial;
 mod unit;
 mod users;
@@ -256,6 +258,17 @@ impl Observer {
                         live.host.obstacles = obstacles::find(&self.kubelet, settings).into()
                     }
                 }
+                Need::Teardowns(directory, pods) => {
+                    let search = teardown::Search {
+                        tree: &tree,
+                        hierarchies: &hierarchies,
+                        root_dir: &directory,
+                        pods: pods.as_ref(),
+                        deadline: self.deadline,
+                    };
+                    live.teardowns = search.run(&self.kubelet).into()
+                }
+                Need::Holders(mounts) => live.holders = holders::of(&mounts),
                 Need::Failure => {
                     let of_unit = |unit| {
                         failure::of_unit(unit, self.kubelet.candidate.known(), self.deadline)
@@ -329,8 +342,10 @@ impl Observer {
         );
         if let Some(stated) = source.version {
             let real = version::first_of(&self.kubelet.version_sources, self.deadline);
-            if real.map_or(stated.is_newer_than_known(), |real| !real.version.has_minor_of(stated)) {
-                let why = format!("the node's kubelet is not {stated}; name one with --kubelet-binary");
+            if real.map_or(stated.is_newer_than_known(), |real| !real.version.has_minor_of(stated))
+            {
+                let why =
+                    format!("the node's kubelet is not {stated}; name one with --kubelet-binary");
                 return Ok(Outcome::Inconclusive(why).into());
             }
         }

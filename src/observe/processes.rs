@@ -4,7 +4,10 @@ use std::ffi::{OsStr, OsString};
 use std::iter::successors;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::parent_id;
+use std::time::Duration;
 use std::{fs, io};
+
+use rustix::time::{ClockId, clock_gettime};
 
 use super::{kernel, mountinfo};
 use crate::model::cgroups::UNIFIED;
@@ -21,6 +24,10 @@ pub struct Task {
     pub is_blocked: bool,
     pub parent: u32,
     is_realtime: bool,
+}
+
+pub fn uptime() -> Duration {
+    clock_gettime(ClockId::Boottime).try_into().unwrap_or_default()
 }
 
 pub fn task_of(pid: u32) -> io::Result<Option<Task>> {

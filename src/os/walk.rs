@@ -54,10 +54,13 @@ pub fn mount_id(handle: &OwnedFd) -> Option<u32> {
         Ok(stat) if stat.stx_mask & StatxFlags::MNT_ID.bits() != 0 => {
             stat.stx_mnt_id.try_into().ok()
         }
-        _ => {
-            let info =
-                fs::read_to_string(format!("/proc/self/fdinfo/{}", handle.as_raw_fd())).ok()?;
-            info.lines().find_map(|line| line.strip_prefix("mnt_id:")?.trim().parse().ok())
-        }
+        _ => mount_id_in(
+            &fs::read_to_string(format!("/proc/self/fdinfo/{}", handle.as_raw_fd())).ok()?,
+        ),
     }
+}
+
+/// `fdinfo` is the text of a file in /proc/PID/fdinfo.
+pub fn mount_id_in(fdinfo: &str) -> Option<u32> {
+    fdinfo.lines().find_map(|line| line.strip_prefix("mnt_id:")?.trim().parse().ok())
 }

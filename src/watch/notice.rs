@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::checks::guard;
+use crate::checks::{guard, mount_stack};
 use crate::model::kubelet::pods::Pod;
 use crate::model::path::is_unprintable;
 use crate::model::words::shorten;
@@ -46,7 +46,11 @@ impl Notice {
             ..Self::new(
                 reason.clone(),
                 finding,
-                &format!("Mounts pile up on the node. {}", it.advice),
+                &if finding.check == mount_stack::CHECK.id {
+                    format!("Mounts pile up on the node. {}", it.advice)
+                } else {
+                    it.advice.clone()
+                },
             )
         });
         [of_node].into_iter().chain(of_pods).collect()

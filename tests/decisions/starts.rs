@@ -205,6 +205,8 @@ fn a_failing_unit_is_never_ok_and_is_named_only_if_nothing_explains_it() {
         let text = node.text("1.30");
         assert_eq!(text.contains("`journalctl -u kubelet.service"), is_failing, "{text}");
         assert_eq!(text.lines().last().unwrap().starts_with("ok"), !is_failing, "{text}");
+        assert_eq!(node.live("1.30", "").status, i32::from(is_failing));
+        node.live["has_yet_to_join"] = true.into();
         assert_eq!(node.live("1.30", "").status, 0);
         node.live["host"]["swap_areas"] = json!({"Ok": ["/swap"]});
         assert_eq!(node.live("1.30", "").verdicts(), ["swap error"]);
@@ -237,7 +239,24 @@ fn an_error_or_a_log_names_the_checks_that_explain_it() {
         explained(&["Running", "with swap on is", "not supported"], ""),
         (vec!["swap".into()], 0)
     );
-    assert_eq!(explained(&["unknown flag: --network-plugin"], ""), (vec![], 1));
+    for (error, checks) in [
+        ("unknown flag: --network-plugin", "kubelet-settings"),
+        ("F0102 15:04:05.000000 7 server.go:1] something new", "kubelet-settings"),
+        (
+            "error mounting \"/a\" to rootfs: mount /a:/b: no space left on device",
+            "mount-stack mount-count",
+        ),
+        ("MountVolume.SetUp failed: write /a: no space left on device", ""),
+        ("no space left on device", ""),
+        ("could not retrieve port mappings: checkpoint is corrupted", ""),
+        (
+            "UnmountVolume.TearDown failed: transport endpoint is not connected",
+            "dead-mounts stuck-pod",
+        ),
+    ] {
+        let (found, status) = explained(&[error], "");
+        assert_eq!((&*found.join(" "), status), (checks, i32::from(checks.is_empty())), "{error}");
+    }
     assert_eq!(explained(&["mount-stak"], "").1, 2);
 }
 

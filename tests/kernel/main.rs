@@ -29,6 +29,7 @@ mod settings;
 mod shapes;
 mod stacks;
 mod strays;
+mod stuck_pods;
 mod systemd;
 mod trees;
 mod trials;

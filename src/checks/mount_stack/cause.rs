@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::checks::view::View;
+use crate::model::kubelet::pods::pod_of_block_volume;
 use crate::model::kubelet::pods::{Container, PodVolume, Propagation, Volume};
 use crate::model::path::BytePath;
 use crate::model::words::list;
@@ -45,12 +46,20 @@ impl<'a> Cause<'a> {
             it.inner.host_path.as_ref().is_some_and(|it| points.contains(&real_path(view, it)))
         });
         let volumes = points.iter().filter_map(|it| PodVolume::of(it));
-        let published: BTreeSet<_> =
-            volumes.filter(|it| it.is_published_by_a_driver()).map(PodVolume::uid).collect();
+        let published: BTreeSet<_> = volumes
+            .filter(|volume| volume.is_published_by_a_driver())
+            .map(PodVolume::uid)
+            .chain(points.iter().filter_map(|point| pod_of_block_volume(point)))
+            .collect();
         match containers {
             _ if !of_this_volume.is_empty() => Self::Overlaps(of_this_volume),
             _ if !others.is_empty() => Self::Overlaps(others),
-            Err(why) if is_astray => Self::Unknown(why),
+            Err(why)
+                if is_astray
+                    && !points.iter().any(|point| pod_of_block_volume(point).is_some()) =>
+            {
+                Self::Unknown(why)
+            }
             _ if !published.is_empty() => Self::Driver(published),
             Ok(_) => Self::NoContainer,
             Err(why) => Self::Unknown(why),

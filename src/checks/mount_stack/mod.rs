@@ -20,7 +20,7 @@ pub const CHECK: Check = Check {
 The node runs out of CPU, everything that reads the mount table slows down, and at last mounts
 fail with:
 
-    no space left on device
+    error mounting /var/lib/kubelet/pods/... to rootfs: no space left on device
 
 A container with a `Bidirectional` volume gets another volume mounted inside it: a CSI plugin's
 pods/ inside /var/lib/kubelet, or the service-account token by way of the image's link from
@@ -43,7 +43,7 @@ stack small until the pod is mended. A path that an interrupted repair has left 
 These are only reported: a pile of 32 different mounts, such as the tokens of finished Jobs; a pod's
 volume that shows another pod's files; a CSI volume that is staged twice; and network namespaces
 that a later mount on /run/netns hides.",
-    symptoms: &["no space left on device"],
+    symptoms: &["mount ... no space left on device"],
     needs,
     judge,
 };

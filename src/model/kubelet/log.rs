@@ -18,6 +18,7 @@ const LAST_WORDS: &[&str] = &[
     "Failed to set feature gates",
     "Failed to construct kubelet dependencies",
     "Failed to precede kubeletConfigFlag",
+    "Failed to register CRI auth plugins",
     "Unknown command",
 ];
 

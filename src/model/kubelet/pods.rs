@@ -62,6 +62,8 @@ impl fmt::Display for Pod {
 pub struct PodVolume<'a> {
     uid: &'a [u8],
     plugin: &'a [u8],
+    name: &'a [u8],
+    is_sub_path: bool,
     /// How many components follow the plugin.
     depth: usize,
 }
@@ -73,7 +75,10 @@ impl<'a> PodVolume<'a> {
         for name in names.by_ref() {
             if before[0] == b"pods" && matches!(name, b"volumes" | b"volume-subpaths") {
                 let plugin = names.next().unwrap_or_default();
-                return Some(Self { uid: before[1], plugin, depth: names.count() });
+                let (is_sub_path, volume) = (name == b"volume-subpaths", names.next());
+                let depth = volume.into_iter().chain(names).count();
+                let name = if is_sub_path { plugin } else { volume.unwrap_or_default() };
+                return Some(Self { uid: before[1], plugin, name, is_sub_path, depth });
             }
             before = [before[1], name];
         }
@@ -82,6 +87,24 @@ impl<'a> PodVolume<'a> {
 
     pub fn uid(self) -> String {
         BytePath::new(self.uid).to_string()
+    }
+
+    pub fn name(self) -> BytePath {
+        BytePath::new(self.name)
+    }
+
+    pub fn is_sub_path(self) -> bool {
+        self.is_sub_path
+    }
+
+    /// How many components the path lies below an emptyDir, if it is in one.
+    pub fn depth_in_an_empty_dir(self) -> Option<usize> {
+        self.depth.checked_sub(1).filter(|_| self.plugin == EMPTY_DIR)
+    }
+
+    /// Whether it is the top directory of a service-account token.
+    pub fn is_token(self) -> bool {
+        self.is_written_by_the_kubelet() && self.name.starts_with(b"kube-api-access-")
     }
 
     /// Whether it is the top directory of a volume that no other pod can have.
@@ -99,6 +122,21 @@ impl<'a> PodVolume<'a> {
         self.plugin == b"kubernetes.io~csi"
             || self.plugin.contains(&b'~') && !self.plugin.starts_with(b"kubernetes.io~")
     }
+}
+
+/// The file, below the pod's directory, that the kubelet removes first when it tears this volume
+/// down. Only the volumes that it makes itself have one.
+pub fn ready_marker(plugin: &[u8], name: &[u8]) -> Option<BytePath> {
+    let prefix: &[u8] = if plugin == EMPTY_DIR { b"" } else { b"wrapped_" };
+    let directory = || BytePath::new("plugins").join(EMPTY_DIR).join([prefix, name].concat());
+    PRIVATE_PLUGINS.contains(&plugin).then(|| directory().join("ready"))
+}
+
+/// The UID in `plugins/kubernetes.io/csi/volumeDevices/publish/VOLUME/UID`.
+pub fn pod_of_block_volume(path: &BytePath) -> Option<String> {
+    let publishes =
+        BytePath::new(path.directory()).directory().ends_with(b"/csi/volumeDevices/publish");
+    publishes.then(|| BytePath::new(path.name()).to_string())
 }
 
 /// Where a CSI driver stages a volume for the whole node: the kubelet's `makeDeviceMountPath`.

@@ -54,6 +54,7 @@ const CAUSES: &[(&str, &[&str])] = &[
             "quantities must match",
             "resource quantity for",
             "systemreserved.cpu",
+            "determine reserved cpu resources",
             "reserved-cpus",
             "unable to parse reserved",
             "determined by node allocatable",
@@ -80,6 +81,7 @@ const CAUSES: &[(&str, &[&str])] = &[
             "new static policy error",
         ],
     ),
+    ("its cloud provider", &["built-in cloud providers are disabled", "unknown cloud provider"]),
     ("its credential providers", &["credential provider", "cri auth plugins"]),
     (
         "its logging settings",

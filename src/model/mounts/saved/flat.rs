@@ -37,10 +37,16 @@ impl<'a> FlatMount<'a> {
         })
     }
 
-    /// `SOURCE on POINT type TYPE (OPTIONS)`, in which nothing is escaped.
+    /// `SOURCE on POINT type TYPE (OPTIONS)`, in which nothing is escaped. People often drop the
+    /// options, which only a cgroup mount needs.
     fn of_mount_command(words: &[&'a [u8]]) -> Option<Self> {
         const MOST_WORDS_IN_A_PATH: usize = 64;
         let [source, b"on", rest @ ..] = words else { return None };
+        if let [point @ [b'/', ..], b"type", kind] = rest
+            && !b"cgroup2".starts_with(kind)
+        {
+            return Some(Self { source, point: point.to_vec(), kind, options: b"rw".into() });
+        }
         let starts_ending = |it: &[&[u8]]| matches!(it, [b"type", _, [b'(', ..]]);
         let length = rest.windows(3).take(MOST_WORDS_IN_A_PATH).position(starts_ending)?;
         let (point @ [[b'/', ..], ..], [_, kind, options @ ..]) = rest.split_at(length) else {

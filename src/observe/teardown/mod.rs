@@ -1,0 +1,280 @@
+//! Telling, from the kubelet's directory, the pods that it has been tearing down for minutes.
+//!
+//! The node cannot see that a pod is Terminating. But a pod that has run since the boot, has no
+//! process, and has lost some of its volumes or its logs, is being torn down. No mount is entered.
+
+mod csi;
+
+use std::cell::LazyCell;
+use std::collections::{BTreeMap, BTreeSet};
+use std::os::unix::fs::MetadataExt;
+use std::time::Duration;
+use std::{fs, io};
+
+use self::csi::Registry;
+use super::kubelet::Kubelet;
+use super::{cgroupfs, holders, kubelets, pods, processes};
+use crate::facts::teardown::{LeftCgroup, LeftVolume, StuckPod, Teardowns};
+use crate::history::now;
+use crate::model::cgroups::names::PodTree;
+use crate::model::cgroups::owner::Owner;
+use crate::model::cgroups::{Hierarchies, Hierarchy};
+use crate::model::kubelet::pods::{PodVolume, ready_marker};
+use crate::model::mounts::Tree;
+use crate::model::path::BytePath;
+use crate::os::deadline::Deadline;
+use crate::os::files::{self, if_exists};
+
+/// The kubelet's retries come up to 2 minutes and 2 seconds apart.
+const PATIENCE: Duration = Duration::from_secs(180);
+const CSI: &[u8] = b"kubernetes.io~csi";
+const POD_LOGS: &str = "/var/log/pods";
+
+pub struct Search<'a> {
+    pub tree: &'a Tree<'a>,
+    pub hierarchies: &'a Hierarchies<'a>,
+    pub root_dir: &'a BytePath,
+    pub pods: Option<&'a PodTree>,
+    pub deadline: Deadline,
+}
+
+/// What the kubelet keeps of one pod.
+struct PodDirectory {
+    path: BytePath,
+    /// The directory of each volume plugin that the pod has used, with the names of its volumes.
+    plugins: Vec<(BytePath, Vec<BytePath>)>,
+}
+
+impl Search<'_> {
+    pub fn run(&self, kubelet: &Kubelet) -> io::Result<Teardowns> {
+        let uids: BTreeSet<_> =
+            names_in(&self.root_dir.join("pods"))?.iter().map(BytePath::to_string).collect();
+        let cgroups = self.pod_cgroups()?;
+        let with_tokens = self.pods_with_their_token();
+        let mut found = Teardowns::default();
+        let (logs, registry) =
+            (LazyCell::new(pods::names), Registry::new(self.root_dir, self.deadline));
+        for uid in uids.iter().filter(|uid| !with_tokens.contains(*uid)) {
+            let directory = PodDirectory::read(self.root_dir.join("pods").join(uid))?;
+            let (cgroup, has_logs) = (cgroups.get(uid), logs.contains_key(uid));
+            let is_gone = self.pods.is_some()
+                && cgroup.is_none()
+                && !has_logs
+                && !self.has_mounts(&directory.path);
+            if is_gone && directory.has_volumes() && is_old(directory.last_change()) {
+                found.orphaned_directories.push(directory.path);
+            } else if !is_gone {
+                found.stuck.extend(self.if_stuck(uid, &directory, cgroup, has_logs, &registry)?);
+            }
+        }
+        let orphans = cgroups
+            .iter()
+            .filter(|(uid, _)| !uids.contains(*uid))
+            .filter_map(|(_, cgroup)| self.directory_of(cgroup));
+        found.orphaned_cgroups = orphans
+            .filter(|directory| cgroupfs::is_populated(directory.as_path()).is_ok_and(|is| !is))
+            .collect();
+        let has_any = !(found.stuck.is_empty()
+            && found.orphaned_directories.is_empty()
+            && found.orphaned_cgroups.is_empty());
+        // A kubelet that is stopped, or has only just started, has had no chance to tear them down.
+        Ok(if has_any && self.has_run_for_long(kubelet)? { found } else { Teardowns::default() })
+    }
+
+    /// The kubelet makes a new socket in pod-resources at each start, also where a launcher embeds it.
+    fn has_run_for_long(&self, kubelet: &Kubelet) -> io::Result<bool> {
+        let started = modified(&self.root_dir.join("pod-resources"));
+        Ok(started.is_none_or(is_old) && kubelets::running(kubelet)?.is_some())
+    }
+
+    /// A token goes as soon as its pod is torn down, so one look at each rules out most pods.
+    fn pods_with_their_token(&self) -> BTreeSet<String> {
+        let intact = |top| {
+            let point = &self.tree[top].point;
+            let token = PodVolume::of(point).filter(|volume| volume.is_token())?;
+            let marker = ready_marker(b"kubernetes.io~projected", &token.name())?;
+            self.root_dir
+                .join("pods")
+                .join(token.uid())
+                .join(&*marker)
+                .as_path()
+                .exists()
+                .then(|| token.uid())
+        };
+        self.tree.tops().filter_map(intact).collect()
+    }
+
+    fn if_stuck(
+        &self,
+        uid: &str,
+        directory: &PodDirectory,
+        cgroup: Option<&BytePath>,
+        has_logs: bool,
+        registry: &Registry,
+    ) -> io::Result<Option<StuckPod>> {
+        let cgroup_directory = cgroup.and_then(|cgroup| self.directory_of(cgroup));
+        let runs = || {
+            cgroup_directory
+                .as_ref()
+                .is_some_and(|cgroup| cgroupfs::is_populated(cgroup.as_path()).unwrap_or(true))
+        };
+        let began = directory
+            .teardown_began()
+            .or_else(|| modified(&BytePath::new(POD_LOGS)).filter(|_| !has_logs));
+        let is_suspect = match directory.has_volumes() {
+            true => began.is_some_and(is_old) && !runs(),
+            // Without a sign in its directory, a pod with processes may simply have no volumes.
+            false => {
+                cgroup.is_some()
+                    && began.is_some_and(is_old)
+                    && (!directory.plugins.is_empty() || !runs())
+            }
+        };
+        let Some(began) = began.filter(|_| is_suspect && directory.has_run_since_the_boot()) else {
+            return Ok(None);
+        };
+        let mut volumes = Vec::new();
+        for (plugin, names) in &directory.plugins {
+            for name in names {
+                volumes.push(self.left_volume(plugin, name, registry)?);
+            }
+        }
+        Ok(Some(StuckPod {
+            uid: uid.into(),
+            directory: directory.path.clone(),
+            seconds: i64::from(now()).abs_diff(began),
+            host_name: directory.host_name(),
+            containers: names_in(&directory.path.join("containers"))?,
+            cgroup: cgroup
+                .filter(|_| volumes.is_empty())
+                .and_then(|cgroup| self.left_cgroup(cgroup)),
+            volumes,
+        }))
+    }
+
+    fn left_volume(
+        &self,
+        plugin: &BytePath,
+        name: &BytePath,
+        registry: &Registry,
+    ) -> io::Result<LeftVolume> {
+        let (directory, is_csi) = (plugin.join(&**name), plugin.name() == CSI);
+        let point = if is_csi { directory.join("mount") } else { directory.clone() };
+        let is_the_kubelets_own = ready_marker(plugin.name(), name).is_some();
+        Ok(LeftVolume {
+            has_files: !is_the_kubelets_own
+                && !self.has_mounts(&point)
+                && !names_in(&point)?.is_empty(),
+            driver: is_csi.then(|| registry.driver_of(directory.as_path())),
+            point,
+        })
+    }
+
+    fn left_cgroup(&self, cgroup: &BytePath) -> Option<LeftCgroup> {
+        let directory = self.directory_of(cgroup)?;
+        let children = cgroupfs::subdirectories(directory.as_path()).ok()?;
+        let all = [directory.clone()].into_iter().chain(children.iter().map(BytePath::from_path));
+        let mut switches =
+            all.flat_map(|cgroup| [cgroup.join("cgroup.freeze"), cgroup.join("freezer.state")]);
+        let is_frozen = |file: &BytePath| {
+            fs::read(file.as_path())
+                .is_ok_and(|state| matches!(&state[..], b"1\n" | b"FROZEN\n" | b"FREEZING\n"))
+        };
+        Some(LeftCgroup {
+            freezer: switches.find(is_frozen),
+            process: cgroupfs::first_process(directory.as_path()).and_then(holders::describe),
+            has_children: !children.is_empty(),
+            directory,
+        })
+    }
+
+    fn has_mounts(&self, directory: &BytePath) -> bool {
+        self.tree.tops().any(|top| self.tree[top].point.is_within(directory))
+    }
+
+    /// On v1 a frozen cgroup shows only in the freezer's hierarchy.
+    fn hierarchy(&self) -> Option<&Hierarchy<'_>> {
+        self.hierarchies.with("freezer").or_else(|| self.hierarchies.of_the_kubelet().next())
+    }
+
+    /// Returns None where another mount covers the cgroup.
+    fn directory_of(&self, cgroup: &BytePath) -> Option<BytePath> {
+        let directory = self.hierarchy()?.directory(cgroup);
+        self.hierarchy()?.cgroup_at(self.tree, &directory).map(|_| directory)
+    }
+
+    /// By UID.
+    fn pod_cgroups(&self) -> io::Result<BTreeMap<String, BytePath>> {
+        let mut cgroups = BTreeMap::new();
+        for parent in self.pods.iter().flat_map(|pods| &pods.pod_parents) {
+            let Some(directory) = self.directory_of(parent) else { continue };
+            let children = names_in(&directory)?.into_iter().map(|name| parent.join(&*name));
+            cgroups.extend(
+                children.filter_map(|cgroup| Some((Owner::of_cgroup(&cgroup)?.pod_uid()?, cgroup))),
+            );
+        }
+        Ok(cgroups)
+    }
+}
+
+impl PodDirectory {
+    fn read(path: BytePath) -> io::Result<Self> {
+        let volumes = path.join("volumes");
+        let plugins = names_in(&volumes)?.into_iter().map(|name| volumes.join(&*name));
+        let plugins = plugins.map(|plugin| names_in(&plugin).map(|names| (plugin, names)));
+        Ok(Self { plugins: plugins.collect::<io::Result<_>>()?, path })
+    }
+
+    fn has_volumes(&self) -> bool {
+        self.plugins.iter().any(|(_, names)| !names.is_empty())
+    }
+
+    /// When a plugin lost its last volume, or a volume the mark that its set-up is complete.
+    fn teardown_began(&self) -> Option<i64> {
+        let sign = |(plugin, names): &(BytePath, Vec<BytePath>)| {
+            let mut markers = names
+                .iter()
+                .filter_map(|name| Some(self.path.join(&*ready_marker(plugin.name(), name)?)));
+            match markers.any(|marker| !marker.as_path().exists()) {
+                true => modified(&self.path.join("plugins/kubernetes.io~empty-dir")),
+                false => modified(plugin).filter(|_| names.is_empty()),
+            }
+        };
+        self.plugins.iter().filter_map(sign).max()
+    }
+
+    fn last_change(&self) -> i64 {
+        let directories = self.plugins.iter().map(|(plugin, _)| plugin).chain([&self.path]);
+        directories.filter_map(modified).max().unwrap_or(0)
+    }
+
+    /// The kubelet adds a file to a container's directory each time that it starts one.
+    fn has_run_since_the_boot(&self) -> bool {
+        let (containers, boot) =
+            (self.path.join("containers"), i64::from(now()) - processes::uptime().as_secs() as i64);
+        let names = names_in(&containers).unwrap_or_default();
+        names.iter().filter_map(|name| modified(&containers.join(&**name))).any(|time| time >= boot)
+    }
+
+    /// A pod in the host's network has the node's own hosts file.
+    fn host_name(&self) -> Option<BytePath> {
+        let text = files::read_small(self.path.join("etc-hosts").as_path()).ok()?;
+        let text =
+            str::from_utf8(&text).ok()?.strip_prefix("# Kubernetes-managed hosts file.\n")?;
+        text.split("\n\n").next()?.split_whitespace().last().map(BytePath::new)
+    }
+}
+
+fn is_old(time: i64) -> bool {
+    i64::from(now()) - time >= PATIENCE.as_secs() as i64
+}
+
+fn modified(path: &BytePath) -> Option<i64> {
+    fs::symlink_metadata(path.as_path()).ok().map(|stat| stat.mtime())
+}
+
+/// A directory that is missing is empty.
+fn names_in(directory: &BytePath) -> io::Result<Vec<BytePath>> {
+    let entries = if_exists(fs::read_dir(directory.as_path()))?.into_iter().flatten();
+    entries.map(|entry| Ok(BytePath::from_path(entry?.file_name()))).collect()
+}

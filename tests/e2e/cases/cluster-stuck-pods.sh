@@ -1,0 +1,136 @@
+# shellcheck shell=bash
+# Each cause keeps a pod in Terminating, is named, and goes by its remedy. Beside those pods, and after a
+# reboot, healthy ones come and go.
+#
+# cgroup: v2
+# kubelets: 1.34.3
+# control-plane: 1.34.3
+# before: files/build-csi-driver
+# reboots: yes
+# timeout: 3000
+
+stuck=(inside held layered subpath driverless covered blocked nameless)
+
+look() { kubelet-guard check --only stuck-pod --output json >/out/look.json; }
+finding_of() { jq -r --arg uid "$(noted_uid "$1")" "first(.findings[] | select(any(.pods[]; .uid == \$uid))).$2" /out/look.json; }
+expect_finding() { expect "$1: $2" matches "$(finding_of "$1" summary)" "$2" || jq -c '.findings[].summary' /out/look.json; }
+
+# follow_remedy NAME: runs the commands that its finding prints.
+follow_remedy() {
+  # shellcheck disable=SC2016 # The backticks are the report's.
+  expect "the remedy for $1 works" bash -ec "$(finding_of "$1" remedy | grep -o '`[^`]*`' | tr -d '`')"
+}
+
+# churn_until SECONDS: Jobs come and go. Notes each finding that names none of the pods with a fault.
+churn_until() {
+  while ((SECONDS < $1)); do
+    shop_pod "job-$SECONDS" '.restartPolicy = "Never" | .hostname = "job" | run("sleep 3") | volume({emptyDir: {}})' | create
+    kubectl -n shop get pods --field-selector status.phase=Succeeded -o name | tail -n +2 | xargs -r kubectl -n shop delete --wait=false >/dev/null
+    sleep 20
+    look
+    jq -c '.findings[]' /out/look.json | grep -vFf <(awk '{ print $2 }' /srv/uids) >>/out/false-alarms
+  done
+}
+
+if [[ -e /srv/rebooted ]]; then
+  step 'after the reboot'
+  start_runtime systemd
+  must 'the API server is ready' start_control_plane
+  must 'the kubelet starts' restart_kubelet
+  # The pods with a CSI volume wait for their driver meanwhile.
+  : >/srv/uids
+  churn_until $((SECONDS + 220))
+  expect_eq 'no healthy pod has had a finding' '' "$(cat /out/false-alarms)"
+  return
+fi
+
+start_cluster 1.34.3 shop
+sed -i '/crashLoopBackOff/d' /var/lib/kubelet/config.yaml
+must 'the kubelet starts with the usual back-off' restart_kubelet
+start_driver disks.lab
+start_driver other.lab
+modprobe loop
+mkdir -p /srv/volumes /srv/{kept,erased,inside,frozen}
+cp /opt/lab/disk.img /srv/volumes/disk
+cp /opt/lab/disk.img /srv/frozen.img
+
+step 'pods with volumes'
+{
+  for pod in held layered covered nameless disk; do shop_pod $pod; done
+  for pod in kept erased blocked; do shop_pod $pod 'volume({emptyDir: {}})'; done
+  shop_pod inside 'volume({emptyDir: {medium: "Memory"}})'
+  shop_pod subpath '.containers[0].volumeMounts[0].subPath = "sub"'
+  shop_pod driverless 'volume({csi: {driver: "other.lab"}})'
+} | create
+must 'they run' wait_for $((2 * MAX_WAIT)) all_run "${stuck[@]}" disk kept erased
+shop_pod agent 'volume({hostPath: {path: "/var/lib/kubelet"}})' | create
+note_uids
+touch /srv/volumes/attaching.attaching
+{
+  shop_pod attaching
+  shop_pod crashing 'run("false")'
+  shop_pod patient '.terminationGracePeriodSeconds = 420'
+  shop_pod steady
+} | create
+must 'and so do the healthy ones' wait_for "$MAX_WAIT" all_run agent patient steady
+look
+expect_eq 'nothing is found' '[]' "$(jq -c .findings /out/look.json)"
+
+step 'a mount inside an emptyDir'
+for pod in kept erased inside; do
+  echo $pod >/srv/$pod/data
+  mkdir "$(volume_of $pod)/host"
+  mount --bind /srv/$pod "$(volume_of $pod)/host"
+done
+look
+expect_finding kept 'will erase .* shop/kept'
+expect_eq 'one in memory is safe' '' "$(finding_of inside summary)"
+follow_remedy kept
+
+step 'the faults'
+systemd-run -q --unit backup --working-directory "$(volume_of held)/mount" sleep 3600
+mount --bind /srv/volumes/layered "$(volume_of layered)/mount"
+mkdir /srv/volumes/subpath/sub/more
+mount -t tmpfs more "$(volume_of subpath)/../../../volume-subpaths/subpath/main/0/more"
+systemctl stop other.lab
+umount "$(volume_of covered)/mount" && echo only >"$(volume_of covered)/mount/copy"
+rm "$(volume_of nameless)/vol_data.json"
+mount -o loop /srv/frozen.img /srv/frozen && fsfreeze -f /srv/frozen
+writer=/sys/fs/cgroup/kubepods.slice/kubepods-besteffort.slice/kubepods-besteffort-pod$(noted_uid blocked | tr - _).slice/writer
+mkdir "$writer"
+sh -c "echo \$\$ >$writer/cgroup.procs && echo >/srv/frozen/file" >/dev/null 2>&1 &
+kubectl -n shop delete pods "${stuck[@]}" disk kept erased patient --wait=false >/dev/null
+began=$SECONDS
+
+churn_until $((began + 260))
+expect_eq 'these pods stay' "${#stuck[@]}" "$(kubectl -n shop get pods "${stuck[@]}" -o name | wc -l)"
+expect 'the kubelet has erased what stayed mounted in the emptyDir' test ! -e /srv/erased/data
+umount "$(volume_of erased)/host"
+capture stuck
+expect_finding inside '/host is mounted inside its volume inside'
+expect_finding held 'in use by sleep .*backup.service'
+expect_finding layered 'still has 1 layer'
+expect_finding subpath 'a subPath of its volume subpath'
+expect_finding driverless 'other.lab, the CSI driver of its volume driverless, is gone'
+expect_finding covered 'has files under its mount point'
+expect_finding blocked 'in its cgroup waits in the kernel'
+expect_finding nameless 'vol_data.json of its volume nameless is missing'
+expect_finding agent 'shop/agent keeps the disk of volume disk'
+
+step 'the remedies'
+for pod in inside held layered subpath covered nameless; do follow_remedy $pod; done
+start_driver other.lab
+fsfreeze -u /srv/frozen
+kubectl -n shop delete pod agent --wait=false >/dev/null
+churn_until $((began + 600))
+expect 'the pods have gone' none_exists "${stuck[@]:0:7}" || kubectl -n shop get pods
+expect 'and the disk is closed' test -z "$(losetup -j /srv/volumes/disk)"
+expect 'the kubelet restarts, as the last remedy says' restart_kubelet
+expect 'and then that pod goes too' wait_for "$MAX_WAIT" none_exists nameless
+expect_eq 'no file is lost' 'kept inside held layered subpath driverless nameless only' \
+  "$(cat /srv/{kept,inside}/data /srv/volumes/{held,layered,subpath,driverless,nameless}/data /var/lib/kubelet/rescued-*/copy | xargs)"
+expect_eq 'no healthy pod has had a finding' '' "$(cat /out/false-alarms)"
+
+touch /srv/rebooted
+sync
+reboot -f
