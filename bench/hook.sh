@@ -39,6 +39,16 @@ measure_hook 'the first start, from the disk'
 wait_for 300 pods_running 1 || exit
 repeat 15 measure_hook 'a restart beside a pod'
 
+# A trial, against the kubelet's own time from its exec to its sync loop.
+measure_trial() {
+  local hooks=0 kubelets=0 began
+  measure_start '' >/dev/null
+  began=${EPOCHREALTIME/./}
+  kubelet-guard check --only kubelet-settings | grep -q '^ok: no fault found ([^)]*)$' || { echo 'the trial did not pass' && exit 1; }
+  echo "a trial: $(((${EPOCHREALTIME/./} - began) / 1000)) ms, the kubelet's start $((kubelets / 1000)) ms (target: 1.5 times)"
+}
+for _ in {1..5}; do measure_trial; done
+
 # What systemd's own work and the guest's noise come to.
 printf '[Service]\nExecStartPre=/bin/true\n' >/etc/systemd/system/kubelet.service.d/zz-kubelet-guard.conf
 systemctl daemon-reload

@@ -2,6 +2,8 @@
 #
 # It starts in report mode, which changes nothing. When the Events show what you expect, turn repairs on:
 #   kubectl -n kubelet-guard set env daemonset/kubelet-guard KUBELET_GUARD_MODE=repair
+#
+# kustomization.yaml adds what the node condition KubeletRestartUnsafe needs.
 apiVersion: v1
 kind: Namespace
 metadata:
@@ -38,6 +40,15 @@ subjects:
     name: kubelet-guard
     namespace: kubelet-guard
 ---
+# Above ordinary pods in the queue and at an eviction. The built-in classes need a quota on GKE.
+apiVersion: scheduling.k8s.io/v1
+kind: PriorityClass
+metadata:
+  name: kubelet-guard
+value: 1000000000
+preemptionPolicy: Never
+description: For the guard's DaemonSet. It preempts no pod.
+---
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
@@ -55,6 +66,7 @@ spec:
         app.kubernetes.io/name: kubelet-guard
     spec:
       serviceAccountName: kubelet-guard
+      priorityClassName: kubelet-guard
       # The guard reaches the node through process 1. It has no hostPath volume, which would take
       # part in the propagation that it repairs.
       hostPID: true
@@ -69,7 +81,7 @@ spec:
       containers:
         - name: kubelet-guard
           # The name that `make image` gives it. Put the one in your registry here.
-          image: localhost/kubelet-guard:0.1.0
+          image: localhost/kubelet-guard:0.2.0
           args: [watch, --host, --events=$(NODE_NAME)]
           env:
             - name: KUBELET_GUARD_MODE

@@ -1,4 +1,4 @@
-# deb, rpm, dist, image and lint-packages. The same binary and commit give the same bytes.
+# deb, rpm, dist, image, release and lint-packages. The same binary and commit give the same bytes.
 
 VERSION ?= $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
 RELEASE ?= 1
@@ -15,12 +15,15 @@ DEB = $(DISTDIR)/kubelet-guard_$(VERSION)-$(RELEASE)_$(DEB_MACHINE).deb
 RPM = $(DISTDIR)/kubelet-guard-$(VERSION)-$(RELEASE).$(MACHINE).rpm
 TARBALL = $(DISTDIR)/kubelet-guard-$(VERSION)-linux-$(MACHINE).tar.gz
 IMAGE = $(DISTDIR)/kubelet-guard-$(VERSION)-$(DEB_MACHINE).oci.tar
+IMAGE_INDEX = $(DISTDIR)/kubelet-guard-$(VERSION).oci.tar
 IMAGE_NAME ?= localhost/kubelet-guard:$(VERSION)
 IMAGE_BINARY = $(CARGO_TARGET_DIR)/$(if $(TARGET),$(TARGET)/)image/kubelet-guard
 # Each format has a directory of its own, with the files to pack in root/.
 WORK = $(abspath $(DISTDIR))/.work
 
-ifeq ($(TARGET),aarch64-unknown-linux-gnu)
+AMD64 = x86_64-unknown-linux-gnu
+ARM64 = aarch64-unknown-linux-gnu
+ifeq ($(TARGET),$(ARM64))
 export CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER ?= aarch64-linux-gnu-gcc
 endif
 
@@ -28,6 +31,7 @@ endif
 FRESH_BINARY = $(if $(filter file,$(origin BINARY)),build,$(BINARY))
 
 REPRODUCIBLY = umask 022 && export LC_ALL=C TZ=UTC SOURCE_DATE_EPOCH=$(SOURCE_DATE_EPOCH) &&
+CHECKSUMS = cd $(DISTDIR) && LC_ALL=C sha256sum kubelet-guard[-_]$(VERSION)[-.]* >SHA256SUMS
 FACTS = VERSION='$(VERSION)' RELEASE='$(RELEASE)' MAINTAINER='$(MAINTAINER)'
 
 # $(call lay_out,FORMAT,VARIABLES FOR INSTALL)
@@ -48,7 +52,7 @@ rpm: $(FRESH_BINARY)
 image:
 	$(call compile,--profile image --features events)
 	mkdir -p $(DISTDIR)
-	$(REPRODUCIBLY) packaging/image/build $(IMAGE_BINARY) $(DEB_MACHINE) '$(IMAGE_NAME)' $(IMAGE)
+	$(REPRODUCIBLY) packaging/image/build '$(IMAGE_NAME)' $(IMAGE) $(DEB_MACHINE)=$(IMAGE_BINARY)
 
 # The checksums cover the packages too, so it waits for those that are asked for.
 .PHONY: dist
@@ -58,7 +62,22 @@ dist: $(FRESH_BINARY) $(filter deb rpm image,$(MAKECMDGOALS))
 	$(REPRODUCIBLY) tar -C $(WORK)/tar/root$(dir $(DIST_PREFIX)) --format=ustar --sort=name \
 		--owner=0 --group=0 --numeric-owner --mtime=@$(SOURCE_DATE_EPOCH) \
 		--use-compress-program='gzip -9n' -cf $(abspath $(TARBALL)) $(notdir $(DIST_PREFIX))
-	cd $(DISTDIR) && LC_ALL=C sha256sum kubelet-guard[-_]$(VERSION)-* >SHA256SUMS
+	$(CHECKSUMS)
+
+# Every artefact for both architectures, each with a bill of materials, and one image index.
+.PHONY: release
+release:
+	$(MAKE) release-of-target TARGET=$(AMD64)
+	$(MAKE) release-of-target TARGET=$(ARM64)
+	$(REPRODUCIBLY) packaging/image/build '$(IMAGE_NAME)' $(IMAGE_INDEX) \
+		amd64=$(CARGO_TARGET_DIR)/$(AMD64)/image/kubelet-guard arm64=$(CARGO_TARGET_DIR)/$(ARM64)/image/kubelet-guard
+	$(REPRODUCIBLY) packaging/bill-of-materials all events $(IMAGE_INDEX)
+	$(CHECKSUMS)
+
+.PHONY: release-of-target
+release-of-target: deb rpm image dist
+	$(REPRODUCIBLY) packaging/bill-of-materials $(TARGET) '' $(DEB) $(RPM) $(TARBALL)
+	$(REPRODUCIBLY) packaging/bill-of-materials $(TARGET) events $(IMAGE)
 
 .PHONY: lint-packages
 lint-packages: deb rpm

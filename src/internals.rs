@@ -34,7 +34,13 @@ pub mod fuzz {
     pub fn mountinfo(data: &[u8]) {
         if let Ok(table) = mounts::saved::read(data) {
             let settings = Settings::resolve(Vec::new(), Flags::default()).into();
-            judge_and_report(&Node { settings, version: Fact::NotRead, live: None, table });
+            judge_and_report(&Node {
+                name: None,
+                settings,
+                version: Fact::NotRead,
+                live: None,
+                table,
+            });
         }
     }
 

@@ -170,7 +170,11 @@ fn metrics(table: &[u8]) -> String {
 #[test]
 fn metrics_count_findings_repairs_and_mounts() {
     for (table, sample) in [
-        (HEALTHY.into(), r#"findings{check="cgroup-leak",severity="error"} 0"#),
+        (HEALTHY.into(), r#"findings{check="guard",severity="unknown"} 0"#),
+        (
+            HEALTHY.into(),
+            concat!(r#"info{version=""#, env!("CARGO_PKG_VERSION"), r#"",mode="repair"} 1"#),
+        ),
         (leak(ODD_PATH), r#"findings{check="cgroup-leak",severity="error"} 1"#),
         (leak(ODD_PATH), r#"repairs{op="unmount",status="planned"} 1"#),
         (stack(20), "mounts 28"),
@@ -217,7 +221,7 @@ fn the_alerts_use_metrics_that_exist() {
     let rules = fs::read_to_string(packaged("monitoring/alerts.yml")).unwrap();
     // A saved table has no history. tests/kernel/history.rs has the counter.
     assert_eq!(
-        names(&rules),
+        names(&(rules + " kubelet_guard_info")),
         names(&(metrics(HEALTHY.as_bytes()) + "kubelet_guard_outcomes_total"))
     );
 }

@@ -36,7 +36,7 @@ complete -c kubelet-guard -n "__fish_kubelet_guard_needs_command" -f -a "scope" 
 complete -c kubelet-guard -n "__fish_kubelet_guard_needs_command" -f -a "snapshot" -d 'Write all that the checks read to standard output, for `check --snapshot`'
 complete -c kubelet-guard -n "__fish_kubelet_guard_needs_command" -f -a "explain" -d 'List the checks, explain one, or name those that explain an error'
 complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand check" -l mountinfo -d 'Judge a saved mountinfo, /proc/mounts or output of mount instead of this node; - is standard input' -r -F
-complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand check" -l snapshot -d 'Judge a file that `snapshot` wrote instead of this node; - is standard input' -r -F
+complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand check" -l snapshot -d 'Judge files that `snapshot` wrote instead of this node, and group several by cause; - is standard input' -r -F
 complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand check" -l kubelet-binary -d 'Try this binary in place of the node\'s kubelet, with the rest as its unit has it' -r -F
 complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand check" -l kubelet-arg -d 'Try the kubelet with this flag after its others; may be repeated' -r
 complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand check" -l output -d 'The format of the report [default: text]' -r -f -a "text\t''
@@ -275,7 +275,7 @@ warn\t''
 info\t''
 debug\t''"
 complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand exec" -s h -l help -d 'Print help (see more with \'--help\')'
-complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand watch" -l events -d 'Report findings and repairs as Kubernetes Events of this node; only the image\'s build can' -r
+complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand watch" -l events -d 'Keep this node\'s condition KubeletRestartUnsafe, and send its findings and repairs as Events; only the image\'s build can' -r
 complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand watch" -l interval -d 'Take a full look this often, whether or not a mount has changed [default: 300]' -r
 complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand watch" -l listen -d 'Serve Prometheus metrics on this IP address and port; :PORT is every IPv4 address' -r
 complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand watch" -l restart-kubelet -d 'Restart the kubelet\'s unit if only its hook may collapse a stack and `check` passes; at most once an hour' -r -f -a "true\t''

@@ -31,6 +31,7 @@ The kubelet enables controllers for the pod root by itself, but not for `cgroupR
 that where it lasts: systemd takes back what none of its units needs, so under the systemd driver
 the guard does it only just before the kubelet starts. It refuses while pods run under another root.",
     symptoms: &["root container [kubepods] doesn't exist", "Following Cgroup subsystem not mounted", "has some missing controllers", "cannot enter cgroupv2 ... domain controllers", "Failed to find memory cgroup", "failed to find subsystem mount for required subsystem"],
+    repairs: true,
     needs,
     judge,
 };

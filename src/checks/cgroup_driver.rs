@@ -30,6 +30,7 @@ The guard only reports this: changing a driver restarts every pod.",
         "expected cgroupsPath to be of format",
         "is different from docker cgroup driver",
     ],
+    repairs: false,
     needs: super::needs_nothing,
     judge,
 };

@@ -32,6 +32,7 @@ mistyped `cgroupRoot` only stops the kubelet, but one that exists makes it kill 
 `fix` creates the pod root only where the kubelet cannot: with the systemd driver on hybrid, when the
 slice is active but has lost its directory in the systemd hierarchy.",
     symptoms: &["root container [kubepods] doesn't exist", "invalid configuration: cgroup", "has some missing paths", "could not read controllers for cgroup"],
+    repairs: true,
     needs,
     judge,
 };

@@ -20,6 +20,7 @@ v1. Kubelets before 1.19 do not run on v2.
 The guard only reports this: the cgroup version is chosen at boot. The hook names it when systemd
 restarts a kubelet that has failed, and `check` at any time.",
     symptoms: &["to not run on a host using cgroup v1", "mountpoint for cpu not found"],
+    repairs: false,
     needs: super::needs_nothing,
     judge,
 };

@@ -38,6 +38,7 @@ file, running pods would lose the CPUs and the memory that are theirs alone.",
         "_manager_state ... checkpoint is corrupted",
         "differs from state checkpoint policy",
     ],
+    repairs: true,
     needs,
     judge,
 };

@@ -27,6 +27,7 @@ again and again elsewhere.
 
 `fix` starts an empty slice, `kubelet_guard.slice`, that asks for cpuset until the next boot.",
     symptoms: &["root container [kubepods] doesn't exist", "missing controllers: cpuset"],
+    repairs: true,
     needs,
     judge,
 };

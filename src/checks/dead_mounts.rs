@@ -33,6 +33,7 @@ written.",
         "stale NFS file handle",
         "nfs: server ... not responding",
     ],
+    repairs: false,
     needs,
     judge,
 };

@@ -17,6 +17,7 @@ An invalid setting is ignored. If it may have been meant to limit or steer repai
 repaired until it is mended, and harm still holds the kubelet back. Whatever a run leaves undone,
 the next one finishes.",
     symptoms: &["kubelet-guard left no verdict"],
+    repairs: false,
     needs: super::needs_nothing,
     // The trouble arises around the checks, not in the facts that they read.
     judge: |_, _| Ok(Vec::new()),

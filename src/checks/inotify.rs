@@ -21,6 +21,7 @@ the most. Beside a running kubelet it is a warning, since a restart frees that k
 
 It only reports this. The hook tries for a watch, which takes some 10 ms, once the kubelet has failed.",
     symptoms: &["inotify_init", "inotify_add_watch", "fsnotify watcher: too many open files"],
+    repairs: false,
     needs,
     judge,
 };

@@ -18,6 +18,7 @@ namespace the `KubeletInUserNamespace` gate makes the kubelet do without.
 
 The guard only reports this.",
     symptoms: &["open /dev/kmsg"],
+    repairs: false,
     needs: |_, _| vec![Need::Kmsg, Need::UserNamespace],
     judge: |view, planner| view.unless_version_is_deferred(judge(view, planner)),
 };

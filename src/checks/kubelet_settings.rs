@@ -41,6 +41,7 @@ The guard only reports this.",
         "Failed to listen and serve ... address already in use",
         "resolv.conf: no such file or directory",
     ],
+    repairs: false,
     needs,
     judge,
 };
@@ -80,6 +81,10 @@ fn of_trial(Trial { outcome, quote, .. }: &Trial) -> Option<Finding> {
         Outcome::Inconclusive(why) => {
             Finding::unknown(format!("the trial of the kubelet's settings gave no answer: {why}"))
         }
+        Outcome::Postponed => Finding::new(
+            Severity::Info,
+            "the kubelet's settings were not tried: they have only just changed",
+        ),
         Outcome::NotTried(why) => {
             Finding::new(Severity::Info, format!("the kubelet's settings were not tried: {why}"))
         }

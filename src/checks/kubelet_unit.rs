@@ -20,6 +20,7 @@ been mended: the check that explains the line finds nothing now, or the kubelet'
 changed. Then it is enough to restart the unit. In the hook it is never an error, since the start
 that is under way is the answer.",
     symptoms: &[],
+    repairs: false,
     needs,
     judge,
 };

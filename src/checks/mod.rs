@@ -77,6 +77,8 @@ pub struct Check {
     pub explanation: &'static str,
     /// Parts of the errors that it explains, by which `explain` finds it. ` ... ` stands for any text.
     pub symptoms: &'static [&'static str],
+    /// Whether any of its findings can have a repair.
+    pub repairs: bool,
     /// The facts that `judge` reads, besides the mount table and the kubelet's settings. It is asked
     /// again once they are read, since they may lead to others.
     needs: fn(&View, &Tree) -> Vec<Need>,

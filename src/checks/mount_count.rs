@@ -23,6 +23,7 @@ have mounts, or 4,000 where a runtime keeps one for each container.
 
 It repairs nothing itself; `mount-stack` and `cgroup-leak` clear the mounts that are theirs.",
     symptoms: &["mount ... no space left on device"],
+    repairs: false,
     needs: super::needs_nothing,
     judge,
 };

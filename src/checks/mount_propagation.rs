@@ -30,6 +30,7 @@ which `mount-stack` mends. The rest is only reported.",
         "it is not a shared mount",
         "it is not a shared or slave mount",
     ],
+    repairs: false,
     needs: super::needs_nothing,
     judge,
 };

@@ -18,6 +18,7 @@ path, and an empty source leaves five fields.
 
 The guard only reports this, and never prints the mount's options.",
     symptoms: &["wrong number of fields (expected 6"],
+    repairs: false,
     needs: super::needs_nothing,
     judge,
 };

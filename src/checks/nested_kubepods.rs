@@ -30,6 +30,7 @@ Where the flags are hidden, or may be stale, a stray is harm if pods run in slic
 With the cgroupfs driver and a `cgroupRoot` of /kubepods.slice that path is the real pod root. It
 stays, with a warning.",
     symptoms: &["Orphaned pod found, removing pod cgroups"],
+    repairs: true,
     needs,
     judge,
 };

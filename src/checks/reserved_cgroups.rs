@@ -27,6 +27,7 @@ The systemd driver reads only the last component of the name: `/kube-reserved` m
 `fix --create-reserved` creates the cgroup. That is not the default, because the kubelet then
 limits it: an empty cgroup reserves nothing, and a limit on a busy one can kill its services.",
     symptoms: &["Reserved Cgroup Limits"],
+    repairs: true,
     needs,
     judge,
 };

@@ -34,6 +34,7 @@ The guard only reports this.",
         "dial unix ... containerd.sock: connect:",
         "dial unix ... crio.sock: connect:",
     ],
+    repairs: false,
     needs,
     judge: |view, planner| view.unless_version_is_deferred(judge(view, planner)),
 };

@@ -19,6 +19,7 @@ kernel lose track of when such a scope empties, and a failed one stays loaded.
 `fix` stops the scopes that have the kubelet's description and no process, and resets the failed
 ones. A scope with a process in it, such as a FUSE daemon, always stays.",
     symptoms: &["Unit run- ... .scope already exists"],
+    repairs: true,
     needs: |_, _| vec![Need::Scopes],
     judge,
 };

@@ -19,6 +19,7 @@ The guard's `systemd-run` link gives each scope a UUID instead. The drop-in and 
 put it first on the kubelet's PATH, in repair mode. This check warns where names can collide and
 the link is not in effect.",
     symptoms: &["Unit run- ... .scope already exists"],
+    repairs: false,
     needs: |_, _| vec![Need::Scopes],
     judge,
 };

@@ -18,6 +18,7 @@ or a zram generator.
 
 The guard only reports this: turning swap off can run the node out of memory.",
     symptoms: &["running with swap on is not supported"],
+    repairs: false,
     needs: |_, _| vec![Need::Swap],
     judge,
 };

@@ -25,6 +25,7 @@ The guard only reports this, with the values to set.",
         "open /proc/sys/kernel/panic",
         "open /proc/sys/kernel/keys/",
     ],
+    repairs: false,
     needs: |_, _| vec![Need::Sysctls, Need::UserNamespace],
     judge: |view, planner| view.unless_version_is_deferred(judge(view, planner)),
 };

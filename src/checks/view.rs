@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 
 use super::Verdict;
 use crate::checks::policy::{FailOn, Policy};
+use crate::facts::trial::Outcome;
 use crate::facts::{Cgroup, Fact, Hook, Launch, Live, Namespace, Need, Node, Unit};
 use crate::model::cgroups::names::{Driver, PodTree};
 use crate::model::cgroups::{Hierarchies, Hierarchy, Layout};
@@ -33,6 +34,7 @@ pub struct Kubelet<'a> {
 /// The node as the kubelet will see it, in a few figures.
 #[derive(Default)]
 pub struct Overview {
+    pub node: Option<String>,
     pub version: Option<Version>,
     pub driver: Option<Driver>,
     pub cgroup_root: Option<String>,
@@ -45,6 +47,7 @@ pub struct Overview {
     pub launch: Option<Launch>,
     pub unit: Option<Unit>,
     pub hook: Option<Hook>,
+    pub trial: Option<Outcome>,
     pub runtime_socket: Option<BytePath>,
 }
 
@@ -364,6 +367,12 @@ impl<'a> View<'a> {
         let kubelet = self.kubelet().ok();
         let pod_tree = kubelet.as_ref().and_then(|it| it.pods.as_ref());
         Overview {
+            node: self.node.name.clone(),
+            trial: self
+                .node
+                .live
+                .as_ref()
+                .and_then(|live| Some(live.trial.known()?.outcome.clone())),
             version: self.node.version.known().copied(),
             driver: kubelet.as_ref().map(|it| it.driver),
             cgroup_root: self.settings().ok().map(|it| it.cgroup_root.clone()),

@@ -116,9 +116,9 @@ pub struct Check {
     /// Judge a saved mountinfo, /proc/mounts or output of mount instead of this node; - is standard input
     #[arg(long, value_name = "FILE", conflicts_with_all = ["snapshot", "host"])]
     pub mountinfo: Option<PathBuf>,
-    /// Judge a file that `snapshot` wrote instead of this node; - is standard input
-    #[arg(long, value_name = "FILE", conflicts_with = "host")]
-    pub snapshot: Option<PathBuf>,
+    /// Judge files that `snapshot` wrote instead of this node, and group several by cause; - is standard input
+    #[arg(long, value_name = "FILE", num_args = 1.., conflicts_with = "host")]
+    pub snapshot: Vec<PathBuf>,
     /// Try this binary in place of the node's kubelet, with the rest as its unit has it
     #[arg(long, value_name = "FILE", conflicts_with_all = ["mountinfo", "snapshot", "kubelet_version"], help_heading = KUBELET)]
     pub kubelet_binary: Option<PathBuf>,
@@ -174,7 +174,7 @@ pub struct Exec {
 pub struct Watch {
     #[command(flatten)]
     pub place: Place,
-    /// Report findings and repairs as Kubernetes Events of this node; only the image's build can
+    /// Keep this node's condition KubeletRestartUnsafe, and send its findings and repairs as Events; only the image's build can
     #[arg(long, value_name = "NODE")]
     pub events: Option<String>,
     #[command(flatten)]

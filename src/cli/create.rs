@@ -37,7 +37,8 @@ fn create(request: &arguments::Create) -> Result<()> {
     let _lock =
         (!request.dry_run).then(|| Lock::acquire(Deadline::after(LOCK_TIMEOUT))).transpose()?;
     let (table, _) = mountinfo::read_own(Deadline::NEVER);
-    let node = Node { settings: Fact::NotRead, version: Fact::NotRead, live: None, table };
+    let node =
+        Node { name: None, settings: Fact::NotRead, version: Fact::NotRead, live: None, table };
     let mut executor = Executor {
         node: &node,
         deadline: Deadline::NEVER,

@@ -1,28 +1,22 @@
 //! `check`, `fix`, `exec` and `snapshot`: from options to a report and an exit status.
 
 use std::env;
-use std::fs::File;
-use std::io::{self, Read};
-use std::path::Path;
+use std::io;
 use std::process::{Command, ExitCode};
 use std::sync::Arc;
 use std::thread::sleep;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
-
 use super::invocation::{Request, Subject};
 use super::output::conclude;
-use super::{USAGE_OR_INPUT, print, refuse};
+use super::{USAGE_OR_INPUT, print, saved};
 use crate::checks::policy::FailOn;
 use crate::cli::arguments;
 use crate::cli::settings::Options;
 use crate::clients::systemd::manager;
 use crate::engine::invocation::Invocation;
 use crate::engine::supervise::supervised;
-use crate::facts::trial::Outcome;
-use crate::facts::{Caller, Fact, Node, RunKind, Task, snapshot};
-use crate::model::mounts::saved;
+use crate::facts::{Caller, RunKind, Task, snapshot};
 use crate::model::path::BytePath;
 use crate::observe::WhatIf;
 use crate::os::deadline::Deadline;
@@ -30,7 +24,7 @@ use crate::os::process::{self, RaisedFileLimit};
 use crate::os::{self, destination};
 use crate::repair::link;
 use crate::repair::verdict::VerdictFile;
-use crate::{checks, engine, observe};
+use crate::{checks, engine};
 
 /// How long a hook that holds the kubelet back waits before it looks again.
 const HOLD_PAUSE: Duration = Duration::from_secs(5);
@@ -38,7 +32,7 @@ const HOLD_PAUSE: Duration = Duration::from_secs(5);
 pub fn check(
     arguments::Check { mountinfo, snapshot, kubelet_binary, kubelet_arg, place, options, kubelet }: arguments::Check,
 ) -> ExitCode {
-    let is_local = mountinfo.is_none() && snapshot.is_none();
+    let is_local = mountinfo.is_none() && snapshot.is_empty();
     let request = Request::new(
         RunKind::new(Caller::Operator, Task::Check),
         if is_local { Subject::node(place.host) } else { Subject::SavedFile },
@@ -47,35 +41,10 @@ pub fn check(
     );
     let what_if = WhatIf { binary: kubelet_binary, more_arguments: kubelet_arg };
     let invocation = Arc::new(Request { what_if, ..request }.resolve());
-    let kubelet = &invocation.kubelet;
-    // Stated flags, or a version, ask what another kubelet would make of the same node.
-    let restated = |mut node: Node| {
-        if !kubelet.command.is_empty() {
-            node.restate(kubelet.stated_settings());
-        }
-        let is_other_version = kubelet
-            .version
-            .zip(node.version.known())
-            .is_some_and(|(stated, real)| !stated.has_minor_of(*real));
-        if let Some(live) =
-            node.live.as_mut().filter(|_| is_other_version || !kubelet.command.is_empty())
-        {
-            live.trial = Fact::Known(
-                Outcome::NotTried("the snapshot has the trial of another kubelet".into()).into(),
-            );
-        }
-        Node { version: kubelet.version.map_or(node.version, Fact::Known), ..node }
-    };
-    let node = match (mountinfo, snapshot) {
-        (Some(file), _) => {
-            read_input(&file, saved::read).map(|table| observe::saved(table, kubelet))
-        }
-        (_, Some(file)) => read_input(&file, snapshot::read).map(restated),
-        (None, None) => return conclude(&invocation, engine::run(&invocation)),
-    };
-    match node {
-        Ok(node) => conclude(&invocation, engine::replay(&invocation, node)),
-        Err(error) => refuse(&error),
+    match mountinfo {
+        Some(file) => saved::check_table(&invocation, &file),
+        None if is_local => conclude(&invocation, engine::run(&invocation)),
+        None => saved::check_snapshots(&invocation, &snapshot),
     }
 }
 
@@ -199,14 +168,6 @@ fn last_step<T: Send + 'static>(
     step: impl FnOnce() -> T + Send + 'static,
 ) -> Option<T> {
     supervised(Deadline::after(invocation.step_timeout), step).ok()
-}
-
-fn read_input<T>(file: &Path, read: impl FnOnce(Box<dyn Read>) -> Result<T>) -> Result<T> {
-    if file == Path::new("-") {
-        return read(Box::new(io::stdin().lock())).context("standard input");
-    }
-    let opened = File::open(file).map_err(Into::into);
-    opened.and_then(|it| read(Box::new(it))).with_context(|| BytePath::from_path(file).to_string())
 }
 
 fn warn_of_missing_link(error: io::Error) {

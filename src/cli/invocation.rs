@@ -111,6 +111,7 @@ impl Request {
 
         Invocation {
             run,
+            mode,
             hook_mode,
             policy: policy(&options, asked, chosen_mode),
             kubelet: KubeletSource {

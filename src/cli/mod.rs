@@ -8,6 +8,7 @@ pub mod history;
 pub mod host;
 mod invocation;
 mod output;
+mod saved;
 pub mod scope;
 pub mod settings;
 pub mod watch;

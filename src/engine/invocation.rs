@@ -13,6 +13,7 @@ use crate::report::Format;
 
 pub struct Invocation {
     pub run: RunKind,
+    pub mode: Mode,
     /// The mode in which the settings have the hook run.
     pub hook_mode: Mode,
     pub kubelet: KubeletSource,

@@ -16,6 +16,7 @@ use self::supervise::supervised;
 use crate::checks::policy::FailOn;
 use crate::checks::{self, Judgement};
 use crate::facts::{Node, Task};
+use crate::os::deadline::Deadline;
 use crate::plan::Finding;
 use crate::repair::Shield;
 use crate::report::Report;
@@ -24,17 +25,20 @@ use crate::report::Report;
 pub fn run(invocation: &Arc<Invocation>) -> Report {
     let shield = Arc::new(Shield::default());
     let for_the_run = shield.clone();
-    let report = report_of(invocation, move |invocation, harm| match invocation.run.repairs() {
-        true => live::fix(invocation, harm, &for_the_run),
-        false => LiveRun::new(invocation, harm).check(),
-    });
+    let report =
+        report_of(invocation, invocation.deadline, move |invocation, harm| {
+            match invocation.run.repairs() {
+                true => live::fix(invocation, harm, &for_the_run),
+                false => LiveRun::new(invocation, harm).check(),
+            }
+        });
     shield.end_the_run(invocation.step_timeout);
     Report { totals: record::record(invocation, &report), ..report }
 }
 
 /// Checks a saved table or a snapshot.
-pub fn replay(invocation: &Arc<Invocation>, node: Node) -> Report {
-    report_of(invocation, move |invocation, harm| {
+pub fn replay(invocation: &Arc<Invocation>, deadline: Deadline, node: Node) -> Report {
+    report_of(invocation, deadline, move |invocation, harm| {
         checks::judge(&node, &invocation.policy, &|it| harm.update(it))
     })
 }
@@ -47,9 +51,10 @@ pub fn snapshot(invocation: Invocation) -> Result<Node, Box<Finding>> {
 
 fn report_of(
     invocation: &Arc<Invocation>,
+    deadline: Deadline,
     work: impl FnOnce(&Invocation, &StandingHarm) -> Judgement + Send + 'static,
 ) -> Report {
-    let mut report = Report { run: invocation.run, ..Report::default() };
+    let mut report = Report { run: invocation.run, mode: invocation.mode, ..Report::default() };
     if invocation.run.task == Task::Nothing {
         return report;
     }
@@ -57,7 +62,7 @@ fn report_of(
         invocation.verdict_file.clone().filter(|_| invocation.policy.fail_on != FailOn::Never);
     let harm = Arc::new(StandingHarm::new(verdict_file));
     let shared = (invocation.clone(), harm.clone());
-    match supervised(invocation.deadline, move || work(&shared.0, &shared.1)) {
+    match supervised(deadline, move || work(&shared.0, &shared.1)) {
         Ok(Judgement { overview, findings }) => {
             report =
                 Report { overview, findings, checks: invocation.policy.checks.clone(), ..report };

@@ -36,6 +36,9 @@ use crate::model::path::BytePath;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Node {
+    /// As the kubelet registers it, unless a cloud provider names it.
+    #[serde(default)]
+    pub name: Option<String>,
     pub settings: Fact<Settings>,
     pub version: Fact<Version>,
     /// Absent when all that there is to judge is a saved mount table.

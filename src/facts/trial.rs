@@ -30,6 +30,8 @@ pub enum Outcome {
     /// The sandbox may be the cause.
     Inconclusive(String),
     NotTried(String),
+    /// The settings have only just changed, and are tried once they have been still for a minute.
+    Postponed,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

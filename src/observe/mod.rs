@@ -50,6 +50,7 @@ use crate::clients::systemd::{manager, reply_deadline_after_read};
 use crate::facts::trial::{Outcome, Trial};
 use crate::facts::{Fact, Hook, Live, Mode, Need, Node, RunKind, RunningKubelet, Runtime, Systemd};
 use crate::model::cgroups::Hierarchies;
+use crate::model::kubelet::settings::node_name;
 use crate::model::kubelet::{Settings, Version};
 use crate::model::mounts::{MountTable, Tree};
 use crate::model::path::BytePath;
@@ -62,6 +63,7 @@ const MOST_MOUNTS_FOR_A_TRIAL: usize = 20_000;
 /// A node of which only the mount table is known, and a kubelet configuration if one is named.
 pub fn saved(table: MountTable, source: &KubeletSource) -> Node {
     Node {
+        name: None,
         settings: source.stated_settings(),
         version: source.version.ok_or("a saved table does not show it").into(),
         live: None,
@@ -138,6 +140,11 @@ impl Observer {
         self.kubelet.settings.known()
     }
 
+    fn node_name(&self) -> Option<String> {
+        let stated = self.settings().and_then(|settings| settings.hostname_override.clone());
+        stated.or_else(|| node_name(rustix::system::uname().nodename().to_str().ok()?))
+    }
+
     /// A repair looks at the other mount namespaces again before each unmount.
     pub fn keep_namespaces_open(&mut self) {
         self.keeps_namespaces_open = true;
@@ -186,7 +193,7 @@ impl Observer {
         }
         let (settings, version) = (self.kubelet.settings.clone(), self.version.clone());
         Observation {
-            node: Node { settings, version, live: Some(live), table },
+            node: Node { name: self.node_name(), settings, version, live: Some(live), table },
             began,
             read: BTreeSet::new(),
             read_time: watch.as_ref().map(Watch::read_time).unwrap_or_default(),

@@ -50,6 +50,11 @@ pub fn join_the_host() -> io::Result<()> {
     // Linux has cgroup namespaces from 4.6.
     let cgroups = files::if_exists(File::open("/proc/1/ns/cgroup"))?;
     let mounts = File::open(HOST_MOUNTS)?;
+    let host_name = File::open("/proc/1/ns/uts")?;
+    move_into_link_name_space(
+        host_name.as_fd(),
+        Some(LinkNameSpaceType::HostNameAndNISDomainName),
+    )?;
     if let Some(cgroups) = cgroups {
         move_into_link_name_space(cgroups.as_fd(), Some(LinkNameSpaceType::ControlGroup))?;
     }

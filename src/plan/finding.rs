@@ -16,8 +16,6 @@ pub enum Severity {
 }
 
 impl Severity {
-    pub const ALL: [Self; 4] = [Self::Error, Self::Warning, Self::Unknown, Self::Info];
-
     pub fn name(self) -> &'static str {
         match self {
             Self::Error => "error",
@@ -59,8 +57,14 @@ pub struct InvolvedPod {
     pub container: Option<String>,
     /// For a culprit, the Bidirectional volume and the one inside it.
     pub volumes: Vec<Volume>,
-    /// For a culprit, the cause and the change to make, in words that name no other pod.
-    pub advice: String,
+    pub note: Option<NoteToOwner>,
+}
+
+/// What the owner of a culprit is told. It names no other pod, and asks for no access to the node.
+#[derive(Clone, Debug, PartialEq)]
+pub struct NoteToOwner {
+    pub problem: String,
+    pub advice: &'static str,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -78,7 +82,7 @@ pub enum PodRole {
 
 impl InvolvedPod {
     pub fn new(role: PodRole, pod: Pod) -> Self {
-        Self { role, pod, container: None, volumes: Vec::new(), advice: String::new() }
+        Self { role, pod, container: None, volumes: Vec::new(), note: None }
     }
 }
 

@@ -5,5 +5,5 @@ mod finding;
 mod step;
 
 pub use self::action::{Action, ActiveKubelet, Reason, Status};
-pub use self::finding::{Finding, InvolvedPod, Lack, PodRole, Severity};
+pub use self::finding::{Finding, InvolvedPod, Lack, NoteToOwner, PodRole, Severity};
 pub use self::step::{Step, Unmount, name_aside};

@@ -89,20 +89,6 @@ impl fmt::Display for Unmount {
 
 impl Step {
     /// Those that a check can plan.
-    pub const OPS: [&str; 11] = [
-        "unmount",
-        "unmount-in-namespace",
-        "rejoin-peers",
-        "restrict",
-        "mkdir",
-        "rmdir",
-        "enable-controllers",
-        "start-slice",
-        "keep-cpuset",
-        "rename",
-        "clear-scopes",
-    ];
-
     pub fn op(&self) -> &'static str {
         match self {
             Self::Unmount(Unmount { namespace: None, .. }) => "unmount",

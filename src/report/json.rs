@@ -17,6 +17,7 @@ use crate::plan::{Action, Finding, InvolvedPod, PodRole, Step};
 #[derive(Serialize)]
 struct Document<'a> {
     schema: u32,
+    node: Option<&'a str>,
     kubelet: Kubelet<'a>,
     cgroups: Cgroups<'a>,
     mounts: Mounts,
@@ -111,6 +112,7 @@ pub fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
     let overview = &report.overview;
     let document = Document {
         schema: 1,
+        node: overview.node.as_deref(),
         kubelet: Kubelet {
             version: overview.version,
             cgroup_driver: overview.driver,

@@ -1,5 +1,6 @@
 //! Report: one run's outcome, in each output format.
 
+pub mod fleet;
 mod json;
 mod npd;
 pub mod prometheus;
@@ -12,7 +13,7 @@ use clap::ValueEnum;
 use crate::checks;
 use crate::checks::policy::FailOn;
 use crate::checks::view::Overview;
-use crate::facts::{RunKind, Task};
+use crate::facts::{Mode, RunKind, Task};
 use crate::history::Totals;
 use crate::os::destination::Destination;
 use crate::plan::{Action, Finding, Severity};
@@ -34,6 +35,7 @@ pub struct Report {
     /// The checks that ran. None did in mode `off`.
     pub checks: Vec<&'static str>,
     pub run: RunKind,
+    pub mode: Mode,
     /// It makes the exit status 1.
     pub has_failed: bool,
     /// From the history, if this is the local node and that could be read.
@@ -101,7 +103,7 @@ impl Report {
     }
 
     /// What is left comes before what is fixed, and the gravest first.
-    fn by_urgency(&self) -> Vec<&Finding> {
+    pub fn by_urgency(&self) -> Vec<&Finding> {
         let mut findings: Vec<_> = self.findings.iter().collect();
         findings
             .sort_by_key(|it| (it.severity > Severity::Warning, it.fixed, !it.harm, it.severity));
@@ -116,7 +118,7 @@ impl Report {
 }
 
 impl Finding {
-    fn is_open_question(&self) -> bool {
+    pub fn is_open_question(&self) -> bool {
         self.severity == Severity::Unknown && !self.is_beyond_the_file()
     }
 }

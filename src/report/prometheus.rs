@@ -1,12 +1,13 @@
 //! The Prometheus text format. Labels come from fixed sets, so no path can reach one.
 
+use std::collections::BTreeMap;
 use std::io::{self, Write};
 use std::time::SystemTime;
 
 use super::{FailOn, Report};
 use crate::checks;
 use crate::history::{Outcome, Totals};
-use crate::plan::{Severity, Status, Step};
+use crate::plan::Severity;
 
 pub fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
     let mut gauge = |name: &str, help: &str, samples: Vec<(String, usize)>| {
@@ -18,25 +19,29 @@ pub fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
     let single =
         |value: Option<usize>| value.map(|value| (String::new(), value)).into_iter().collect();
 
-    let mut findings = Vec::new();
-    let ran = |id: &&str| report.checks.contains(id) || *id == checks::guard::CHECK.id;
-    for check in checks::ALL.iter().map(|check| check.id).filter(ran) {
-        findings.extend(Severity::ALL.map(|severity| {
-            let left = report.left().filter(|it| (it.check, it.severity) == (check, severity));
-            (format!("{{check=\"{check}\",severity=\"{}\"}}", severity.name()), left.count())
-        }));
-    }
-    gauge("findings", "Findings that the last run left.", findings)?;
+    let build =
+        format!("{{version=\"{}\",mode=\"{}\"}}", env!("CARGO_PKG_VERSION"), report.mode.name());
+    gauge("info", "The guard's version, and the mode of its last run.", vec![(build, 1)])?;
 
-    let mut repairs = Vec::new();
-    for op in Step::OPS {
-        repairs.extend(Status::NAMES.map(|status| {
-            let actions =
-                report.actions().filter(|(_, it)| (it.step.op(), it.status.name()) == (op, status));
-            (format!("{{op=\"{op}\",status=\"{status}\"}}"), actions.count())
-        }));
+    let of_finding = |check, severity: Severity| {
+        format!("{{check=\"{check}\",severity=\"{}\"}}", severity.name())
+    };
+    // With one series that is always there, a sum over a healthy node is 0 and not empty.
+    let mut findings =
+        BTreeMap::from([(of_finding(checks::guard::CHECK.id, Severity::Unknown), 0)]);
+    for finding in report.left() {
+        *findings.entry(of_finding(finding.check, finding.severity)).or_default() += 1;
     }
-    gauge("repairs", "Actions of the last run.", repairs)?;
+    gauge("findings", "Findings that the last run left.", findings.into_iter().collect())?;
+
+    let mut repairs = BTreeMap::new();
+    for (_, action) in report.actions() {
+        *repairs.entry((action.step.op(), action.status.name())).or_default() += 1;
+    }
+    let repairs = repairs
+        .into_iter()
+        .map(|((op, status), count)| (format!("{{op=\"{op}\",status=\"{status}\"}}"), count));
+    gauge("repairs", "Actions of the last run.", repairs.collect())?;
 
     let harm = usize::from(report.fails(FailOn::Harm));
     gauge("harm", "1 if starting the kubelet would harm running pods.", single(Some(harm)))?;
@@ -59,10 +64,12 @@ fn write_totals(totals: &Totals, out: &mut dyn Write) -> io::Result<()> {
         out,
         "# HELP {NAME} What the history of this node has recorded.\n# TYPE {NAME} counter"
     )?;
-    for check in checks::ALL.iter().map(|check| check.id) {
+    for &checks::Check { id: check, repairs, .. } in checks::ALL {
         let mut counts = totals.get(check).cloned().unwrap_or_default();
-        // `increase` misses the first step of a series that did not start at 0.
-        counts.entry(Outcome::Repaired).or_default();
+        if repairs {
+            // `increase` misses the first step of a series that did not start at 0.
+            counts.entry(Outcome::Repaired).or_default();
+        }
         for (outcome, count) in counts {
             writeln!(out, "{NAME}{{check=\"{check}\",outcome=\"{}\"}} {count}", outcome.name())?;
         }

@@ -142,6 +142,7 @@ fn launch(overview: &Overview) -> Vec<String> {
     };
     let lines = [
         Some(format!("launcher {launcher}, with flags from {}", list(&origins.command_line))),
+        overview.node.as_ref().map(|name| format!("on the node {name}")),
         (!origins.configuration.is_empty())
             .then(|| format!("configuration from {}", list(&origins.configuration))),
         from(overview.version.map(|it| format!("version {it}")), &origins.version),

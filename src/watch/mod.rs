@@ -2,28 +2,34 @@
 
 mod children;
 #[cfg(feature = "events")]
-mod events;
+mod cluster;
+mod condition;
 mod metrics;
 mod notice;
 pub mod pass;
 pub mod restart;
+mod sentence;
 mod wait;
 
 use std::fs::File;
 use std::net::SocketAddr;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use anyhow::Result;
 
 use self::children::Children;
 use self::metrics::Metrics;
-use self::notice::Notice;
 use self::pass::{Kind, Summary};
 use self::wait::{Interrupt, Signals, Tables};
 use crate::os::deadline::Deadline;
 
 /// A pod restarts once a second at most, so its stack doubles once or twice meanwhile.
 const SHORTEST_REST: Duration = Duration::from_secs(1);
+
+/// Just longer than the kubelet's settings must be still before they are tried.
+const UNTIL_THE_TRIAL: Duration = Duration::from_secs(61);
+/// Only a new look renews the heartbeat of the node's condition.
+const HEARTBEAT: Duration = Duration::from_secs(600);
 
 pub struct Setup {
     /// The node's mountinfo.
@@ -37,8 +43,8 @@ pub struct Setup {
     pub events_node: Option<String>,
 }
 
-/// Takes the notices of each look, and returns at once.
-type Reporter = Box<dyn FnMut(Vec<Notice>)>;
+/// Takes the summary of each look and the time at which it began, and returns at once.
+type Reporter = Box<dyn FnMut(Summary, SystemTime)>;
 
 struct Watcher {
     signals: Signals,
@@ -56,18 +62,23 @@ struct Watcher {
 
 /// Returns on SIGTERM or SIGINT.
 pub fn run(setup: Setup) -> Result<()> {
+    let interval = if setup.events_node.is_some() {
+        setup.interval.min(HEARTBEAT / 2)
+    } else {
+        setup.interval
+    };
     let mut watcher = Watcher {
         signals: Signals::catch()?,
         tables: Tables::new(setup.table, setup.node_root),
         children: Children::new(setup.timeout),
         metrics: setup.listen.map_or_else(|| Ok(Metrics::default()), Metrics::serve)?,
         reporter: setup.events_node.map(start_events).transpose()?,
-        interval: setup.interval,
+        interval,
         next_look: Deadline::after(Duration::ZERO),
         retry_after: SHORTEST_REST,
         known_faults: Vec::new(),
     };
-    log::info!("watching the mount table, with a full look every {} s", setup.interval.as_secs());
+    log::info!("watching the mount table, with a full look every {} s", interval.as_secs());
     loop {
         match watcher.round() {
             Ok(()) => {}
@@ -103,8 +114,13 @@ impl Watcher {
     }
 
     fn look(&mut self) -> Result<Summary, Interrupt> {
+        let began = SystemTime::now();
         let mut look = self.children.run(Kind::Look, &self.signals)?;
-        let pause = if look.is_unfinished { self.retry_after } else { self.interval };
+        let pause = match look.is_unfinished {
+            true => self.retry_after,
+            false if look.awaits_a_trial => self.interval.min(UNTIL_THE_TRIAL),
+            false => self.interval,
+        };
         self.next_look = Deadline::after(pause);
         self.retry_after =
             if look.is_unfinished { (2 * pause).min(self.interval) } else { SHORTEST_REST };
@@ -118,7 +134,7 @@ impl Watcher {
             self.metrics.set(text);
         }
         if let Some(report) = &mut self.reporter {
-            report(std::mem::take(&mut look.notices));
+            report(look.clone(), began);
         }
         Ok(look)
     }
@@ -132,8 +148,8 @@ fn rest_after(processor_time: Duration) -> Duration {
 
 #[cfg(feature = "events")]
 fn start_events(node: String) -> Result<Reporter> {
-    let mut events = events::Events::start(node)?;
-    Ok(Box::new(move |notices| events.take(notices)))
+    let cluster = cluster::Cluster::start(node)?;
+    Ok(Box::new(move |look, began| cluster.report(look, began)))
 }
 
 #[cfg(not(feature = "events"))]

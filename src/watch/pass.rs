@@ -10,10 +10,13 @@ use clap::ValueEnum;
 use rustix::time::{ClockId, clock_gettime};
 use serde::{Deserialize, Serialize};
 
+use super::condition::{Condition, Status};
 use super::notice::Notice;
 use crate::checks::{
     cgroup_leak, guard, mount_count, mount_propagation, mount_stack, mount_table, nested_kubepods,
 };
+use crate::facts::Hook;
+use crate::facts::trial::Outcome;
 use crate::model::path::BytePath;
 use crate::plan::{Action, Finding, Reason};
 use crate::report::{Report, prometheus};
@@ -38,7 +41,7 @@ pub enum Kind {
     Look,
 }
 
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Summary {
     /// Of a glance. It differs from the last one if a fault or its plan has changed.
     pub faults: Vec<String>,
@@ -46,6 +49,9 @@ pub struct Summary {
     /// The pass died, or left work that another try may get done.
     pub is_unfinished: bool,
     pub notices: Vec<Notice>,
+    pub condition: Option<Condition>,
+    /// The kubelet's settings have only just changed, and have yet to be tried.
+    pub awaits_a_trial: bool,
     pub metrics: Option<String>,
     /// The file that pins the kubelet's, if it has one of its own.
     pub mount_namespace: Option<BytePath>,
@@ -73,13 +79,19 @@ impl Summary {
     }
 
     pub fn of_look(report: &Report) -> Self {
-        let mut metrics = Vec::new();
+        let (mut metrics, hook) = (Vec::new(), report.overview.hook.unwrap_or_default());
         Self {
             has_repaired: report.actions().any(|(_, action)| action.is_done()),
             is_unfinished: report.is_cut_short()
                 || report.run.repairs()
                     && report.actions().any(|(_, action)| is_left_undone(action)),
-            notices: report.news().flat_map(Notice::all_of).take(MOST_NOTICES).collect(),
+            notices: report
+                .news()
+                .flat_map(|finding| Notice::all_of(finding, hook))
+                .take(MOST_NOTICES)
+                .collect(),
+            condition: Condition::of(report),
+            awaits_a_trial: report.overview.trial == Some(Outcome::Postponed),
             metrics: prometheus::write(report, &mut metrics)
                 .ok()
                 .and_then(|()| String::from_utf8(metrics).ok()),
@@ -98,7 +110,8 @@ impl Summary {
         Self {
             faults: vec![trouble],
             is_unfinished: true,
-            notices: Notice::all_of(&finding),
+            notices: Notice::all_of(&finding, Hook::default()),
+            condition: Some(Condition::of_finding(Status::Unknown, &finding)),
             ..Self::default()
         }
     }

@@ -3,6 +3,7 @@
 mod cgroups;
 mod command_line;
 mod culprits;
+mod fleet;
 mod hidden_flags;
 mod leaks;
 mod look_alikes;

@@ -9,10 +9,10 @@
 mod harness;
 
 mod checkpoints;
+#[cfg(feature = "events")]
+mod cluster;
 mod create;
 mod dead_mounts;
-#[cfg(feature = "events")]
-mod events;
 mod exec;
 mod harms;
 mod history;

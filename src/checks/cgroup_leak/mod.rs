@@ -42,6 +42,7 @@ have picked stays until it restarts: without it, it would kill its pods.
 Copies of a whole hierarchy are reported and stay, unless `--unmount-copies` is given. The mounts
 of kind, Cilium, Calico, lxcfs and cgmanager, and aliases in /sys/fs/cgroup, always stay.",
     symptoms: &["root container [kubepods] doesn't exist", "has some missing paths"],
+    repairs: true,
     needs,
     judge,
 };

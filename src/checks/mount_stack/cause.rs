@@ -7,7 +7,7 @@ use crate::model::kubelet::pods::pod_of_block_volume;
 use crate::model::kubelet::pods::{Container, PodVolume, Propagation, Volume};
 use crate::model::path::BytePath;
 use crate::model::words::list;
-use crate::plan::{Finding, InvolvedPod, PodRole};
+use crate::plan::{Finding, InvolvedPod, NoteToOwner, PodRole};
 
 /// The runtime mounts these in every container, and does not list them.
 const RUNTIME_MOUNTS: [&str; 3] = ["/dev/shm", "/etc/hostname", "/etc/resolv.conf"];
@@ -120,17 +120,20 @@ impl Overlap<'_> {
         )
     }
 
+    /// A CSI plugin's mounts must reach the host, so its volume has to stay Bidirectional.
+    fn is_of_a_plugin(&self, view: &View) -> bool {
+        let is_in_root_dir =
+            |path| view.root_dir().is_ok_and(|root_dir| real_path(view, path).is_within(root_dir));
+        self.outer.host_path.as_ref().is_some_and(is_in_root_dir)
+    }
+
     fn advice(&self, view: &View) -> String {
         let (inner, outer) = (&self.inner.container_path, &self.outer.container_path);
-        // A CSI plugin's mounts must reach the host.
-        let is_in_root_dir =
-            |path| view.root_dir().is_ok_and(|it| real_path(view, path).is_within(it));
-        let is_plugin = self.outer.host_path.as_ref().is_some_and(is_in_root_dir);
         if self.is_redundant {
             format!(
                 "Drop the volumeMount on {inner}: {outer} has that directory already, and can stay Bidirectional."
             )
-        } else if is_plugin {
+        } else if self.is_of_a_plugin(view) {
             format!("Move the volumeMount on {inner} out of {outer}, which can stay Bidirectional.")
         } else {
             let for_token = if inner.name() == b"serviceaccount" {
@@ -139,8 +142,23 @@ impl Overlap<'_> {
                 ""
             };
             format!(
-                "Use HostToContainer for {outer} if the container mounts nothing there, or mount that volume on a path that {inner} is not in{for_token}."
+                "Use HostToContainer for {outer} if the container mounts nothing there, or change its mountPath so that {inner} lies outside it{for_token}."
             )
+        }
+    }
+
+    fn note_to_owner(&self, view: &View) -> NoteToOwner {
+        let (inner, outer) = (&self.inner.container_path, &self.outer.container_path);
+        NoteToOwner {
+            problem: format!(
+                "Mounts pile up: container {} has {inner} inside its Bidirectional volume {outer}",
+                self.container.name
+            ),
+            advice: match self.is_redundant {
+                true => "Drop the inner volumeMount.",
+                false if self.is_of_a_plugin(view) => "Move the inner volumeMount elsewhere.",
+                false => "Use HostToContainer, or move one of the two.",
+            },
         }
     }
 
@@ -150,7 +168,7 @@ impl Overlap<'_> {
             pod: self.container.pod.clone(),
             container: Some(self.container.name.clone()),
             volumes: vec![self.outer.clone(), self.inner.clone()],
-            advice: format!("{} {}", self.describe(), self.advice(view)),
+            note: Some(self.note_to_owner(view)),
         }
     }
 }

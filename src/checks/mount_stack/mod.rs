@@ -44,6 +44,7 @@ These are only reported: a pile of 32 different mounts, such as the tokens of fi
 volume that shows another pod's files; a CSI volume that is staged twice; and network namespaces
 that a later mount on /run/netns hides.",
     symptoms: &["mount ... no space left on device"],
+    repairs: true,
     needs,
     judge,
 };

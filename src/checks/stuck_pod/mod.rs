@@ -48,6 +48,7 @@ The guard only reports this, and the hook leaves it out.",
         "/pods/ ... target is busy",
         "/pods/ ... /volumes/ ... device or resource busy",
     ],
+    repairs: false,
     needs,
     judge,
 };

@@ -8,7 +8,7 @@ use crate::facts::Namespace;
 use crate::model::kubelet::pods::PodVolume;
 use crate::model::mounts::{Index, Mount, Tree};
 use crate::model::path::contains;
-use crate::plan::{Finding, InvolvedPod, PodRole, Severity};
+use crate::plan::{Finding, InvolvedPod, NoteToOwner, PodRole, Severity};
 
 pub fn findings(view: &View, tree: &Tree) -> Vec<Finding> {
     let stuck = view
@@ -61,16 +61,18 @@ fn inside_an_empty_dir(view: &View, tree: &Tree, top: Index, volume: PodVolume) 
     let severity =
         if mount.filesystem.kind.starts_with("fuse") { Severity::Info } else { Severity::Warning };
     let (pod, name, kind) = (view.pod(&volume.uid()), volume.name(), &mount.filesystem.kind);
-    let advice = format!(
-        "The files of the {kind} mount inside the emptyDir {name} will be erased when this pod ends. \
-         Unmount it before the pod stops, or give the emptyDir `medium: Memory`."
-    );
+    let note = Some(NoteToOwner {
+        problem: format!(
+            "When this pod ends, the kubelet will erase the files of the {kind} mount inside its emptyDir {name}"
+        ),
+        advice: "Unmount that first, or give the emptyDir `medium: Memory`.",
+    });
     let finding = Finding::new(severity, format!("the kubelet will erase the files of the {kind} mount inside the emptyDir {name} when {pod} ends"))
         .about(format!("inside {}", mount.point))
         .detail(format!("It is on {}.", mount.point))
         .remedy(format!("Before the pod ends, run `{}`.", unmounting(tree, &[top])))
         .prevention("Keep other mounts out of an emptyDir, or give it `medium: Memory`.");
-    Some(finding.pods([InvolvedPod { advice, ..InvolvedPod::new(PodRole::Culprit, pod) }]))
+    Some(finding.pods([InvolvedPod { note, ..InvolvedPod::new(PodRole::Culprit, pod) }]))
 }
 
 /// A deeper stack is for `mount-stack`, which collapses it.

@@ -35,6 +35,7 @@ const FLAGS: &[(&str, &str, Kind)] = &[
     ("kube-reserved-cgroup", "kubeReservedCgroup", Kind::Text),
     ("kubelet-cgroups", "kubeletCgroups", Kind::Text),
     ("memory-manager-policy", "memoryManagerPolicy", Kind::Text),
+    ("hostname-override", "--hostname-override", Kind::Text),
     ("port", "port", Kind::Port),
     ("protect-kernel-defaults", "protectKernelDefaults", Kind::Boolean),
     ("read-only-port", "readOnlyPort", Kind::Port),
@@ -46,14 +47,8 @@ const FLAGS: &[(&str, &str, Kind)] = &[
 ];
 
 /// Flags that units fill from a variable. If that is empty, they take the next flag for a value.
-const OFTEN_LEFT_BARE: &[&str] = &[
-    "cloud-provider",
-    "hostname-override",
-    "node-ip",
-    "node-labels",
-    "provider-id",
-    "register-with-taints",
-];
+const OFTEN_LEFT_BARE: &[&str] =
+    &["cloud-provider", "node-ip", "node-labels", "provider-id", "register-with-taints"];
 
 pub(super) fn keys() -> impl Iterator<Item = &'static str> {
     FLAGS.iter().map(|(_, key, _)| *key)

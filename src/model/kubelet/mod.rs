@@ -8,7 +8,7 @@ pub mod log;
 pub mod pick;
 pub mod pods;
 pub mod refusal;
-mod settings;
+pub mod settings;
 pub mod sysctls;
 mod version;
 pub mod yaml;

@@ -59,6 +59,8 @@ pub struct Settings {
     /// The file from which pods get their name servers, unless that is turned off.
     #[serde(default)]
     pub resolv_conf: Option<BytePath>,
+    #[serde(default)]
+    pub hostname_override: Option<String>,
 }
 
 /// Where the kubelet must be able to listen. It does without its health port.
@@ -103,6 +105,7 @@ impl Settings {
         let [root_dir, runtime, docker, runtime_cgroups] =
             ["--root-dir", "--container-runtime", "--docker-endpoint", "--runtime-cgroups"]
                 .map(flag);
+        let hostname_override = flag("--hostname-override");
         let (mut merged, has_config_file) = (Value::Null, !files.is_empty());
         for layer in files.into_iter().chain([flags.overrides.into()]) {
             config::merge(&mut merged, layer);
@@ -156,11 +159,22 @@ impl Settings {
             managers,
             server,
             resolv_conf: resolv_conf.starts_with('/').then(|| BytePath::new(resolv_conf)),
+            hostname_override: hostname_override.as_deref().and_then(node_name),
             stale_keys: Vec::new(),
             runtime_socket: socket(or(keys.container_runtime_endpoint, CONTAINERD)),
             docker_socket: socket(or(docker, DOCKER)).filter(|_| may_use_docker),
         })
     }
+}
+
+/// The name that the kubelet makes of a host name. Returns None if no object can have that name.
+pub fn node_name(host_name: &str) -> Option<String> {
+    Some(host_name.trim().to_lowercase()).filter(|name| is_an_object_name(name))
+}
+
+pub fn is_an_object_name(text: &str) -> bool {
+    text.starts_with(|first: char| first.is_ascii_alphanumeric())
+        && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b".-".contains(&byte))
 }
 
 #[cfg(test)]

@@ -67,8 +67,11 @@ fn inputs(
     } else if options.is_on("rootless") {
         return Err(format!("a rootless {program} has cgroups and mounts of its own"));
     }
-    let flags =
+    let mut flags =
         config::flags(&options.list("kubelet-arg").iter().map(as_flag).collect::<Vec<_>>())?;
+    if let Some(name) = options.text("node-name") {
+        flags.overrides.entry("--hostname-override").or_insert(name.to_string_lossy().into());
+    }
     let named_endpoint =
         options.text("container-runtime-endpoint").map(|it| it.to_string_lossy().into_owned());
     let docker = options.is_on("docker").then(|| "/run/k3s/cri-dockerd/cri-dockerd.sock".into());

@@ -49,9 +49,11 @@ impl Schedule {
         let (last, time) =
             (LAST_TRIAL.load().filter(|last| last.settings == settings), i64::from(now()));
         let wait = match self {
-            Self::Daily if unit.is_some_and(|unit| !unit.is_up()) => Some("its unit is not up"),
+            Self::Daily if unit.is_some_and(|unit| !unit.is_up()) => {
+                Some(Outcome::NotTried("its unit is not up".into()))
+            }
             Self::Daily if (0..STILL_SECONDS).contains(&(time - last_change)) => {
-                Some("they have only just changed")
+                Some(Outcome::Postponed)
             }
             _ => None,
         };
@@ -64,8 +66,8 @@ impl Schedule {
         };
         if let Some(last) = last.filter(stands) {
             return Ok(last.trial);
-        } else if let Some(why) = wait {
-            return Ok(Outcome::NotTried(why.into()).into());
+        } else if let Some(outcome) = wait {
+            return Ok(outcome.into());
         }
         let trial = try_now();
         // What has kept a trial from being made, such as a lack of memory, may soon be over.

@@ -13,18 +13,10 @@ guard=$STAGE/usr/bin/kubelet-guard
 
 depth() { grep -c " $account " /proc/1/mountinfo; }
 is_collapsed() { (($(depth) < 16)); }
-watcher() { pgrep -of '^/usr/bin/kubelet-guard watch --host'; }
 watcher_has() { grep -qzx "$1" "/proc/$(watcher)/environ"; }
-watcher_log() { cat /var/log/pods/kubelet-guard_*/kubelet-guard/*.log; }
-watcher_said() { matches "$(watcher_log)" "$1"; }
 in_pod() { ctr -n k8s.io task exec --exec-id "e$RANDOM" "$(grep -oE '[0-9a-f]{64}' "/proc/$(watcher)/cgroup")" /usr/bin/kubelet-guard "$@"; }
 metrics() { (exec 5<>/dev/tcp/127.0.0.1/9847 && printf 'GET /metrics HTTP/1.0\r\n\r\n' >&5 && cat <&5); }
 has_metric() { matches "$(metrics)" "^kubelet_guard_$1"; }
-events() { kubectl get --raw '/api/v1/events?fieldSelector=source=kubelet-guard' | jq -c '[.items[] | [.involvedObject.name, .reason, .count]] | sort'; }
-has_events() { [[ $(events) == "$1" ]]; }
-
-# expect_events WHAT JSON
-expect_events() { expect "$1" wait_for "$MAX_WAIT" has_events "$2" || events; }
 
 start_cluster 1.34.3 red
 rm /usr/bin/kubelet-guard
@@ -39,13 +31,16 @@ expect 'and finds nothing' not matches "$(metrics)" '^kubelet_guard_findings.* [
 expect 'without --host the guard says where it is' matches "$(in_pod check)" "not the kubelet's"
 expect 'with it, it judges the node' matches "$(in_pod check --host)" '^ok: .*systemd driver'
 expect 'chroot /host says so too' matches "$(unshare -m sh -c "mount --rbind / /mnt && chroot /mnt $guard check")" "not the kubelet's"
-expect_eq 'there is no Event' '[]' "$(events)"
-expect 'and no file of the guard on the node' test ! -e /var/lib/kubelet-guard -a ! -e /run/kubelet-guard
+expect 'it serves under 40 series' test "$(metrics | grep -c ^kubelet_guard_)" -lt 40
+expect_eq 'there is no Event' '[]' "$(guards_events | jq -c .items)"
+expect 'it lacks the right to the condition, and says so' watcher_said 'condition is not kept.*403'
+expect 'it has stored nothing on the node' test ! -e /var/lib/kubelet-guard
 
 step "the report's pod, in report mode"
 create_pod red/crasher /run:/run:Bidirectional
 crash crasher 4
-expect_events 'the node and the pod have an Event each' '[["crasher","MountStack",1],["node","MountStack",1]]'
+expect_event node MountStack 'red/crasher.*MODE=repair'
+expect_event crasher MountStack
 expect_eq 'the stack has 16 layers' 16 "$(depth)"
 kubectl -n red describe pod crasher >/out/pod.txt
 expect 'describe pod names the two volumes and the change' \
@@ -58,8 +53,7 @@ must 'the pod is replaced' wait_for $((2 * MAX_WAIT)) watcher_has KUBELET_GUARD_
 expect 'the stack is collapsed' wait_for "$MAX_WAIT" is_collapsed
 crash crasher 4
 expect 'and again' wait_for "$MAX_WAIT" is_collapsed
-expect_events 'the Events are counted, not repeated' \
-  '[["crasher","MountStack",3],["node","MountStack",1],["node","MountStackRepaired",2]]'
+expect_event node MountStackRepaired
 expect_eq 'the pod reads its own token' red "$(cat "$(root_of red/crasher)$account/namespace")"
 
 step 'without the API server'
@@ -67,11 +61,9 @@ systemctl kill -s KILL kube-controller-manager kube-scheduler
 systemctl kill -s STOP kube-apiserver
 crash crasher 4
 expect 'repairs go on while it hangs' wait_for "$MAX_WAIT" is_collapsed
-expect 'the watcher says that Events wait' wait_for "$MAX_WAIT" watcher_said 'Events are kept for later'
 systemctl kill -s CONT kube-apiserver
 expect 'the counter has all three' has_metric 'outcomes_total\{check="mount-stack",outcome="repaired"\} 3$'
 expect 'history names the pod' matches "$(in_pod history --host)" 'watch repaired: .*red/crasher'
-expect_events 'the Events catch up' '[["crasher","MountStack",4],["node","MountStack",1],["node","MountStackRepaired",3]]'
 
 step 'beside the package'
 install_guard
@@ -90,3 +82,8 @@ expect_eq 'one of the two has repaired it, and neither has failed' '{"mount-stac
   "$(kubelet-guard history --output json | jq -c .totals)"
 watcher_log >/out/watch.txt
 kubelet-guard history >/out/history.txt
+
+step 'at its end'
+kill "$(watcher)"
+is_counted() { guards_events | jq -e 'any(.items[]; .reason == "MountStackRepaired" and .count >= 3)'; }
+expect 'one Event counts all the repairs' wait_for "$MAX_WAIT" is_counted || guards_events | jq -c '.items[] | [.reason, .count]'

@@ -4,6 +4,7 @@
 
 CONTROL_PLANE=/opt/lab/control-plane
 KUBECONFIG_FILE=/etc/kubernetes/lab.conf
+GUARD_ACCOUNT=system:serviceaccount:kubelet-guard:kubelet-guard
 
 kubectl() { $CONTROL_PLANE/kubectl --kubeconfig $KUBECONFIG_FILE "$@"; }
 
@@ -15,6 +16,8 @@ start_control_plane() {
     clusters: [{name: "lab", cluster: {server: "https://127.0.0.1:6443", "certificate-authority": $authority}}],
     users: [{name: "lab", user: {token: "lab-token"}}],
     contexts: [{name: "lab", context: {cluster: "lab", user: "lab"}}]}' >$KUBECONFIG_FILE
+  jq -n --arg user $GUARD_ACCOUNT '{apiVersion: "audit.k8s.io/v1", kind: "Policy", omitStages: ["RequestReceived"],
+    rules: [{level: "Metadata", users: [$user]}]}' >/etc/kubernetes/audit.json
   systemd-run -q --unit etcd $CONTROL_PLANE/etcd --data-dir /var/lib/etcd --unsafe-no-fsync
   systemd-run -q --unit kube-apiserver -p Restart=on-failure $CONTROL_PLANE/kube-apiserver \
     --etcd-servers http://127.0.0.1:2379 --advertise-address 192.0.2.1 --service-cluster-ip-range 10.96.0.0/24 \
@@ -22,6 +25,7 @@ start_control_plane() {
     --service-account-key-file $CONTROL_PLANE/certificate.pem \
     --service-account-signing-key-file $CONTROL_PLANE/key.pem \
     --service-account-issuer https://lab.invalid --token-auth-file /etc/kubernetes/tokens.csv \
+    --audit-policy-file /etc/kubernetes/audit.json --audit-log-path /out/audit.json \
     --authorization-mode RBAC --allow-privileged --enable-priority-and-fairness=false
   wait_for $((2 * MAX_WAIT)) api_is_ready
 }
@@ -119,3 +123,19 @@ deepest_anywhere() {
 
 # names NAME ROLE NAMESPACE/NAME: the report that `capture NAME` saved has the pod in that role.
 names() { reported "$1" "any(.findings[].pods[]; .role == \"$2\" and .namespace + \"/\" + .name == \"$3\")"; }
+
+# The DaemonSet's pod.
+watcher() { pgrep -of '^/usr/bin/kubelet-guard watch --host'; }
+watcher_log() { cat /var/log/pods/kubelet-guard_*/kubelet-guard/*.log; }
+watcher_said() { matches "$(watcher_log)" "$1"; }
+
+guards_events() { kubectl get --raw '/api/v1/events?fieldSelector=source=kubelet-guard'; }
+
+# has_event OBJECT REASON [MESSAGE]: with a message that matches, of at most 200 characters.
+has_event() {
+  guards_events | jq -e --arg object "$1" --arg reason "$2" --arg pattern "${3:-}" \
+    'any(.items[]; .involvedObject.name == $object and .reason == $reason and (.message | length <= 200 and test($pattern)))'
+}
+
+# expect_event OBJECT REASON [MESSAGE]
+expect_event() { expect "$1 gets the Event $2" wait_for "$MAX_WAIT" has_event "$@" || guards_events | jq '.items[].message'; }

@@ -8,6 +8,8 @@ CG=/sys/fs/cgroup
 config() { printf '%s\n' "$@" >>/var/lib/kubelet/config.yaml; }
 flag() { sed -i "s|\"\$| $*\"|" /var/lib/kubelet/kubeadm-flags.env; }
 driver() { sed -i "s/^cgroupDriver:.*/cgroupDriver: $1/" /var/lib/kubelet/config.yaml; }
+# The kubelet refuses --vmodule beside them.
+json_logs() { config 'logging: {format: json, verbosity: 4}' && sed -i 's/ --vmodule=[^ "]*//' /var/lib/kubelet/kubeadm-flags.env; }
 qos_off() { config 'cgroupsPerQOS: false' 'enforceNodeAllocatable: []'; }
 
 # drop_in DIRECTORY LINE

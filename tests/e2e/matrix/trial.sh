@@ -19,7 +19,7 @@ logged() { grep -aqE -- "$1" $KUBELET_LOG; }
 pid_of_pod() { pgrep -xf "sleep $1"; }
 
 # Housekeeping is when the kubelet destroys what it takes for orphaned pods.
-housekeeping_rounds() { grep -acE 'SyncLoop \(housekeeping\)"?$' $KUBELET_LOG; }
+housekeeping_rounds() { grep -acE 'SyncLoop \(housekeeping\)("|$)' $KUBELET_LOG; }
 reached_round() { kubelet_gone || (($(housekeeping_rounds) >= $1)); }
 
 pod_settled() { kubelet_gone || pid_of_pod "$1" || logged "$POD_FAILURE"; }

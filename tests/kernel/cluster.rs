@@ -1,4 +1,4 @@
-//! Events, against an API server of the test's own. tests/e2e has the real one, and Events on pods.
+//! Events and the condition, against an API server of the test's own. tests/e2e has the real one, and Events on pods.
 
 use std::collections::BTreeMap;
 use std::io::{self, BufRead, BufReader, Read, Write};
@@ -19,16 +19,28 @@ struct Server {
     token: String,
     /// By their URLs.
     events: BTreeMap<String, Value>,
+    /// Of Events.
     requests: usize,
+    conditions: Vec<Value>,
+    forbids_the_condition: bool,
 }
 
 impl Server {
     fn answer(&mut self, head: &str, body: Value) -> (u16, Value) {
-        self.requests += 1;
         let words: Vec<_> = head.split(' ').collect();
+        let is_condition = words[1] == "/api/v1/nodes/node-1/status";
+        self.requests += usize::from(!is_condition);
         match (words[0], self.events.get_mut(words[1])) {
             _ if !head.contains(&format!("Bearer {}\r\n", self.token)) => {
                 (403, json!({"message": "not you"}))
+            }
+            _ if is_condition && self.forbids_the_condition => {
+                (403, json!({"message": "no right"}))
+            }
+            _ if is_condition => {
+                assert!(head.contains("application/strategic-merge-patch+json"));
+                self.conditions.push(body["status"]["conditions"][0].clone());
+                (200, body)
             }
             ("PATCH", Some(event)) => {
                 event.as_object_mut().unwrap().extend(body.as_object().unwrap().clone());
@@ -36,8 +48,8 @@ impl Server {
             }
             ("POST", _) => {
                 let url = format!("{}/{}", words[1], body["metadata"]["name"].as_str().unwrap());
-                assert!(self.events.insert(url, body.clone()).is_none(), "it exists");
-                (201, body)
+                let status = if self.events.contains_key(&url) { 409 } else { 201 };
+                (status, self.events.entry(url).or_insert(body).clone())
             }
             _ => (404, json!({})),
         }
@@ -124,7 +136,7 @@ fn a_healthy_node_gets_none_and_a_fault_that_stays_gets_one() {
         await_looks(7);
         let server = server.lock().unwrap();
         let (url, event) = server.events.first_key_value().unwrap();
-        assert!(url.starts_with("/api/v1/namespaces/default/events/") && server.requests == 2);
+        assert!(url.starts_with("/api/v1/namespaces/default/events/") && server.requests == 1);
         assert_eq!([&event["involvedObject"]["name"], &event["type"]], ["node-1", "Warning"]);
         assert!(event["message"].as_str().unwrap().starts_with("16 mounts are stacked"));
     });
@@ -140,14 +152,15 @@ fn repairs_are_counted_across_a_new_token_and_a_new_watcher() {
         expect_counts(&server, json!({"MountStackRepaired": 1}));
 
         server.lock().unwrap().token = "second".into();
-        expect_a_collapse();
-        watcher.await_words("answers 403: not you");
-        expect_a_collapse();
         write(&format!("{OWN_ACCOUNT}/token"), "second");
-        expect_counts(&server, json!({"MountStackRepaired": 3}));
+        (0..2).for_each(|_| expect_a_collapse());
+        eventually("three reports", || watcher.said().matches("fixed warning").count() == 3);
+        // The watcher has the summary of a look only after its report.
+        eventually("the end of that look", || watcher.pass().is_none());
         assert!(!watcher.said().contains("first"));
-
         assert_eq!(watcher.stop(), Some(0));
+        expect_counts(&server, json!({"MountStackRepaired": 3}));
+
         let _watcher = Watcher::start(&guard);
         expect_a_collapse();
         expect_counts(&server, json!({"MountStackRepaired": 4}));
@@ -175,5 +188,40 @@ fn the_token_is_not_sent_to_a_server_of_another_authority() {
         write(&format!("{OWN_ACCOUNT}/ca.crt"), &other.cert.pem());
         Watcher::start(&guard).await_words("certificate");
         assert_eq!(server.lock().unwrap().requests, 0);
+    });
+}
+
+#[test]
+fn the_condition_follows_the_node_and_is_unknown_once_the_guard_stops() {
+    sandbox_with(&[Need::Loopback], |node| {
+        let (server, guard) = start_server();
+        let expect = |status: &str, reason: &str| {
+            let is_it = |last: &Value| last["status"] == status && last["reason"] == reason;
+            eventually(reason, || server.lock().unwrap().conditions.last().is_some_and(is_it));
+        };
+        let watcher = Watcher::start(
+            &guard.only("cgroup-leak").version("1.17.5").with("--mode report --interval 1"),
+        );
+        expect("False", "SettingsNotTried");
+        node.leak_tree(&node.container(1), ROOTFS);
+        expect("True", "CgroupLeak");
+        Guard::new().repair();
+        expect("False", "SettingsNotTried");
+        assert_eq!(watcher.stop(), Some(0));
+        expect("Unknown", "GuardStopped");
+        assert_eq!(server.lock().unwrap().conditions.len(), 4);
+    });
+}
+
+#[test]
+fn without_the_right_to_the_condition_that_is_said_once_and_events_go_on() {
+    sandbox_with(&[Need::Loopback], |node| {
+        node.double_token(1);
+        let (server, guard) = start_server();
+        server.lock().unwrap().forbids_the_condition = true;
+        let watcher = Watcher::start(&guard.with("--interval 1"));
+        (0..2).for_each(|_| expect_a_collapse());
+        expect_counts(&server, json!({"MountStackRepaired": 1}));
+        assert_eq!(watcher.said().matches("answers 403: no right").count(), 1);
     });
 }

@@ -1,0 +1,173 @@
+//! Writing Events: each at once when it is new, and then at most every ten minutes.
+
+use std::collections::BTreeMap;
+use std::mem;
+use std::time::{Duration, Instant, SystemTime};
+
+use const_fnv1a_hash::fnv1a_hash_str_64;
+use serde_json::{Value, json};
+
+use super::api::{Api, COMPONENT, Failure, Request, date};
+use super::{Backoff, HEARTBEAT};
+use crate::model::kubelet::settings::is_an_object_name;
+use crate::watch::notice::Notice;
+
+/// The API server forgets an Event after this long. What could not be sent by then is dropped too.
+const LIFETIME: Duration = Duration::from_secs(3600);
+const MOST_WAITING: usize = 256;
+/// Where the kubelet puts its own Events about the node.
+const NAMESPACE_OF_NODES: &str = "default";
+
+/// Each map is by the name of the Event.
+pub struct Events {
+    node: String,
+    /// The faults of the last look, and when each was last counted.
+    standing: BTreeMap<String, Instant>,
+    waiting: BTreeMap<String, Occurrences>,
+    /// The count that the server has, and when it was written.
+    written: BTreeMap<String, (u64, Instant)>,
+    backoff: Backoff,
+}
+
+/// What has happened since its Event was last written.
+struct Occurrences {
+    notice: Notice,
+    count: u64,
+    first: SystemTime,
+    last: SystemTime,
+}
+
+impl Events {
+    pub fn new(node: String) -> Self {
+        Self {
+            node,
+            standing: BTreeMap::new(),
+            waiting: BTreeMap::new(),
+            written: BTreeMap::new(),
+            backoff: Backoff::default(),
+        }
+    }
+
+    /// Takes all the notices of one look. A fault that stays is counted again before its Event expires.
+    pub fn take(&mut self, notices: Vec<Notice>, now: Instant) {
+        let earlier = mem::take(&mut self.standing);
+        let named: BTreeMap<_, _> = notices
+            .into_iter()
+            .filter_map(|notice| Some((self.name_of(&notice)?, notice)))
+            .collect();
+        for (name, notice) in named {
+            let counted = earlier
+                .get(&name)
+                .filter(|&&time| now < time + LIFETIME / 2 && !notice.is_an_action);
+            if !notice.is_an_action {
+                self.standing.insert(name.clone(), *counted.unwrap_or(&now));
+            }
+            if counted.is_none() {
+                self.count(name, notice);
+            }
+        }
+    }
+
+    fn count(&mut self, name: String, notice: Notice) {
+        let last = SystemTime::now();
+        let (count, first) =
+            self.waiting.remove(&name).map_or((0, last), |old| (old.count, old.first));
+        if self.waiting.len() < MOST_WAITING {
+            self.waiting.insert(name, Occurrences { notice, count: count + 1, first, last });
+        }
+    }
+
+    pub fn write_those_due(&mut self, api: &dyn Api, now: Instant) {
+        self.written.retain(|_, (_, time)| now < *time + LIFETIME);
+        self.waiting.retain(|_, waiting| waiting.last.elapsed().unwrap_or_default() < LIFETIME);
+        if !self.backoff.is_over(now) {
+            return;
+        }
+        let is_due = |name: &&String| {
+            self.written.get(*name).is_none_or(|(_, time)| now >= *time + HEARTBEAT)
+        };
+        let mut last_failure = None;
+        for name in Vec::from_iter(self.waiting.keys().filter(is_due).cloned()) {
+            match self.write(api, &name, &self.waiting[&name]) {
+                Ok(count) => {
+                    self.waiting.remove(&name);
+                    self.written.insert(name, (count, now));
+                }
+                Err(failure @ Failure::Refused { .. }) => last_failure = Some(failure),
+                Err(failure @ Failure::Unreachable(_)) => {
+                    last_failure = Some(failure);
+                    break;
+                }
+            }
+        }
+        match last_failure {
+            Some(failure) => {
+                self.backoff.fail(now, "Events are kept for later, and repairs go on", &failure)
+            }
+            None => self.backoff = Backoff::default(),
+        }
+    }
+
+    /// Returns the Event's new count, which goes on from where an earlier watcher has left it.
+    fn write(&self, api: &dyn Api, name: &str, occurrences: &Occurrences) -> Result<u64, Failure> {
+        let Occurrences { notice, count, first, last } = occurrences;
+        let namespace = notice
+            .pod
+            .as_ref()
+            .and_then(|pod| pod.namespace.as_deref())
+            .unwrap_or(NAMESPACE_OF_NODES);
+        let events = format!("namespaces/{namespace}/events");
+        let patch = |change: Value| api.send(Request::Patch, &format!("{events}/{name}"), &change);
+        let add_to = |stored: u64| {
+            patch(json!({"message": notice.message, "lastTimestamp": date(*last), "count": stored + count})).map(|_| stored + count)
+        };
+        match self.written.get(name).map(|(stored, _)| add_to(*stored)) {
+            None | Some(Err(Failure::Refused { status: 404, .. })) => {}
+            Some(outcome) => return outcome,
+        }
+        let new = json!({
+            "apiVersion": "v1", "kind": "Event",
+            "metadata": {"namespace": namespace, "name": name},
+            "involvedObject": self.object_of(notice),
+            "type": if notice.is_warning { "Warning" } else { "Normal" },
+            "reason": notice.reason, "message": notice.message,
+            "count": count, "firstTimestamp": date(*first), "lastTimestamp": date(*last),
+            "source": {"component": COMPONENT, "host": self.node},
+            "reportingComponent": COMPONENT, "reportingInstance": self.node,
+        });
+        match api.send(Request::Create, &events, &new) {
+            // 404 means that the pod's namespace is gone.
+            Ok(_) | Err(Failure::Refused { status: 404, .. }) => Ok(*count),
+            // The guard may not read Events, but an empty patch returns one.
+            Err(Failure::Refused { status: 409, .. }) => {
+                add_to(patch(json!({}))?["count"].as_u64().unwrap_or(0))
+            }
+            Err(failure) => Err(failure),
+        }
+    }
+
+    /// `kubectl describe` finds a node's Events by its name in place of the UID, as the kubelet writes them.
+    fn object_of(&self, notice: &Notice) -> Value {
+        match &notice.pod {
+            Some(pod) => {
+                json!({"apiVersion": "v1", "kind": "Pod", "namespace": pod.namespace, "name": pod.name, "uid": pod.uid})
+            }
+            None => {
+                json!({"apiVersion": "v1", "kind": "Node", "name": self.node, "uid": self.node})
+            }
+        }
+    }
+
+    /// The same for the same fault. Returns None for a pod that the API server cannot have.
+    fn name_of(&self, notice: &Notice) -> Option<String> {
+        let is_valid = |name: &Option<String>| name.as_deref().is_some_and(is_an_object_name);
+        let uid = match &notice.pod {
+            Some(pod) if is_valid(&pod.namespace) && is_valid(&pod.name) => &pod.uid,
+            Some(_) => return None,
+            None => "",
+        };
+        let hash =
+            fnv1a_hash_str_64(&format!("{} {uid} {} {}", self.node, notice.reason, notice.subject));
+        Some(format!("{COMPONENT}.{hash:016x}"))
+    }
+}
