@@ -203,7 +203,7 @@ fn the_condition_follows_the_node_and_is_unknown_once_the_guard_stops() {
             &guard.only("cgroup-leak").version("1.17.5").with("--mode report --interval 1"),
         );
         expect("False", "SettingsNotTried");
-        node.leak_tree(&node.container(1), ROOTFS);
+        node.leak_tree(&node.container(1), "/run/task/rootfs");
         expect("True", "CgroupLeak");
         Guard::new().repair();
         expect("False", "SettingsNotTried");
