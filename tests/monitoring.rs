@@ -229,6 +229,7 @@ fn the_alerts_use_metrics_that_exist() {
 #[test]
 fn promtool_accepts_the_metrics_and_the_alerts() {
     if Command::new("promtool").arg("--version").output().is_err() {
+        assert!(std::env::var("CI").as_deref() != Ok("true"), "promtool is missing");
         // eprintln! would be captured, and the test would pass in silence.
         let notice = b"\n*** SKIPPED: promtool is missing; metrics and alerts are unchecked ***\n";
         return io::stderr().write_all(notice).unwrap();

@@ -1,6 +1,7 @@
 use super::support::{Planner, Required};
 use super::{Check, Verdict};
-use crate::checks::view::{Kubelet, Unknown, View, known};
+use crate::checks::unknown::{Unknown, known};
+use crate::checks::view::{Kubelet, View};
 use crate::facts::{Live, Need};
 use crate::model::cgroups::names::{Driver, PodTree};
 use crate::model::cgroups::{Hierarchy, Layout};

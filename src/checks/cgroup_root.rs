@@ -1,6 +1,7 @@
 use super::support::{Planner, Required};
 use super::{Check, Verdict};
-use crate::checks::view::{Unknown, View, known};
+use crate::checks::unknown::{Unknown, known};
+use crate::checks::view::View;
 use crate::facts::Need;
 use crate::model::cgroups::Layout;
 use crate::model::cgroups::names::{CgroupName, Driver, PodTree};

@@ -1,6 +1,9 @@
 use super::support::Planner;
 use super::{Check, Verdict};
-use crate::checks::view::{Unknown, View};
+use crate::checks::support::hurry::unless_version_is_deferred;
+use crate::checks::unknown::Unknown;
+use crate::checks::view::View;
+use crate::facts::Live;
 use crate::model::cgroups::Layout;
 use crate::model::kubelet::Behaviour;
 use crate::plan::Finding;
@@ -33,7 +36,7 @@ fn judge(view: &View, _: &mut Planner) -> Verdict {
     if view.node.version.known().is_none() {
         view.live()?;
     }
-    view.unless_version_is_deferred(mismatch(view).map(Vec::from_iter))
+    unless_version_is_deferred(view, mismatch(view).map(Vec::from_iter))
 }
 
 fn mismatch(view: &View) -> Result<Option<Finding>, Unknown> {
@@ -48,7 +51,7 @@ fn mismatch(view: &View) -> Result<Option<Finding>, Unknown> {
         }
         Layout::V1 | Layout::Hybrid => {
             let question = "whether the kubelet refuses cgroup v1";
-            if view.flags_are_hidden() {
+            if flags_are_hidden(view) {
                 return Ok(view.by_version(question, Behaviour::refuses_v1_by_default)?.then(|| {
                     Finding::warning("the kubelet refuses cgroup v1 unless failCgroupV1 is false, and its flags are hidden").remedy(REMEDY_ON_V1)
                 }));
@@ -70,4 +73,12 @@ fn mismatch(view: &View) -> Result<Option<Finding>, Unknown> {
         }
         Layout::None => view.whole_table().map(|()| None)?,
     })
+}
+
+/// Whether there is a kubelet whose launcher does not show its flags. A snapshot without
+/// `launch` does not tell that from other trouble with them.
+fn flags_are_hidden(view: &View) -> bool {
+    let hides_them =
+        |live: &Live| live.launch.as_ref().is_none_or(|it| it.is_opaque || it.has_own_runtime);
+    view.settings().is_err() && view.node.live.as_ref().is_some_and(hides_them)
 }

@@ -1,6 +1,7 @@
 use super::support::Planner;
 use super::{Check, Verdict};
-use crate::checks::view::{Unknown, View, known, recorded};
+use crate::checks::unknown::{Unknown, known, recorded};
+use crate::checks::view::View;
 use crate::facts::trial::RefusedCheckpoint;
 use crate::facts::{Checkpoint, Need};
 use crate::model::kubelet::checkpoint::{Hardware, State};

@@ -1,6 +1,7 @@
 use super::support::Planner;
 use super::{Check, Verdict};
-use crate::checks::view::{Unknown, View, known};
+use crate::checks::unknown::{Unknown, known};
+use crate::checks::view::View;
 use crate::facts::{DeadMount, Need};
 use crate::model::kubelet::DEFAULT_ROOT_DIR;
 use crate::model::kubelet::pods::PodVolume;

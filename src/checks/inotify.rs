@@ -1,6 +1,8 @@
 use super::support::Planner;
 use super::{Check, Verdict};
-use crate::checks::view::{View, known, recorded};
+use crate::checks::support::hurry::keeps_a_kubelet_waiting;
+use crate::checks::unknown::{known, recorded};
+use crate::checks::view::View;
 use crate::facts::{InotifyShortage, Need};
 use crate::model::mounts::Tree;
 use crate::model::words::list;
@@ -29,7 +31,7 @@ It only reports this. The hook tries for a watch, which takes some 10 ms, once t
 fn needs(view: &View, _: &Tree) -> Vec<Need> {
     let is_used_up =
         view.live().is_ok_and(|it| it.host.inotify.known().is_some_and(Option::is_some));
-    let probe = Need::Inotify { tries_a_watch: !view.keeps_a_kubelet_waiting() };
+    let probe = Need::Inotify { tries_a_watch: !keeps_a_kubelet_waiting(view) };
     [probe].into_iter().chain(is_used_up.then_some(Need::RunningKubelet)).collect()
 }
 

@@ -1,6 +1,8 @@
 use super::support::{Planner, user_namespace};
 use super::{Check, Verdict};
-use crate::checks::view::{View, recorded};
+use crate::checks::support::hurry::unless_version_is_deferred;
+use crate::checks::unknown::recorded;
+use crate::checks::view::View;
 use crate::facts::Need;
 use crate::plan::Finding;
 
@@ -20,7 +22,7 @@ The guard only reports this.",
     symptoms: &["open /dev/kmsg"],
     repairs: false,
     needs: |_, _| vec![Need::Kmsg, Need::UserNamespace],
-    judge: |view, planner| view.unless_version_is_deferred(judge(view, planner)),
+    judge: |view, planner| unless_version_is_deferred(view, judge(view, planner)),
 };
 
 fn judge(view: &View, _: &mut Planner) -> Verdict {

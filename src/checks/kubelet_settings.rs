@@ -1,6 +1,8 @@
 use super::support::Planner;
 use super::{Check, Verdict};
-use crate::checks::view::{Unknown, View, known};
+use crate::checks::support::hurry::keeps_a_kubelet_waiting;
+use crate::checks::unknown::{Unknown, known};
+use crate::checks::view::View;
 use crate::facts::trial::{Outcome, Trial};
 use crate::facts::{Fact, Need, Obstacle};
 use crate::model::mounts::Tree;
@@ -49,7 +51,7 @@ The guard only reports this.",
 const TRIAL: &str = "trial";
 
 fn needs(view: &View, _: &Tree) -> Vec<Need> {
-    let is_needed = view.settings().is_ok() && !view.keeps_a_kubelet_waiting();
+    let is_needed = view.settings().is_ok() && !keeps_a_kubelet_waiting(view);
     is_needed.then_some(Need::Obstacles).into_iter().collect()
 }
 

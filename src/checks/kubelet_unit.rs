@@ -1,6 +1,8 @@
 use super::support::Planner;
 use super::{Check, Verdict, cpuset};
-use crate::checks::view::{View, recorded};
+use crate::checks::support::hurry::keeps_a_kubelet_waiting;
+use crate::checks::unknown::recorded;
+use crate::checks::view::View;
 use crate::facts::trial::{Failure, Outcome};
 use crate::facts::{Fact, Live, Need, Unit};
 use crate::model::mounts::Tree;
@@ -28,7 +30,7 @@ that is under way is the answer.",
 const FAILED: &str = "failed";
 
 fn needs(view: &View, _: &Tree) -> Vec<Need> {
-    (!view.keeps_a_kubelet_waiting()).then_some(Need::Failure).into_iter().collect()
+    (!keeps_a_kubelet_waiting(view)).then_some(Need::Failure).into_iter().collect()
 }
 
 fn judge(view: &View, _: &mut Planner) -> Verdict {

@@ -26,17 +26,23 @@ pub mod stuck_pod;
 pub mod swap;
 pub mod sysctls;
 
+pub mod overview;
 pub mod policy;
 mod stale;
 mod support;
 pub mod symptoms;
+mod unknown;
 pub mod view;
 
 use std::collections::BTreeSet;
 
+use anyhow::{Result, anyhow};
+
 use self::support::Planner;
+use crate::checks::overview::Overview;
 use crate::checks::policy::Policy;
-use crate::checks::view::{Overview, Unknown, View};
+use crate::checks::unknown::Unknown;
+use crate::checks::view::View;
 use crate::facts::{Need, Node};
 use crate::model::mounts::Tree;
 use crate::plan::{Finding, Severity};
@@ -112,7 +118,7 @@ pub fn judge(node: &Node, policy: &Policy, on_finding: &dyn Fn(&Finding)) -> Jud
     }
     let tree = node.tree();
     let view = View::new(node, &tree, policy);
-    let overview = view.overview(&tree);
+    let overview = overview::of(&view, &tree);
     let mut planner = Planner::new(tree, &view);
     let mut findings = Vec::new();
     for check in selected(policy) {
@@ -151,13 +157,13 @@ fn needs_nothing(_: &View, _: &Tree) -> Vec<Need> {
 }
 
 /// The check called `id`, or an error that suggests one.
-pub fn find(id: &str) -> Result<&'static Check, String> {
+pub fn find(id: &str) -> Result<&'static Check> {
     let distance = |check: &Check| strsim::damerau_levenshtein(check.id, &id.to_lowercase());
     match ALL.iter().min_by_key(|check| (distance(check), check.id != id)) {
         Some(check) if check.id == id => Ok(check),
         Some(check) if distance(check) <= check.id.len() / 3 => {
-            Err(format!("there is no such check; did you mean {}?", check.id))
+            Err(anyhow!("there is no such check; did you mean {}?", check.id))
         }
-        _ => Err("there is no such check; `kubelet-guard explain` lists them".into()),
+        _ => Err(anyhow!("there is no such check; `kubelet-guard explain` lists them")),
     }
 }

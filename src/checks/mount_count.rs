@@ -4,7 +4,8 @@ use foldhash::HashMap;
 
 use super::support::Planner;
 use super::{Check, Verdict};
-use crate::checks::view::{View, known};
+use crate::checks::unknown::known;
+use crate::checks::view::View;
 use crate::model::mounts::Mount;
 use crate::model::path::{BytePath, contains};
 use crate::plan::Finding;

@@ -2,7 +2,8 @@ use std::collections::BTreeSet;
 
 use super::support::{Planner, cut};
 use super::{Check, Verdict};
-use crate::checks::view::{Unknown, View};
+use crate::checks::unknown::Unknown;
+use crate::checks::view::View;
 use crate::model::mounts::Tree;
 use crate::model::words::list;
 use crate::plan::Finding;

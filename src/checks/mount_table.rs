@@ -1,6 +1,7 @@
 use super::support::Planner;
 use super::{Check, Verdict};
-use crate::checks::view::{Unknown, View};
+use crate::checks::unknown::Unknown;
+use crate::checks::view::View;
 use crate::model::mounts::Mount;
 use crate::plan::Finding;
 

@@ -1,6 +1,7 @@
 use super::support::{Planner, Required};
 use super::{Check, Verdict};
-use crate::checks::view::{Kubelet, Unknown, View};
+use crate::checks::unknown::Unknown;
+use crate::checks::view::{Kubelet, View};
 use crate::facts::Need;
 use crate::model::cgroups::names::{CgroupName, Driver, PodTree};
 use crate::model::kubelet::Reserved;

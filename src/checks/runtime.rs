@@ -1,7 +1,10 @@
 use super::support::Planner;
 use super::{Check, Verdict};
-use crate::checks::view::{View, known, recorded};
-use crate::facts::{Fact, Need};
+use crate::checks::support::hurry::keeps_a_kubelet_waiting;
+use crate::checks::support::hurry::unless_version_is_deferred;
+use crate::checks::unknown::{known, recorded};
+use crate::checks::view::View;
+use crate::facts::{Fact, Live, Need};
 use crate::model::mounts::Tree;
 use crate::model::path::{BytePath, contains};
 use crate::plan::Finding;
@@ -36,12 +39,12 @@ The guard only reports this.",
     ],
     repairs: false,
     needs,
-    judge: |view, planner| view.unless_version_is_deferred(judge(view, planner)),
+    judge: |view, planner| unless_version_is_deferred(view, judge(view, planner)),
 };
 
 fn needs(view: &View, _: &Tree) -> Vec<Need> {
     let serves_v1 = view.live().ok().and_then(|it| it.runtime.serves_v1.known());
-    let matters = |&serves_v1: &bool| !serves_v1 || !view.keeps_a_kubelet_waiting();
+    let matters = |&serves_v1: &bool| !serves_v1 || !keeps_a_kubelet_waiting(view);
     serves_v1.is_some_and(matters).then_some(Need::OldCri).into_iter().collect()
 }
 
@@ -49,10 +52,10 @@ fn judge(view: &View, _: &mut Planner) -> Verdict {
     let runtime = &view.live()?.runtime;
     let settings = view.settings()?;
     match runtime.serves_v1 {
-        Fact::Known(true) | Fact::Failed(_) if view.keeps_a_kubelet_waiting() => {
+        Fact::Known(true) | Fact::Failed(_) if keeps_a_kubelet_waiting(view) => {
             return Ok(Vec::new());
         }
-        _ if view.launcher_starts_the_runtime() || view.uses_docker()? => return Ok(Vec::new()),
+        _ if launcher_starts_the_runtime(view) || view.uses_docker()? => return Ok(Vec::new()),
         Fact::Failed(ref why) if runtime.is_stopped && would_stay_stopped(view) => {
             let finding = Finding::error(format!("the kubelet would not start: {why}"));
             return Ok(vec![
@@ -106,4 +109,11 @@ fn misunderstanding(socket: &BytePath, v1: bool, v1alpha2: bool) -> Finding {
     };
     Finding::error(format!("the kubelet would not start: the runtime at {socket} serves {serves}"))
         .remedy(remedy)
+}
+
+/// Whether the runtime is down only because its launcher is.
+fn launcher_starts_the_runtime(view: &View) -> bool {
+    let starts_it =
+        |it: &Live| it.runtime.is_silent && it.launch.as_ref().is_some_and(|it| it.has_own_runtime);
+    view.node.live.as_ref().is_some_and(starts_it)
 }

@@ -1,6 +1,7 @@
 use super::support::Planner;
 use super::{Check, Verdict};
-use crate::checks::view::{View, recorded};
+use crate::checks::unknown::recorded;
+use crate::checks::view::View;
 use crate::facts::Need;
 use crate::model::words::list;
 use crate::plan::Finding;

@@ -1,6 +1,8 @@
 use super::support::{Planner, user_namespace};
 use super::{Check, Verdict};
-use crate::checks::view::{View, recorded};
+use crate::checks::support::hurry::unless_version_is_deferred;
+use crate::checks::unknown::recorded;
+use crate::checks::view::View;
 use crate::facts::Need;
 use crate::model::kubelet::sysctls::WANTED;
 use crate::model::words::list;
@@ -27,7 +29,7 @@ The guard only reports this, with the values to set.",
     ],
     repairs: false,
     needs: |_, _| vec![Need::Sysctls, Need::UserNamespace],
-    judge: |view, planner| view.unless_version_is_deferred(judge(view, planner)),
+    judge: |view, planner| unless_version_is_deferred(view, judge(view, planner)),
 };
 
 fn judge(view: &View, _: &mut Planner) -> Verdict {

@@ -3,18 +3,17 @@
 use std::cell::OnceCell;
 use std::collections::BTreeMap;
 
-use super::Verdict;
-use crate::checks::policy::{FailOn, Policy};
-use crate::facts::trial::Outcome;
-use crate::facts::{Cgroup, Fact, Hook, Launch, Live, Namespace, Need, Node, Unit};
+use super::unknown::{Unknown, known};
+use crate::checks::policy::Policy;
+use crate::facts::{Cgroup, Live, Namespace, Need, Node};
 use crate::model::cgroups::names::{Driver, PodTree};
 use crate::model::cgroups::{Hierarchies, Hierarchy, Layout};
 use crate::model::kubelet::pick::{Picks, Rule};
 use crate::model::kubelet::pods::{Container, Pod};
-use crate::model::kubelet::{Behaviour, Settings, Version};
+use crate::model::kubelet::{Behaviour, Settings};
 use crate::model::mounts::{Index, Tree};
 use crate::model::path::BytePath;
-use crate::plan::{ActiveKubelet, Finding, Lack};
+use crate::plan::{ActiveKubelet, Lack};
 
 pub struct View<'a> {
     pub node: &'a Node,
@@ -29,72 +28,6 @@ pub struct Kubelet<'a> {
     pub driver: Driver,
     /// Absent with cgroupsPerQOS off, or where cgroupRoot makes no valid name.
     pub pods: Option<PodTree>,
-}
-
-/// The node as the kubelet will see it, in a few figures.
-#[derive(Default)]
-pub struct Overview {
-    pub node: Option<String>,
-    pub version: Option<Version>,
-    pub driver: Option<Driver>,
-    pub cgroup_root: Option<String>,
-    pub layout: Option<Layout>,
-    /// The pod root by subsystem, where every possible version agrees on it.
-    pub pods: BTreeMap<String, BytePath>,
-    pub mounts: usize,
-    pub mount_max: Option<usize>,
-    pub deepest_stack: usize,
-    pub launch: Option<Launch>,
-    pub unit: Option<Unit>,
-    pub hook: Option<Hook>,
-    pub trial: Option<Outcome>,
-    pub runtime_socket: Option<BytePath>,
-}
-
-/// Why a check could not tell.
-pub struct Unknown {
-    pub why: String,
-    remedy: &'static str,
-    lacks: Option<Lack>,
-}
-
-impl Unknown {
-    pub fn because(why: impl Into<String>) -> Self {
-        Self { why: why.into(), remedy: "", lacks: None }
-    }
-
-    fn not_recorded(why: &str, lacks: Lack) -> Self {
-        Self {
-            why: why.into(),
-            remedy: "Run `kubelet-guard snapshot` on the node, and `check --snapshot` on its output.",
-            lacks: Some(lacks),
-        }
-    }
-
-    pub fn lacks_version(&self) -> bool {
-        self.lacks == Some(Lack::KubeletVersion)
-    }
-}
-
-/// The fact's value. Without one, `question` stays open.
-pub fn known<'a, T>(fact: &'a Fact<T>, question: &str) -> Result<&'a T, Unknown> {
-    fact.get().map_err(|why| Unknown::because(format!("cannot tell {question}: {why}")))
-}
-
-/// The same, for a fact that snapshots of earlier releases lack.
-pub fn recorded<'a, T>(fact: &'a Fact<T>, question: &str) -> Result<&'a T, Unknown> {
-    match fact {
-        Fact::NotRead => {
-            Err(Unknown::not_recorded("this snapshot does not show this", Lack::NewerSnapshot))
-        }
-        _ => known(fact, question),
-    }
-}
-
-impl From<Unknown> for Finding {
-    fn from(unknown: Unknown) -> Self {
-        Self { lacks: unknown.lacks, ..Self::unknown(unknown.why).remedy(unknown.remedy) }
-    }
 }
 
 impl<'a> View<'a> {
@@ -139,22 +72,6 @@ impl<'a> View<'a> {
         } else {
             Ok(())
         }
-    }
-
-    /// Whether there is a kubelet whose launcher does not show its flags. A snapshot of release
-    /// 0.1.0 does not tell that from other trouble with them.
-    pub fn flags_are_hidden(&self) -> bool {
-        let hides_them =
-            |live: &Live| live.launch.as_ref().is_none_or(|it| it.is_opaque || it.has_own_runtime);
-        self.settings().is_err() && self.node.live.as_ref().is_some_and(hides_them)
-    }
-
-    /// Whether the runtime is down only because its launcher is.
-    pub fn launcher_starts_the_runtime(&self) -> bool {
-        let starts_it = |it: &Live| {
-            it.runtime.is_silent && it.launch.as_ref().is_some_and(|it| it.has_own_runtime)
-        };
-        self.node.live.as_ref().is_some_and(starts_it)
     }
 
     pub fn kubelet(&self) -> Result<Kubelet<'a>, Unknown> {
@@ -253,35 +170,6 @@ impl<'a> View<'a> {
         }
     }
 
-    /// For a check that repairs nothing, which is not worth the wait for the kubelet's version.
-    pub fn unless_version_is_deferred(&self, verdict: Verdict) -> Verdict {
-        let is_first_try = self.node.live.as_ref().is_some_and(|live| live.is_first_try);
-        let could_hold = matches!(self.policy.fail_on, FailOn::Error | FailOn::Warning);
-        match verdict {
-            Err(why) if why.lacks_version() && is_first_try && !could_hold => Ok(Vec::new()),
-            verdict => verdict,
-        }
-    }
-
-    /// Whether a kubelet that has not failed waits for the guard. Slow probes are then left out.
-    pub fn keeps_a_kubelet_waiting(&self) -> bool {
-        let has_failed = |live: &Live| {
-            live.unit.known().is_some_and(|it| it.as_ref().is_some_and(|it| it.is_retrying()))
-        };
-        self.node.live.as_ref().is_some_and(|it| it.run.is_hook() && !has_failed(it))
-    }
-
-    /// Whether the kubelet fails if its cgroups are missing in `hierarchy`.
-    pub fn insists_on(&self, hierarchy: &Hierarchy) -> Result<bool, Unknown> {
-        if hierarchy.subsystems == ["pids"] && self.settings().is_ok_and(|it| it.ignores_pids) {
-            return Ok(false);
-        }
-        self.by_version("whether the kubelet needs its cgroups in hugetlb", |it| {
-            hierarchy.is_validated()
-                && (it.validates_v1_hugetlb || hierarchy.subsystems != ["hugetlb"])
-        })
-    }
-
     /// Both Docker and a CRI runtime may answer, but the kubelet uses only one.
     pub fn uses_docker(&self) -> Result<bool, Unknown> {
         let may = self.settings()?.docker_socket.is_some();
@@ -361,44 +249,5 @@ impl<'a> View<'a> {
         let (namespace, name) =
             names.map(|(namespace, name)| (namespace.into(), name.into())).unzip();
         Pod { namespace, name, uid: uid.into() }
-    }
-
-    pub fn overview(&self, tree: &Tree) -> Overview {
-        let kubelet = self.kubelet().ok();
-        let pod_tree = kubelet.as_ref().and_then(|it| it.pods.as_ref());
-        Overview {
-            node: self.node.name.clone(),
-            trial: self
-                .node
-                .live
-                .as_ref()
-                .and_then(|live| Some(live.trial.known()?.outcome.clone())),
-            version: self.node.version.known().copied(),
-            driver: kubelet.as_ref().map(|it| it.driver),
-            cgroup_root: self.settings().ok().map(|it| it.cgroup_root.clone()),
-            layout: Some(self.layout()),
-            launch: self.node.live.as_ref().and_then(|it| it.launch.clone()),
-            unit: self.node.live.as_ref().and_then(|it| it.unit.known()?.clone()),
-            hook: self.node.live.as_ref().map(|live| live.hook),
-            runtime_socket: self.settings().ok().and_then(|it| it.runtime_socket.clone()),
-            pods: pod_tree.map(|it| self.pod_roots(tree, &it.pod_root)).unwrap_or_default(),
-            mounts: self.node.table.mounts.len(),
-            mount_max: self.node.live.as_ref().and_then(|live| *live.kernel.mount_max.known()?),
-            deepest_stack: tree.tops().map(|top| tree.downwards(top).count()).max().unwrap_or(0),
-        }
-    }
-
-    fn pod_roots(&self, tree: &Tree, pod_root: &BytePath) -> BTreeMap<String, BytePath> {
-        let picks = self.picks(tree);
-        let mut roots = BTreeMap::new();
-        for hierarchy in self.hierarchies.of_the_kubelet() {
-            let picked = picks.values().map(|it| it.of(hierarchy.canonical));
-            let mut points = picked.map(|it| &tree[it.unwrap_or(hierarchy.canonical)].point);
-            if let Some(point) = points.next().filter(|first| points.all(|it| it == *first)) {
-                let root = point.join(&**pod_root);
-                roots.extend(hierarchy.subsystems.iter().map(|&it| (it.to_owned(), root.clone())));
-            }
-        }
-        roots
     }
 }

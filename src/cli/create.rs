@@ -65,7 +65,7 @@ fn create(request: &arguments::Create) -> Result<()> {
 
 /// Everything is judged before anything is changed.
 fn plan(request: &arguments::Create, Node { table, .. }: &Node) -> Result<Vec<Step>> {
-    let (tree, (memberships, _)) = (Tree::new(&table.mounts), observe::memberships());
+    let (tree, (memberships, _)) = (Tree::new(&table.mounts), observe::memberships(false));
     let all = Hierarchies::new(&tree, memberships.known());
     // As for the kubelet, v2 stands alone; on hybrid the runtime uses `unified` as well.
     let is_used = |it: &&Hierarchy| match all.layout {

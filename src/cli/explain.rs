@@ -33,7 +33,7 @@ pub fn run(words: &[String]) -> ExitCode {
                 });
             }
             (Err(why), found) if found.is_empty() && !text.trim().contains(' ') => {
-                return refuse(&why);
+                return refuse(&why.to_string());
             }
             (_, found) => found,
         },

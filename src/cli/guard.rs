@@ -19,9 +19,9 @@ use crate::engine::supervise::supervised;
 use crate::facts::{Caller, RunKind, Task, snapshot};
 use crate::model::path::BytePath;
 use crate::observe::WhatIf;
+use crate::os;
 use crate::os::deadline::Deadline;
 use crate::os::process::{self, RaisedFileLimit};
-use crate::os::{self, destination};
 use crate::repair::link;
 use crate::repair::verdict::VerdictFile;
 use crate::{checks, engine};
@@ -54,9 +54,6 @@ pub fn fix(fix: arguments::Fix) -> ExitCode {
         (_, true) => Caller::Timer,
         _ => Caller::Operator,
     };
-    if caller != Caller::Operator {
-        destination::assume_sockets_are_the_journal();
-    }
     let request = Request::new(
         RunKind::new(caller, if fix.dry_run { Task::Check } else { Task::Repair }),
         Subject::node(fix.place.host),

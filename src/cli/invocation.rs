@@ -7,12 +7,11 @@ use super::settings::{Options, Stored};
 use crate::checks;
 use crate::checks::policy::{FailOn, Policy};
 use crate::clients::systemd::manager::Loaded;
-use crate::clients::systemd::reply_deadline;
 use crate::engine::invocation::{Invocation, MetricsFile, Output};
 use crate::engine::supervise::supervised;
 use crate::facts::{Caller, Mode, RunKind, Task};
 use crate::observe::{self, KubeletSource, Schedule, WhatIf};
-use crate::os::deadline::Deadline;
+use crate::os::deadline::{Deadline, Wait};
 use crate::report::Format;
 
 /// How long systemd waits for an ExecStartPre= by default.
@@ -98,6 +97,10 @@ impl Request {
             None => Deadline::after((start_timeout * 2 / 3).saturating_sub(began.elapsed())),
         };
 
+        if deadline.remaining() < Duration::MAX {
+            log::debug!("this run may take {} s", deadline.remaining().as_secs());
+        }
+
         let format = options.output.unwrap_or(Format::Text);
         let is_monitoring =
             run.is_in_background() || matches!(format, Format::Npd | Format::Prometheus);
@@ -122,6 +125,7 @@ impl Request {
                 version: options.source.kubelet_version.filter(|_| what_if.binary.is_none()),
                 what_if,
                 schedule,
+                is_from_a_pod: subject == Subject::NodeOfThisPod,
             },
             deadline,
             step_timeout: start_timeout / 10,
@@ -139,9 +143,11 @@ impl Request {
 
 /// Comes before the run, whose deadline depends on the unit.
 fn load_unit(unit: Option<String>) -> Option<Loaded> {
-    let deadline = Deadline::after(USUAL_START_TIMEOUT / 9);
-    supervised(deadline, move || observe::load_unit(unit.as_deref(), reply_deadline(deadline)))
-        .ok()?
+    let deadline = Deadline::after(Wait::Systemd.limit());
+    supervised(deadline, move || {
+        observe::load_unit(unit.as_deref(), deadline.for_wait(Wait::Systemd))
+    })
+    .ok()?
 }
 
 fn start_timeout(unit: Option<&Loaded>) -> Duration {

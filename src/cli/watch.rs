@@ -15,7 +15,6 @@ use super::{host, refuse};
 use crate::checks::policy::FailOn;
 use crate::engine::invocation::Invocation;
 use crate::facts::{Caller, Mode, RunKind, Task};
-use crate::os::destination;
 use crate::os::process::RaisedFileLimit;
 use crate::report::Report;
 use crate::watch::pass::{self, Kind, Summary};
@@ -25,12 +24,10 @@ use crate::{checks, engine, watch};
 const DEFAULT_INTERVAL_SECONDS: u64 = 300;
 
 pub fn run(request: Watch) -> ExitCode {
-    destination::assume_sockets_are_the_journal();
     start(request).map_or_else(|error| refuse(&error), |()| ExitCode::SUCCESS)
 }
 
 pub fn pass(kind: Kind, request: Watch) -> ExitCode {
-    destination::assume_sockets_are_the_journal();
     let summary = match kind {
         Kind::Glance => glance(request),
         Kind::Look => look(request),
@@ -115,6 +112,7 @@ fn check_as_the_hook(look: &Invocation) -> Result<Report> {
         hook.policy.fail_on != FailOn::Warning,
         "the node's settings let a warning hold the kubelet back"
     );
+    hook.kubelet.is_from_a_pod = look.kubelet.is_from_a_pod;
     hook.policy.checks = checks::ALL.iter().map(|check| check.id).collect();
     Ok(engine::run(&Arc::new(hook)))
 }

@@ -67,7 +67,7 @@ pub fn containers<C: Read + Write>(
         }
         return Ok(containers);
     }
-    Err(io::Error::other("it serves no CRI"))
+    Err(io::Error::new(io::ErrorKind::Unsupported, "it serves no CRI"))
 }
 
 /// Each with its id, and as yet without volumes.

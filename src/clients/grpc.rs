@@ -71,9 +71,15 @@ pub fn call(
     }
     match status.as_deref() {
         Some(UNIMPLEMENTED) => Ok(None),
-        Some(UNAVAILABLE) => Err(io::Error::other("it is not ready (gRPC status Unavailable)")),
-        Some(other) => Err(io::Error::other(Refusal(other.into()))),
-        None => Err(io::Error::other("it answered with neither a message nor a gRPC status")),
+        Some(UNAVAILABLE) => Err(io::Error::new(
+            io::ErrorKind::ResourceBusy,
+            "it is not ready (gRPC status Unavailable)",
+        )),
+        Some(other) => Err(io::Error::new(io::ErrorKind::InvalidInput, Refusal(other.into()))),
+        None => Err(io::Error::new(
+            io::ErrorKind::InvalidData,
+            "it answered with neither a message nor a gRPC status",
+        )),
     }
 }
 

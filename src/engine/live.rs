@@ -14,7 +14,7 @@ use crate::model::cgroups::names::{Driver, PodTree};
 use crate::model::path::BytePath;
 use crate::observe::mountinfo::SLOW_READ;
 use crate::observe::{Observation, Observer};
-use crate::os::deadline::Deadline;
+use crate::os::deadline::{Deadline, Wait};
 use crate::plan::{Action, ActiveKubelet, Finding, Lack, Reason, Severity};
 use crate::repair::{self, Executor, Lock, MountRepairs, Shield, notes};
 
@@ -49,7 +49,7 @@ pub fn fix(invocation: &Invocation, harm: &StandingHarm, shield: &Shield) -> Jud
     }
     let lock = Lock::acquire(Deadline::after(Duration::ZERO)).or_else(|_busy| {
         run.judge_harm();
-        Lock::acquire(invocation.deadline.share(0.5))
+        Lock::acquire(invocation.deadline.for_wait(Wait::Lock))
     });
     let Err(error) = &lock else {
         run.observer.keep_namespaces_open();
@@ -137,7 +137,7 @@ impl<'a> LiveRun<'a> {
 
     fn carry_out(&self, Look { observation, judgement }: &mut Look, shield: &Shield) {
         // The next look may take as long as this one has.
-        let deadline = self.invocation.deadline.share(0.9).leaving(observation.began.elapsed());
+        let deadline = self.invocation.deadline.for_work().leaving(observation.began.elapsed());
         let node = &observation.node;
         let find_kubelet =
             || ActiveKubelet::of(node.live.as_ref()?, &self.observer.running_kubelet());

@@ -1,5 +1,7 @@
 //! A fact is known, was not read, or could not be read: safety rule 11.
 
+use std::fmt::Display;
+
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -39,9 +41,10 @@ impl<T: Default> Fact<T> {
     }
 }
 
-impl<T, E: ToString> From<Result<T, E>> for Fact<T> {
+/// The reason has the error's causes too.
+impl<T, E: Display> From<Result<T, E>> for Fact<T> {
     fn from(result: Result<T, E>) -> Self {
-        result.map_or_else(|error| Self::Failed(error.to_string()), Self::Known)
+        result.map_or_else(|error| Self::Failed(format!("{error:#}")), Self::Known)
     }
 }
 

@@ -87,7 +87,7 @@ pub struct Live {
     #[serde(default = "snapshot::empty_object")]
     pub runtime: Runtime,
     pub host: Host,
-    /// Snapshots of release 0.1.0 lack it.
+    /// None in a snapshot that does not say how the kubelet is started.
     pub launch: Option<Launch>,
     /// Absent if no unit starts the kubelet.
     pub unit: Fact<Option<Unit>>,

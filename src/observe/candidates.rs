@@ -2,12 +2,13 @@
 
 use std::cmp::Reverse;
 
+use anyhow::Result;
+
 use super::launchers::{self, Recipe, WhatIf};
 use super::unit::{self, DEFAULT_UNIT};
 use crate::clients::systemd::manager::{self, Loaded};
-use crate::clients::systemd::reply_deadline;
 use crate::facts::Unit;
-use crate::os::deadline::Deadline;
+use crate::os::deadline::{Deadline, Wait};
 
 pub struct UnitCandidate {
     pub name: String,
@@ -17,7 +18,7 @@ pub struct UnitCandidate {
 
 impl UnitCandidate {
     pub fn load(name: &str, deadline: Deadline) -> Self {
-        Self { name: name.into(), loaded: manager::load(name, reply_deadline(deadline)) }
+        Self { name: name.into(), loaded: manager::load(name, deadline.for_wait(Wait::Systemd)) }
     }
 
     /// This one, or a distribution's unit that is likelier.
@@ -32,7 +33,7 @@ impl UnitCandidate {
     }
 
     /// With where its command line came from.
-    pub fn recipe(&self, what_if: &WhatIf) -> Result<(Recipe, String), String> {
+    pub fn recipe(&self, what_if: &WhatIf) -> Result<(Recipe, String)> {
         let command = unit::command_line(&self.name, self.loaded.as_ref())?;
         let origin = command.origin.clone();
         Ok((Recipe::of(command, what_if), origin))

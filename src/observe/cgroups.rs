@@ -4,6 +4,8 @@ use std::collections::BTreeSet;
 use std::io;
 use std::path::Path;
 
+use anyhow::{Context, Result, anyhow};
+
 use super::cgroupfs::{activity, is_populated, presence, subdirectories, usage};
 use super::processes;
 use crate::facts::{Cgroup, Cgroups, Fact};
@@ -70,7 +72,7 @@ impl<'a> Reader<'a> {
     pub fn read_strays(&mut self, pods: &PodTree) {
         // Another pod root may have been listed already.
         let mut listed = match &self.cgroups.strays_listed {
-            Fact::Failed(why) => Err(why.clone()),
+            Fact::Failed(why) => Err(anyhow!("{why}")),
             _ => Ok(()),
         };
         for hierarchy in self.hierarchies.of_the_kubelet() {
@@ -80,7 +82,7 @@ impl<'a> Reader<'a> {
                         let strays = children.iter().filter(|it| orphans::is_fatal(it, pods));
                         strays.for_each(|stray| self.record_stray(hierarchy, stray));
                     }
-                    Err(why) => listed = Err(why),
+                    Err(error) => listed = Err(error),
                 }
             }
         }
@@ -88,7 +90,7 @@ impl<'a> Reader<'a> {
     }
 
     /// Whether the last kubelet had the systemd driver, although this one is configured otherwise.
-    pub fn has_pods_in_slices(&self, cgroup_root: &str) -> Result<bool, String> {
+    pub fn has_pods_in_slices(&self, cgroup_root: &str) -> Result<bool> {
         let has_pods = |driver| {
             PodTree::new(cgroup_root, driver).map_or(Ok(false), |it| self.has_running_pods(&it))
         };
@@ -96,7 +98,7 @@ impl<'a> Reader<'a> {
     }
 
     /// Searches the node's own cgroups, not those of containers, where nested nodes have their pods.
-    pub fn other_pod_roots(&self, own: &BytePath) -> Result<Vec<BytePath>, String> {
+    pub fn other_pod_roots(&self, own: &BytePath) -> Result<Vec<BytePath>> {
         let mut found = Vec::new();
         // Every runtime puts its containers in these.
         let searched = |it: &&Hierarchy| {
@@ -124,7 +126,7 @@ impl<'a> Reader<'a> {
         Ok(found)
     }
 
-    pub fn roots_with_slices(&self) -> Result<Vec<String>, String> {
+    pub fn roots_with_slices(&self) -> Result<Vec<String>> {
         let mut pod_roots = BTreeSet::from([BytePath::new("/kubepods.slice")]);
         pod_roots.extend(self.pod_roots()?);
         let mut roots = Vec::new();
@@ -143,18 +145,17 @@ impl<'a> Reader<'a> {
     }
 
     /// All that have processes.
-    fn pod_roots(&self) -> Result<Vec<BytePath>, String> {
+    fn pod_roots(&self) -> Result<Vec<BytePath>> {
         self.other_pod_roots(&BytePath::new("/none"))
     }
 
     /// Cgroups count the processes of other PID namespaces too, and /proc shows those under any root.
-    pub fn has_pod_processes(&self) -> Result<bool, String> {
-        Ok(!self.pod_roots()?.is_empty()
-            || processes::first_in_a_pod().map_err(|error| error.to_string())?.is_some())
+    pub fn has_pod_processes(&self) -> Result<bool> {
+        Ok(!self.pod_roots()?.is_empty() || processes::first_in_a_pod()?.is_some())
     }
 
     /// One running pod is an answer, whatever else cannot be read.
-    fn has_running_pods(&self, pods: &PodTree) -> Result<bool, String> {
+    fn has_running_pods(&self, pods: &PodTree) -> Result<bool> {
         let mut answer = Ok(false);
         for hierarchy in self.hierarchies.of_the_kubelet() {
             for parent in &pods.pod_parents {
@@ -175,13 +176,13 @@ impl<'a> Reader<'a> {
     }
 
     /// A cgroupRoot may itself be called `kubepods`.
-    fn holds_pods(&self, hierarchy: &Hierarchy, name: &BytePath) -> Result<bool, String> {
+    fn holds_pods(&self, hierarchy: &Hierarchy, name: &BytePath) -> Result<bool> {
         let is_of_pods =
             |it: &BytePath| Owner::of_cgroup(it).is_some() || contains(it.name(), "burstable");
         Ok(self.children(hierarchy, name)?.iter().any(is_of_pods))
     }
 
-    fn children(&self, hierarchy: &Hierarchy, name: &BytePath) -> Result<Vec<BytePath>, String> {
+    fn children(&self, hierarchy: &Hierarchy, name: &BytePath) -> Result<Vec<BytePath>> {
         let children = self.inspect(hierarchy, name, subdirectories)?;
         Ok(children.iter().map(|child| name.join(BytePath::from_path(child).name())).collect())
     }
@@ -192,12 +193,13 @@ impl<'a> Reader<'a> {
         hierarchy: &Hierarchy,
         name: &BytePath,
         read: fn(&Path) -> io::Result<T>,
-    ) -> Result<T, String> {
+    ) -> Result<T> {
         let directory = hierarchy.directory(name);
         match hierarchy.cgroup_at(self.tree, &directory) {
-            Some(_) => read(directory.as_path())
-                .map_err(|error| format!("cannot read {directory}: {error}")),
-            None => Err(format!("another mount covers {directory}")),
+            Some(_) => {
+                read(directory.as_path()).with_context(|| format!("cannot read {directory}"))
+            }
+            None => Err(anyhow!("another mount covers {directory}")),
         }
     }
 

@@ -5,6 +5,8 @@ use std::io::{self, ErrorKind};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
+use anyhow::{Context, Result};
+
 use super::command::CommandLine;
 use crate::facts::Checkpoint;
 use crate::model::kubelet::checkpoint::{ALL_MEMORY, Amounts, Hardware, Kind, State};
@@ -33,7 +35,7 @@ pub fn read(directory: &BytePath, command: Option<&CommandLine>) -> Vec<Checkpoi
 }
 
 /// From the files that cAdvisor reads.
-pub fn hardware() -> Result<Hardware, String> {
+pub fn hardware() -> Result<Hardware> {
     let read = || -> io::Result<_> {
         let online = fs::read_to_string("/sys/devices/system/cpu/online")?;
         let mut hardware = Hardware {
@@ -50,7 +52,7 @@ pub fn hardware() -> Result<Hardware, String> {
         }
         Ok(hardware)
     };
-    read().map_err(|error| format!("cannot read /sys/devices/system: {error}"))
+    read().context("cannot read /sys/devices/system")
 }
 
 fn memory_of(node: &Path) -> io::Result<Amounts> {

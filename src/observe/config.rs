@@ -6,6 +6,8 @@ use std::io::{self, Read};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use anyhow::{Context, Result, anyhow, bail};
+
 use crate::model::kubelet::config;
 use crate::model::kubelet::flags::Flags;
 use crate::model::kubelet::layers::{Inputs, Layer};
@@ -14,24 +16,21 @@ use crate::os::files;
 
 const MAX_FILE_BYTES: u64 = 4 << 20;
 
-type Parser = fn(&[u8]) -> Result<serde_json::Value, String>;
+type Parser = fn(&[u8]) -> Result<serde_json::Value>;
 
-pub fn flags(arguments: &[OsString]) -> Result<Flags, String> {
-    Flags::parse(arguments).map_err(|cause| format!("the kubelet's flag {cause}"))
+pub fn flags(arguments: &[OsString]) -> Result<Flags> {
+    Flags::parse(arguments).map_err(|cause| anyhow!("the kubelet's flag {cause}"))
 }
 
-pub fn inputs(arguments: &[OsString], working_directory: &Path) -> Result<Inputs, String> {
+pub fn inputs(arguments: &[OsString], working_directory: &Path) -> Result<Inputs> {
     let flags = flags(arguments)?;
     let is_assigned = |directory: &PathBuf| {
         let file = working_directory.join(directory).join("store/meta/assigned");
-        let assigned = files::if_exists(fs::metadata(&file)).map_err(|error| trouble(&file, error));
+        let assigned = files::if_exists(fs::metadata(&file)).with_context(|| cannot_read(&file));
         assigned.map(|it| it.is_some_and(|it| it.len() > 0))
     };
     if flags.dynamic_config_dir.as_ref().map_or(Ok(false), is_assigned)? {
-        return Err(
-            "the kubelet takes its configuration from a ConfigMap, through --dynamic-config-dir"
-                .into(),
-        );
+        bail!("the kubelet takes its configuration from a ConfigMap, through --dynamic-config-dir");
     }
     let main = flags.config.iter().map(|it| layer(&working_directory.join(it), config::parse));
     let mut layers: Vec<_> = main.collect::<Result<_, _>>()?;
@@ -41,25 +40,25 @@ pub fn inputs(arguments: &[OsString], working_directory: &Path) -> Result<Inputs
     Ok(Inputs { layers, flags, ..Inputs::default() })
 }
 
-pub fn drop_ins(directory: &Path) -> Result<Vec<Layer>, String> {
+pub fn drop_ins(directory: &Path) -> Result<Vec<Layer>> {
     drop_in_files(directory)?.iter().map(|file| layer(file, config::parse_drop_in)).collect()
 }
 
-pub fn drop_in_files(directory: &Path) -> Result<Vec<PathBuf>, String> {
+pub fn drop_in_files(directory: &Path) -> Result<Vec<PathBuf>> {
     let mut files = Vec::new();
-    find_drop_ins(directory, &mut files).map_err(|error| trouble(directory, error))?;
+    find_drop_ins(directory, &mut files).with_context(|| cannot_read(directory))?;
     Ok(files)
 }
 
-pub fn layer(file: &Path, parse: Parser) -> Result<Layer, String> {
+pub fn layer(file: &Path, parse: Parser) -> Result<Layer> {
     log::debug!("reading the kubelet's configuration {}", BytePath::from_path(file));
     // It may be a pipe, from a shell's process substitution.
     let mut text = Vec::new();
     let read = File::open(file).and_then(|it| it.take(MAX_FILE_BYTES + 1).read_to_end(&mut text));
-    if read.map_err(|error| trouble(file, error))? as u64 > MAX_FILE_BYTES {
-        return Err(trouble(file, "it is larger than 4 MiB"));
+    if read.with_context(|| cannot_read(file))? as u64 > MAX_FILE_BYTES {
+        bail!("{}: it is larger than 4 MiB", cannot_read(file));
     }
-    Ok(Layer::fresh(BytePath::from_path(file), parse(&text).map_err(|cause| trouble(file, cause))?))
+    Ok(Layer::fresh(BytePath::from_path(file), parse(&text).with_context(|| cannot_read(file))?))
 }
 
 /// `.conf` files in the order of Go's `filepath.WalkDir`, which enters no link, not even the first.
@@ -73,6 +72,6 @@ fn find_drop_ins(path: &Path, found: &mut Vec<PathBuf>) -> io::Result<()> {
     entries.iter().try_for_each(|entry| find_drop_ins(&entry.path(), found))
 }
 
-pub fn trouble(file: &Path, cause: impl std::fmt::Display) -> String {
-    format!("cannot read the kubelet's configuration {}: {cause}", BytePath::from_path(file))
+pub fn cannot_read(file: &Path) -> String {
+    format!("cannot read the kubelet's configuration {}", BytePath::from_path(file))
 }

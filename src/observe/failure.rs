@@ -1,7 +1,6 @@
 //! How the kubelet's last start has ended, from the journal of its unit.
 
 use std::process::Command;
-use std::time::Duration;
 
 use super::trial::Candidate;
 use crate::checks::symptoms;
@@ -10,10 +9,9 @@ use crate::facts::trial::{Failure, Quote};
 use crate::history::now;
 use crate::model::kubelet::log::fatal_line;
 use crate::model::kubelet::refusal::{self, Reading};
-use crate::os::deadline::Deadline;
+use crate::os::deadline::{Deadline, Wait};
 use crate::os::process;
 
-const TIMEOUT: Duration = Duration::from_secs(5);
 /// After its fatal line, an old kubelet prints its usage or the stack of every goroutine.
 const LINES: &str = "--lines=4000";
 
@@ -61,6 +59,6 @@ fn journal(unit: &str, deadline: Deadline) -> String {
     let mut command = Command::new(program);
     command.args(["--quiet", "--no-pager", "--boot", "--output=cat", LINES, "--unit", unit]);
     let printed =
-        process::output(command.env("SYSTEMD_COLORS", "0"), deadline.share(0.25).at_most(TIMEOUT));
+        process::output(command.env("SYSTEMD_COLORS", "0"), deadline.for_wait(Wait::Listing));
     String::from_utf8_lossy(&printed.unwrap_or_default()).into()
 }

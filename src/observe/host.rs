@@ -6,6 +6,7 @@ use std::io::ErrorKind;
 use std::os::unix::fs::OpenOptionsExt;
 use std::str::FromStr;
 
+use anyhow::{Context, Result};
 use rustix::fs::{Access, access};
 use rustix::process::geteuid;
 
@@ -15,9 +16,8 @@ use crate::model::path::BytePath;
 use crate::os::files::if_exists;
 
 /// A kernel that is built without swap has no such file.
-pub fn swap_areas() -> Result<Vec<BytePath>, String> {
-    let text = if_exists(fs::read("/proc/swaps"))
-        .map_err(|error| format!("cannot read /proc/swaps: {error}"))?;
+pub fn swap_areas() -> Result<Vec<BytePath>> {
+    let text = if_exists(fs::read("/proc/swaps")).context("cannot read /proc/swaps")?;
     let text = text.unwrap_or_default();
     let lines = text.trim_ascii().split(|&byte| byte == b'\n').skip(1);
     Ok(lines
@@ -26,7 +26,7 @@ pub fn swap_areas() -> Result<Vec<BytePath>, String> {
         .collect())
 }
 
-pub fn sysctls() -> Result<BTreeMap<String, Sysctl>, String> {
+pub fn sysctls() -> Result<BTreeMap<String, Sysctl>> {
     let read = |&(name, wanted): &(&str, i64)| {
         let value = sysctl(name)?;
         // Other users cannot tell what root may write.
@@ -38,10 +38,9 @@ pub fn sysctls() -> Result<BTreeMap<String, Sysctl>, String> {
     sysctls::WANTED.iter().map(read).collect()
 }
 
-pub fn sysctl<T: FromStr>(name: &str) -> Result<T, String> {
-    let text = fs::read_to_string(path_of(name))
-        .map_err(|error| format!("cannot read {name}: {error}"))?;
-    text.trim().parse().map_err(|_| format!("{name} is not a number"))
+pub fn sysctl<T: FromStr>(name: &str) -> Result<T> {
+    let text = fs::read_to_string(path_of(name)).with_context(|| format!("cannot read {name}"))?;
+    text.trim().parse().ok().with_context(|| format!("{name} is not a number"))
 }
 
 fn path_of(sysctl: &str) -> String {
@@ -59,8 +58,8 @@ pub fn kmsg_error() -> Option<String> {
 }
 
 /// The first user namespace maps every id to itself.
-pub fn in_user_namespace() -> Result<bool, String> {
+pub fn in_user_namespace() -> Result<bool> {
     let map = if_exists(fs::read_to_string("/proc/self/uid_map"))
-        .map_err(|error| format!("cannot read /proc/self/uid_map: {error}"))?;
+        .context("cannot read /proc/self/uid_map")?;
     Ok(map.is_some_and(|it| !it.split_whitespace().eq(["0", "0", "4294967295"])))
 }

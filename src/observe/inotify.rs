@@ -6,6 +6,7 @@ use std::fs::{self, File};
 use std::os::unix::fs::MetadataExt;
 use std::thread;
 
+use anyhow::{Result, anyhow, bail};
 use rustix::fs::inotify::{self, CreateFlags, WatchFlags};
 use rustix::io::Errno;
 use rustix::process::geteuid;
@@ -17,9 +18,9 @@ use crate::model::path::BytePath;
 /// With fewer, kubelet 1.34 has none left for cAdvisor, and exits.
 const INSTANCES_OF_A_KUBELET: usize = 5;
 
-pub fn shortage(tries_a_watch: bool) -> Result<Option<InotifyShortage>, String> {
+pub fn shortage(tries_a_watch: bool) -> Result<Option<InotifyShortage>> {
     if !geteuid().is_root() {
-        return Err("the limits are per user, so it takes root".into());
+        bail!("the limits are per user, so it takes root");
     }
     let instances = (0..INSTANCES_OF_A_KUBELET).map(|_| inotify::init(CreateFlags::CLOEXEC));
     let instance = match instances.collect::<Result<Vec<_>, _>>() {
@@ -28,7 +29,7 @@ pub fn shortage(tries_a_watch: bool) -> Result<Option<InotifyShortage>, String> 
         Err(Errno::MFILE) if File::open("/").is_ok() => {
             return Ok(Some(used_up("instances", |_| 1)));
         }
-        Err(errno) => return Err(format!("inotify_init failed: {errno}")),
+        Err(errno) => bail!("inotify_init failed: {errno}"),
     };
     if !tries_a_watch {
         return Ok(None);
@@ -41,7 +42,7 @@ pub fn shortage(tries_a_watch: bool) -> Result<Option<InotifyShortage>, String> 
         Err(Errno::NOSPC) => {
             Ok(Some(used_up("watches", |info| info.matches("inotify wd:").count())))
         }
-        Err(errno) => Err(format!("inotify_add_watch failed: {errno}")),
+        Err(errno) => Err(anyhow!("inotify_add_watch failed: {errno}")),
     }
 }
 

@@ -2,10 +2,12 @@
 
 use std::{fs, io};
 
+use anyhow::Context;
+
 use crate::facts::{Fact, Kernel};
 use crate::model::cgroups::{Memberships, UNIFIED};
 use crate::model::path::BytePath;
-use crate::os::{files, namespace};
+use crate::os::files;
 
 pub fn kernel() -> Kernel {
     let controller = |line: &str| match line.split('\t').collect::<Vec<_>>()[..] {
@@ -33,12 +35,12 @@ fn read<T>(path: &str, parse: impl FnOnce(&str) -> T) -> Fact<T> {
 }
 
 /// Where the guard and process 1 are, and how many names /proc/self/cgroup has.
-pub fn memberships() -> (Fact<Memberships>, usize) {
+pub fn memberships(is_from_a_pod: bool) -> (Fact<Memberships>, usize) {
     let read = |process| {
-        cgroups_of(process).map_err(|error| format!("cannot read /proc/{process}/cgroup: {error}"))
+        cgroups_of(process).with_context(|| format!("cannot read /proc/{process}/cgroup"))
     };
     // Under `--host` the guard's own cgroup is a pod's, and not the node's.
-    let own = read(if namespace::has_joined_the_host() { "1" } else { "self" });
+    let own = read(if is_from_a_pod { "1" } else { "self" });
     let names = own.as_ref().map_or(0, Vec::len);
     let both = own.and_then(|own| {
         let mut memberships = Memberships::new();

@@ -4,6 +4,8 @@ use std::ffi::OsString;
 use std::path::Path;
 use std::time::Duration;
 
+use anyhow::Result;
+
 use super::candidates::UnitCandidate;
 use super::command::CommandLine;
 use super::launchers::{self, Recipe, WhatIf, running};
@@ -11,12 +13,12 @@ use super::trial::{Candidate, Schedule};
 use super::version::Source;
 use super::{processes, unit};
 use crate::clients::systemd::manager::{self, Loaded};
-use crate::clients::systemd::{reply_deadline, reply_deadline_after_read};
+use crate::clients::systemd::reply_deadline_after_read;
 use crate::facts::{Fact, Launch, Origins, RunKind, Unit};
 use crate::model::kubelet::layers::Inputs;
 use crate::model::kubelet::{Settings, Version};
 use crate::model::path::BytePath;
-use crate::os::deadline::Deadline;
+use crate::os::deadline::{Deadline, Wait};
 use crate::os::progress;
 
 /// A systemd that takes longer is probably reading the mount table.
@@ -32,6 +34,8 @@ pub struct KubeletSource {
     pub version: Option<Version>,
     pub what_if: WhatIf,
     pub schedule: Schedule,
+    /// The guard has come to the kubelet's node from a pod, with `--host`.
+    pub is_from_a_pod: bool,
 }
 
 #[derive(Default)]
@@ -64,7 +68,7 @@ impl KubeletSource {
         read_table: impl FnOnce() -> Duration,
     ) -> UnitCandidate {
         let named = self.unit.as_deref();
-        let ask = || unit::load(named, reply_deadline(deadline).at_most(PROMPT_REPLY));
+        let ask = || unit::load(named, deadline.for_wait(Wait::Systemd).at_most(PROMPT_REPLY));
         let loaded = self.loaded.clone().or_else(ask).or_else(|| {
             let read_time = read_table();
             progress::set("reading the kubelet's settings", 0);
@@ -122,10 +126,11 @@ impl Kubelet {
         Some(if candidate.is_up() { kubelet.in_unit(candidate) } else { kubelet })
     }
 
-    fn of(recipe: Result<(Recipe, String), String>) -> Self {
+    fn of(recipe: Result<(Recipe, String)>) -> Self {
         let (recipe, origin) = match recipe {
             Ok(found) => found,
-            Err(why) => {
+            Err(error) => {
+                let why = format!("{error:#}");
                 log::debug!("{why}");
                 return Self {
                     settings: Fact::Failed(why.clone()),

@@ -101,6 +101,7 @@ pub struct Observer {
     early_table: Option<(MountTable, Option<Watch>)>,
     /// Why the guard's mount table is not the kubelet's.
     astray: Option<String>,
+    is_from_a_pod: bool,
     keeps_namespaces_open: bool,
 }
 
@@ -132,6 +133,7 @@ impl Observer {
             trial: Fact::NotRead,
             early_table,
             astray,
+            is_from_a_pod: source.is_from_a_pod,
             keeps_namespaces_open: false,
         }
     }
@@ -158,7 +160,7 @@ impl Observer {
     /// Reads as much of the mount table as `deadline` allows, and the facts that take no time.
     pub fn observe(&mut self, deadline: Deadline) -> Observation {
         let began = Instant::now();
-        let (memberships, cgroup_names) = kernel::memberships();
+        let (memberships, cgroup_names) = kernel::memberships(self.is_from_a_pod);
         let mut live = Live {
             run: self.run,
             hook: self.hook(),
@@ -305,7 +307,7 @@ impl Observer {
                     live.namespaces = match (&mut *open, &node.table.incomplete) {
                         (_, Some(why)) => Fact::Failed(why.clone()),
                         (Some(open), None) => {
-                            open.read_new(&[&node.table], self.deadline.share(0.8)).into()
+                            open.read_new(&[&node.table], self.deadline.for_work()).into()
                         }
                         (None, None) => Fact::Failed("the root directory cannot be opened".into()),
                     };
@@ -427,7 +429,7 @@ impl Observer {
         Systemd {
             release,
             link_is_in_effect: self.hook().mode == Mode::Repair && self.kubelet.gets_link(self.run),
-            scopes_trouble: scopes.as_ref().err().cloned(),
+            scopes_trouble: scopes.as_ref().err().map(|error| format!("{error:#}")),
             scopes: scopes.unwrap_or_default(),
         }
     }
@@ -435,5 +437,5 @@ impl Observer {
 
 /// The rest of the run needs little time, and can go on without the table's end.
 fn read_own_table(run: Deadline) -> (MountTable, Option<Watch>) {
-    mountinfo::read_own(run.share(0.8))
+    mountinfo::read_own(run.for_work())
 }

@@ -253,7 +253,10 @@ fn open_through(task: &str, inode: u64) -> io::Result<OpenNamespace> {
 fn open_from_inside(link: &Path, inode: u64) -> io::Result<OpenNamespace> {
     let handle = OwnedFd::from(File::open(link)?);
     if fstat(&handle)?.st_ino != inode {
-        return Err(io::Error::other("another mount covers the namespace's file"));
+        return Err(io::Error::new(
+            io::ErrorKind::InvalidInput,
+            "another mount covers the namespace's file",
+        ));
     }
     let (table, root) = namespace::open_table_and_root(&handle)?;
     let watch = Watch::new(table, format!("the table of mnt:[{inode}]"));

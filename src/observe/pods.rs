@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow};
 
 use super::kernel;
 use crate::clients::cri;
@@ -11,11 +12,9 @@ use crate::model::cgroups::owner::Owner;
 use crate::model::kubelet::Settings;
 use crate::model::kubelet::pods::Container;
 use crate::model::path::BytePath;
-use crate::os::deadline::Deadline;
+use crate::os::deadline::{Deadline, Wait};
 use crate::os::progress;
 use crate::os::socket::Socket;
-
-const TIMEOUT: Duration = Duration::from_secs(5);
 
 /// The kubelet calls a pod's log directory NAMESPACE_NAME_UID.
 pub fn names() -> BTreeMap<String, String> {
@@ -27,14 +26,14 @@ pub fn names() -> BTreeMap<String, String> {
     directories.filter_map(|it| name(BytePath::from_path(it.file_name()).to_string())).collect()
 }
 
-pub fn containers(settings: &Fact<Settings>, run: Deadline) -> Result<Vec<Container>, String> {
+pub fn containers(settings: &Fact<Settings>, run: Deadline) -> Result<Vec<Container>> {
     progress::set("asking the container runtime", 0);
-    let deadline = run.share(0.1).at_most(TIMEOUT);
+    let deadline = run.for_wait(Wait::Listing);
     let socket = settings.known().and_then(|it| it.runtime_socket.as_ref());
-    let socket = socket.ok_or("the runtime's CRI socket is not known")?;
+    let socket = socket.context("the runtime's CRI socket is not known")?;
     cri::containers(|| Socket::connect(socket.as_path(), deadline)).map_err(|error| {
         let cause = if deadline.has_passed() { "time ran out".into() } else { error.to_string() };
-        format!("cannot ask the runtime at {socket}: {cause}")
+        anyhow!("cannot ask the runtime at {socket}: {cause}")
     })
 }
 

@@ -12,6 +12,7 @@ use std::process::{Child, Command, ExitCode, Stdio};
 use std::thread::sleep;
 use std::time::Duration;
 
+use anyhow::{Result, bail};
 use clap::ValueEnum;
 use rustix::io::Errno;
 
@@ -19,8 +20,6 @@ use super::processes;
 use crate::model::path::BytePath;
 use crate::os::deadline::Deadline;
 use crate::os::{process, trust, walk};
-
-pub const TIMEOUT: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Copy, ValueEnum)]
 pub enum Question {
@@ -55,22 +54,16 @@ impl Prober {
     }
 
     /// `subject` names the filesystem.
-    pub fn statistics(&self, subject: &str, point: &BytePath) -> io::Result<Probe> {
+    pub fn statistics(&self, subject: &str, point: &BytePath) -> Result<Probe> {
         self.start("statistics", subject, point, Stdio::null())
     }
 
     /// `subject` names the mount namespace whose root is `root`.
-    pub fn lookup(&self, subject: &str, root: &OwnedFd, path: &BytePath) -> io::Result<Probe> {
+    pub fn lookup(&self, subject: &str, root: &OwnedFd, path: &BytePath) -> Result<Probe> {
         self.start("lookup", subject, path, root.try_clone()?.into())
     }
 
-    fn start(
-        &self,
-        question: &str,
-        subject: &str,
-        path: &BytePath,
-        input: Stdio,
-    ) -> io::Result<Probe> {
+    fn start(&self, question: &str, subject: &str, path: &BytePath, input: Stdio) -> Result<Probe> {
         if self.0.iter().any(|stuck| stuck == subject) {
             return Ok(Probe(None));
         }
@@ -87,19 +80,19 @@ impl Prober {
 }
 
 impl Probe {
-    pub fn answer(self, deadline: Deadline) -> io::Result<Answer> {
+    pub fn answer(self, deadline: Deadline) -> Result<Answer> {
         let Some(mut child) = self.0 else { return Ok(Answer::Hung) };
         let status = loop {
             match child.try_wait()? {
                 Some(status) => break status,
-                None if deadline.has_passed() => return child.kill().map(|()| Answer::Hung),
+                None if deadline.has_passed() => return Ok(child.kill().map(|()| Answer::Hung)?),
                 None => sleep(Duration::from_millis(1)),
             }
         };
         match status.code() {
             Some(0) => Ok(Answer::Given(Ok(()))),
             Some(code) => Ok(Answer::Given(Err(Errno::from_raw_os_error(code)))),
-            None => Err(io::Error::other(format!("the probe ended with {status}"))),
+            None => bail!("the probe ended with {status}"),
         }
     }
 }

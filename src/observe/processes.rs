@@ -7,6 +7,7 @@ use std::os::unix::process::parent_id;
 use std::time::Duration;
 use std::{fs, io};
 
+use anyhow::{Context, Result};
 use rustix::time::{ClockId, clock_gettime};
 
 use super::{kernel, mountinfo};
@@ -37,8 +38,9 @@ pub fn task_of(pid: u32) -> io::Result<Option<Task>> {
 /// Absent once it has ended.
 fn task(directory: &str) -> io::Result<Option<Task>> {
     let stat = if_exists(fs::read(format!("{directory}/stat")));
-    let stat =
-        stat.map_err(|error| io::Error::other(format!("cannot read {directory}/stat: {error}")))?;
+    let stat = stat.map_err(|error| {
+        io::Error::new(error.kind(), format!("cannot read {directory}/stat: {error}"))
+    })?;
     Ok(stat.and_then(|it| parse_stat(&it)))
 }
 
@@ -65,7 +67,7 @@ pub fn is_being_killed(pid: u32) -> bool {
 
 pub fn all() -> io::Result<Vec<u32>> {
     numbered_entries("/proc")
-        .map_err(|error| io::Error::other(format!("cannot list /proc: {error}")))
+        .map_err(|error| io::Error::new(error.kind(), format!("cannot list /proc: {error}")))
 }
 
 /// A process that has ended has none.
@@ -85,10 +87,10 @@ pub fn shares_namespace(pid: u32, kind: &str) -> Option<bool> {
 }
 
 /// Whether systemd started the guard in a mount namespace or a root directory of its own.
-pub fn is_sandboxed_by_systemd() -> Result<bool, String> {
+pub fn is_sandboxed_by_systemd() -> Result<bool> {
     let first_mount = |process| {
         mountinfo::first_mount_id(process)
-            .map_err(|error| format!("cannot read {process}/mountinfo: {error}"))
+            .with_context(|| format!("cannot read {process}/mountinfo"))
     };
     Ok(parent_id() == 1 && first_mount("/proc/self")? != first_mount("/proc/1")?)
 }

@@ -1,28 +1,24 @@
 //! What the container runtime says of itself.
 
 use std::io::{self, ErrorKind};
-use std::time::Duration;
 
 use super::{processes, sockets};
-use crate::clients::systemd::{manager, reply_deadline};
+use crate::clients::systemd::manager;
 use crate::clients::{cri, docker};
 use crate::facts::{Fact, Runtime};
 use crate::model::cgroups::names::Driver;
 use crate::model::kubelet::{Behaviour, Settings, Version};
 use crate::model::path::BytePath;
-use crate::os::deadline::Deadline;
+use crate::os::deadline::{Deadline, Wait};
 use crate::os::progress;
 use crate::os::socket::Socket;
 use crate::sandbox::Answers;
 
-const TIMEOUT: Duration = Duration::from_secs(2);
-
 pub fn ask(settings: &Settings, version: Option<Version>, deadline: Deadline) -> Runtime {
     progress::set("asking the container runtime", 0);
     let mut runtime = Runtime::default();
-    let deadline = || deadline.share(0.25).at_most(TIMEOUT);
     if let Some(socket) = &settings.runtime_socket {
-        let deadline = deadline();
+        let deadline = deadline.for_wait(Wait::Reply);
         runtime.is_silent = true;
         let connect = || Socket::connect(socket.as_path(), deadline);
         let outcome = confirm_is_served(socket).and_then(|()| ask_cri(&mut runtime, &connect));
@@ -49,7 +45,7 @@ pub fn ask(settings: &Settings, version: Option<Version>, deadline: Deadline) ->
     if let Some(socket) = &settings.docker_socket
         && Behaviour::possible(version).any(|kubelet| kubelet.has_dockershim)
     {
-        match driver_of_docker(socket, deadline()) {
+        match driver_of_docker(socket, deadline) {
             Ok(driver) => runtime.docker_driver = driver,
             Err(error) if runtime.driver.is_none() => {
                 runtime.trouble = runtime.trouble.or(trouble(socket, &error))
@@ -62,10 +58,8 @@ pub fn ask(settings: &Settings, version: Option<Version>, deadline: Deadline) ->
 
 /// Returns None where a question would be what starts Docker.
 pub fn driver_of_docker(socket: &BytePath, deadline: Deadline) -> io::Result<Option<Driver>> {
-    let deadline = deadline.at_most(TIMEOUT);
-    if !socket.as_path().exists()
-        || manager::may_be_listening("docker.socket", reply_deadline(deadline))
-    {
+    let deadline = deadline.for_wait(Wait::Reply);
+    if !socket.as_path().exists() || manager::may_be_listening("docker.socket", deadline) {
         return Ok(None);
     }
     confirm_is_served(socket)?;
@@ -77,8 +71,8 @@ pub fn answers(settings: Option<&Settings>, runtime: &Runtime, deadline: Deadlin
     let socket = settings
         .and_then(|settings| settings.runtime_socket.as_ref())
         .filter(|_| !runtime.is_silent);
-    let connection =
-        socket.and_then(|socket| Socket::connect(socket.as_path(), deadline.at_most(TIMEOUT)).ok());
+    let connection = socket
+        .and_then(|socket| Socket::connect(socket.as_path(), deadline.for_wait(Wait::Reply)).ok());
     Answers {
         version: connection.and_then(|mut runtime| cri::version(&mut runtime).ok()?),
         driver: runtime.offered_driver,
@@ -89,7 +83,7 @@ pub fn serves_v1alpha2(settings: &Fact<Settings>, deadline: Deadline) -> Fact<bo
     let Some(socket) = settings.known().and_then(|it| it.runtime_socket.as_ref()) else {
         return Fact::NotRead;
     };
-    let connection = Socket::connect(socket.as_path(), deadline.share(0.25).at_most(TIMEOUT));
+    let connection = Socket::connect(socket.as_path(), deadline.for_wait(Wait::Reply));
     connection.and_then(|mut it| cri::serves_v1alpha2(&mut it)).into()
 }
 

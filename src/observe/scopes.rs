@@ -6,6 +6,8 @@ use std::thread::sleep;
 use std::time::Duration;
 use std::{fs, io};
 
+use anyhow::{Context, Result, bail};
+
 use super::cgroupfs::{is_populated, subdirectories};
 use super::kernel;
 use crate::clients::systemd::{manager, systemctl};
@@ -32,7 +34,7 @@ pub fn release_if_old(deadline: Deadline) -> Option<u32> {
 }
 
 /// Leaves out a scope that has only just ended, and that systemd is about to remove by itself.
-pub fn list_settled(hierarchies: &Hierarchies, deadline: Deadline) -> Result<Vec<Scope>, String> {
+pub fn list_settled(hierarchies: &Hierarchies, deadline: Deadline) -> Result<Vec<Scope>> {
     let has_ended = |scope: &Scope| !scope.populated && !scope.failed;
     let first = list(hierarchies, deadline)?;
     if !first.iter().any(has_ended) {
@@ -46,20 +48,16 @@ pub fn list_settled(hierarchies: &Hierarchies, deadline: Deadline) -> Result<Vec
     Ok(second)
 }
 
-pub fn list(hierarchies: &Hierarchies, deadline: Deadline) -> Result<Vec<Scope>, String> {
+pub fn list(hierarchies: &Hierarchies, deadline: Deadline) -> Result<Vec<Scope>> {
     // Outside systemd's PID namespace, a busy scope might look empty.
-    if fs::read("/proc/1/comm").map_err(|error| format!("cannot read /proc/1/comm: {error}"))?
-        != b"systemd\n"
-    {
-        return Err("systemd's scopes cannot be judged from outside its PID namespace".into());
+    if fs::read("/proc/1/comm").context("cannot read /proc/1/comm")? != b"systemd\n" {
+        bail!("systemd's scopes cannot be judged from outside its PID namespace");
     }
-    let tree = SystemdTree::of(hierarchies).ok_or("systemd's cgroups cannot be seen")?;
+    let tree = SystemdTree::of(hierarchies).context("systemd's cgroups cannot be seen")?;
     let arguments = ["list-units", "--type=scope", "--all", "--full", "--plain", "--no-legend"];
-    let listing = systemctl::run(arguments, deadline)
-        .map_err(|error| format!("cannot list systemd's scopes: {error}"))?;
+    let listing = systemctl::run(arguments, deadline).context("cannot list systemd's scopes")?;
     // The cgroups are read second: a scope that was active and is empty afterwards stays empty.
-    let directories =
-        tree.scopes().map_err(|error| format!("cannot read the scopes' cgroups: {error}"))?;
+    let directories = tree.scopes().context("cannot read the scopes' cgroups")?;
     let scope = |line: &str| {
         let (unit, failed) = kubelets_scope(line)?;
         Some(Scope { unit: unit.to_owned(), failed, populated: directories.has_processes(unit) })

@@ -6,6 +6,8 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 use std::{env, fs, io};
 
+use anyhow::{Context, Result};
+
 use super::command::CommandLine;
 use super::kernel;
 use crate::clients::systemd::manager::{self, Loaded};
@@ -41,7 +43,7 @@ pub fn is_enabled(unit: &str) -> bool {
     Path::new("/etc/systemd/system/multi-user.target.wants").join(unit).is_symlink()
 }
 
-pub fn command_line(unit: &str, loaded: Option<&Loaded>) -> Result<CommandLine, String> {
+pub fn command_line(unit: &str, loaded: Option<&Loaded>) -> Result<CommandLine> {
     let origin =
         format!("{}{}", BytePath::new(unit), if loaded.is_some() { "" } else { " on disk" });
     let loaded = match loaded {
@@ -52,7 +54,7 @@ pub fn command_line(unit: &str, loaded: Option<&Loaded>) -> Result<CommandLine, 
 
     let words = service
         .command(&environment)
-        .ok_or_else(|| format!("no kubelet was found: there is no unit {unit}"))?;
+        .with_context(|| format!("no kubelet was found: there is no unit {unit}"))?;
     let command = CommandLine {
         working_directory: Path::new("/").join(path(&service.working_directory)),
         gets_link: link::is_taken_by(service)
@@ -84,7 +86,7 @@ fn preparations(loaded: &Loaded) -> Vec<String> {
     lines.filter(|line| !line.contains("kubelet-guard")).collect()
 }
 
-fn environment(loaded: &Loaded) -> Result<Environment, String> {
+fn environment(loaded: &Loaded) -> Result<Environment> {
     let mut environment = Environment::new();
     // systemd has just made it for the guard, as it will for the kubelet.
     if loaded.control_pid == u64::from(std::process::id()) {
@@ -116,10 +118,9 @@ pub fn service_of(process: &str) -> Option<String> {
 }
 
 /// Where systemd cannot be asked.
-fn from_disk(unit: &str) -> Result<Loaded, String> {
+fn from_disk(unit: &str) -> Result<Loaded> {
     let mut service = Service::default();
-    let files =
-        files_on_disk(unit).map_err(|error| format!("cannot list the files of {unit}: {error}"))?;
+    let files = files_on_disk(unit).with_context(|| format!("cannot list the files of {unit}"))?;
     for file in files {
         service.apply(unit, &read(&file)?);
     }
@@ -146,27 +147,27 @@ fn files_on_disk(unit: &str) -> io::Result<Vec<PathBuf>> {
         .unwrap_or_default())
 }
 
-fn matches(pattern: &[u8]) -> Result<Vec<PathBuf>, String> {
+fn matches(pattern: &[u8]) -> Result<Vec<PathBuf>> {
     let options =
         glob::MatchOptions { require_literal_leading_dot: true, ..glob::MatchOptions::new() };
     let wildcard = str::from_utf8(pattern).ok().filter(|it| it.contains(['*', '?', '[']));
     match wildcard.and_then(|it| glob::glob_with(it, options).ok()) {
         Some(files) => {
-            files.map(|file| file.map_err(|it| trouble(it.path(), it.error()))).collect()
+            files.map(|file| file.with_context(|| cannot_read(&path(pattern)))).collect()
         }
         None => Ok(vec![path(pattern)]),
     }
 }
 
 /// A missing file is empty, as an optional one is to systemd.
-fn read(file: &Path) -> Result<Vec<u8>, String> {
+fn read(file: &Path) -> Result<Vec<u8>> {
     log::debug!("reading {} of the kubelet's unit", BytePath::from_path(file));
-    let text = files::if_exists(files::read_small(file)).map_err(|error| trouble(file, &error))?;
+    let text = files::if_exists(files::read_small(file)).with_context(|| cannot_read(file))?;
     Ok(text.unwrap_or_default())
 }
 
-fn trouble(file: &Path, error: &io::Error) -> String {
-    format!("cannot read {} of the kubelet's unit: {error}", BytePath::from_path(file))
+fn cannot_read(file: &Path) -> String {
+    format!("cannot read {} of the kubelet's unit", BytePath::from_path(file))
 }
 
 fn path(bytes: &[u8]) -> PathBuf {

@@ -4,20 +4,18 @@
 
 use std::collections::BTreeMap;
 use std::io;
-use std::time::Duration;
 
 use super::namespaces;
 use crate::facts::{Collapsed, UsersStack};
-use crate::os::deadline::Deadline;
+use crate::os::deadline::{Deadline, Wait};
 use crate::os::trust::NamespaceOwner;
 
 const TABLE_BYTES: u64 = 2 << 20;
-const READ_TIME: Duration = Duration::from_secs(1);
 const MOST_NAMESPACES: usize = 64;
 
 /// The deepest such stack of each namespace.
 pub fn stacks(collapsed: &[Collapsed], run: Deadline) -> io::Result<Vec<UsersStack>> {
-    let deadline = run.at_most(READ_TIME);
+    let deadline = run.for_wait(Wait::Reply);
     let (inhabited, _) = namespaces::search(&<_>::default())?;
     let of_users = inhabited.iter().filter(|namespace| namespace.owner == NamespaceOwner::User);
     let pids = of_users.map(|namespace| namespace.threads[0]).take(MOST_NAMESPACES);

@@ -6,16 +6,15 @@ use std::io::{self, Read};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, bail};
 
 use super::command::starts_with;
 use crate::model::kubelet::Version;
 use crate::model::path::BytePath;
-use crate::os::deadline::Deadline;
+use crate::os::deadline::{Deadline, Wait};
 use crate::os::state::VersionMemo;
 use crate::os::{files, process};
-
-const TIMEOUT: Duration = Duration::from_secs(15);
 
 pub enum Source {
     Kubelet(PathBuf),
@@ -52,13 +51,13 @@ impl Source {
         if let Self::Kubelet(file) = self { Some(file) } else { None }
     }
 
-    fn ask(&self, deadline: Deadline) -> Result<Answer, String> {
+    fn ask(&self, deadline: Deadline) -> Result<Answer> {
         let file = match self {
             Self::Kubelet(file) | Self::Launcher(file, _) | Self::Snap(file) => file,
-            Self::Nowhere(why) => return Err(why.clone()),
+            Self::Nowhere(why) => bail!("{why}"),
         };
         let origin = BytePath::from_path(file).to_string();
-        let stat = fs::metadata(file).map_err(|error| format!("cannot read {origin}: {error}"))?;
+        let stat = fs::metadata(file).with_context(|| format!("cannot read {origin}"))?;
         let identity = format!(
             "{}:{}:{}:{}.{}",
             stat.dev(),
@@ -76,15 +75,15 @@ impl Source {
             Self::Snap(_) => in_manifest(file),
             _ => Ok(Some(printed_by(file, deadline)?)),
         };
-        let stated = stated.map_err(|error| format!("cannot read {origin}: {error}"))?;
-        let version = stated.ok_or_else(|| format!("{origin} does not state it"))?;
+        let stated = stated.with_context(|| format!("cannot read {origin}"))?;
+        let version = stated.with_context(|| format!("{origin} does not state it"))?;
         log::debug!("{origin} says that the kubelet's version is {version}");
         Ok(Answer { version, origin, memo: Some(VersionMemo { binary: identity, version }) })
     }
 }
 
-pub fn first_of(sources: &[Source], deadline: Deadline) -> Result<Answer, String> {
-    let none = Err("no kubelet was found".into());
+pub fn first_of(sources: &[Source], deadline: Deadline) -> Result<Answer> {
+    let none = Err(anyhow!("no kubelet was found"));
     sources.iter().fold(none, |answer, source| answer.or_else(|_| source.ask(deadline)))
 }
 
@@ -93,21 +92,19 @@ pub fn is_a_program(file: &Path) -> bool {
     starts_with(file, b"\x7fELF") && !process::is_the_guard(file)
 }
 
-fn printed_by(binary: &Path, deadline: Deadline) -> Result<Version, String> {
+fn printed_by(binary: &Path, deadline: Deadline) -> Result<Version> {
     let name = BytePath::from_path(binary);
     if !is_a_program(binary) {
-        return Err(format!("{name} is no kubelet binary, so it is not run"));
+        bail!("{name} is no kubelet binary, so it is not run");
     }
-    let printed = process::output(
-        Command::new(binary).arg("--version"),
-        deadline.share(0.5).at_most(TIMEOUT),
-    )
-    .map_err(|error| format!("`{name} --version` failed: {error}"))?;
+    let printed =
+        process::output(Command::new(binary).arg("--version"), deadline.for_wait(Wait::Version))
+            .with_context(|| format!("`{name} --version` failed"))?;
     let version = String::from_utf8_lossy(&printed)
         .trim()
         .strip_prefix("Kubernetes ")
         .and_then(|it| it.parse().ok());
-    version.ok_or_else(|| format!("`{name} --version` failed: it printed no Kubernetes version"))
+    version.with_context(|| format!("`{name} --version` failed: it printed no Kubernetes version"))
 }
 
 fn in_manifest(file: &Path) -> io::Result<Option<Version>> {

@@ -2,15 +2,15 @@
 
 use std::cell::LazyCell;
 use std::collections::BTreeMap;
-use std::io;
 
+use anyhow::Result;
 use rustix::io::Errno;
 
-use super::probe::{Answer, Prober, TIMEOUT};
+use super::probe::{Answer, Prober};
 use crate::facts::DeadMount;
 use crate::model::mounts::{Mount, Tree};
 use crate::model::path::BytePath;
-use crate::os::deadline::Deadline;
+use crate::os::deadline::{Deadline, Wait};
 use crate::os::progress;
 
 const PROBES_AT_ONCE: usize = 64;
@@ -18,11 +18,7 @@ const REMOTE_KINDS: &[&str] =
     &["nfs", "nfs4", "cifs", "smb3", "ceph", "9p", "lustre", "fuse", "fuseblk"];
 
 /// Probes each remote filesystem under `root_dir`, and each NFS mount elsewhere, once.
-pub fn dead_mounts(
-    tree: &Tree,
-    root_dir: &BytePath,
-    deadline: Deadline,
-) -> Result<Vec<DeadMount>, String> {
+pub fn dead_mounts(tree: &Tree, root_dir: &BytePath, deadline: Deadline) -> Result<Vec<DeadMount>> {
     progress::set("probing volumes", 0);
     let is_remote = |mount: &Mount| {
         REMOTE_KINDS.contains(&mount.filesystem.kind.split('.').next().unwrap_or_default())
@@ -41,11 +37,11 @@ pub fn dead_mounts(
             prober.statistics(&format!("{major}:{minor}"), point)
         };
         let probes: Vec<_> = batch.iter().map(|mounts| start(mounts[0])).collect();
-        let deadline = deadline.share(0.5).at_most(TIMEOUT);
+        let deadline = deadline.for_wait(Wait::Reply);
         for (probe, mounts) in probes.into_iter().zip(batch) {
             let answer = probe.and_then(|probe| probe.answer(deadline)).and_then(symptom);
             let symptom = answer.unwrap_or_else(|error| {
-                trouble = Some(format!("cannot probe {}: {error}", mounts[0].point));
+                trouble = Some(error.context(format!("cannot probe {}", mounts[0].point)));
                 None
             });
             let Some(symptom) = symptom else { continue };
@@ -59,7 +55,7 @@ pub fn dead_mounts(
     trouble.filter(|_| dead.is_empty()).map_or(Ok(dead), Err)
 }
 
-fn symptom(answer: Answer) -> io::Result<Option<&'static str>> {
+fn symptom(answer: Answer) -> Result<Option<&'static str>> {
     let errno = match answer {
         Answer::Hung => return Ok(Some(DeadMount::HUNG)),
         Answer::Given(Ok(())) => return Ok(None),

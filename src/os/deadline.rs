@@ -1,9 +1,38 @@
-//! The moment by which something has to end.
+//! Time. A run has one deadline, which is handed down, and each step takes its part of what is left.
 
 use std::time::{Duration, Instant};
 
 #[derive(Clone, Copy)]
 pub struct Deadline(Option<Instant>);
+
+/// What a step waits for, which sets how long that is worth.
+#[derive(Clone, Copy)]
+pub enum Wait {
+    /// One answer from a socket, a file or a filesystem.
+    Reply,
+    /// All the containers of the runtime, or the journal of a unit.
+    Listing,
+    /// systemd answers nobody while it reads the mount table.
+    Systemd,
+    /// `kubelet --version`.
+    Version,
+    Trial,
+    /// Another run of the guard.
+    Lock,
+}
+
+impl Wait {
+    pub const fn limit(self) -> Duration {
+        Duration::from_secs(match self {
+            Self::Reply => 2,
+            Self::Listing => 5,
+            Self::Systemd => 10,
+            Self::Version => 15,
+            Self::Trial => 30,
+            Self::Lock => u64::MAX,
+        })
+    }
+}
 
 impl Deadline {
     pub const NEVER: Self = Self(None);
@@ -20,12 +49,14 @@ impl Deadline {
         self.remaining().is_zero()
     }
 
-    /// A step's deadline that leaves the rest of the remaining time to later steps.
-    pub fn share(self, fraction: f64) -> Self {
-        match self.0 {
-            Some(_) => Self::after(self.remaining().mul_f64(fraction)),
-            None => self,
-        }
+    /// A wait takes at most half of what is left, so that no hang can use up the run.
+    pub fn for_wait(self, wait: Wait) -> Self {
+        self.part(1, 2).at_most(wait.limit())
+    }
+
+    /// Reading mount tables and repairing are the run's real work, and leave only enough for its end.
+    pub fn for_work(self) -> Self {
+        self.part(4, 5)
     }
 
     /// An earlier deadline, by `duration` but by no more than half of the remaining time.
@@ -35,5 +66,9 @@ impl Deadline {
 
     pub fn at_most(self, duration: Duration) -> Self {
         Self::after(self.remaining().min(duration))
+    }
+
+    fn part(self, numerator: u32, denominator: u32) -> Self {
+        Self(self.0.map(|_| Instant::now() + self.remaining() / denominator * numerator))
     }
 }

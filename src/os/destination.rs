@@ -4,9 +4,9 @@ use std::env;
 use std::fmt::Display;
 use std::io::IsTerminal;
 use std::os::fd::AsFd;
-use std::sync::atomic::{AtomicBool, Ordering};
 
-use rustix::fs::{FileType, fstat};
+use rustix::fs::fstat;
+use rustix::net::{SocketAddrUnix, getpeername};
 
 use crate::model::path::is_unprintable;
 
@@ -27,25 +27,24 @@ pub enum Destination {
     Journal,
 }
 
-static RUN_BY_SYSTEMD: AtomicBool = AtomicBool::new(false);
+/// Where systemd connects a unit's output. Releases before 231 do not set JOURNAL_STREAM.
+const JOURNAL_SOCKET: &str = "/run/systemd/journal/stdout";
 
-/// systemd before 231 does not set JOURNAL_STREAM, so the shipped units vouch for themselves.
-pub fn assume_sockets_are_the_journal() {
-    RUN_BY_SYSTEMD.store(true, Ordering::Relaxed);
+fn is_the_journal(stream: &impl AsFd) -> bool {
+    match env::var("JOURNAL_STREAM") {
+        Ok(journal) => {
+            fstat(stream).is_ok_and(|stat| journal == format!("{}:{}", stat.st_dev, stat.st_ino))
+        }
+        Err(_) => getpeername(stream)
+            .is_ok_and(|peer| peer == SocketAddrUnix::new(JOURNAL_SOCKET).ok().map(Into::into)),
+    }
 }
 
 impl Destination {
     pub fn of(stream: &(impl AsFd + IsTerminal)) -> Self {
-        let is_journal = fstat(stream).is_ok_and(|stat| match env::var("JOURNAL_STREAM") {
-            Ok(journal) => journal == format!("{}:{}", stat.st_dev, stat.st_ino),
-            Err(_) => {
-                RUN_BY_SYSTEMD.load(Ordering::Relaxed)
-                    && FileType::from_raw_mode(stat.st_mode) == FileType::Socket
-            }
-        });
         let colour_refused = env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty())
             || env::var_os("TERM").is_some_and(|term| term == "dumb");
-        if is_journal {
+        if is_the_journal(stream) {
             Self::Journal
         } else if stream.is_terminal() && !colour_refused {
             Self::Colour

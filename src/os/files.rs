@@ -18,14 +18,14 @@ pub fn read_at_most(path: impl AsRef<Path>, limit: u64) -> io::Result<Vec<u8>> {
     let file =
         File::options().read(true).custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY).open(path)?;
     if file.metadata()?.file_type().is_fifo() {
-        return Err(io::Error::other("it is a named pipe, not a file"));
+        return Err(io::Error::new(ErrorKind::InvalidInput, "it is a named pipe, not a file"));
     }
     let mut text = Vec::new();
     if file.take(limit + 1).read_to_end(&mut text)? as u64 > limit {
-        return Err(io::Error::other(format!(
-            "it is larger than the limit of {} MiB",
-            limit >> 20
-        )));
+        return Err(io::Error::new(
+            ErrorKind::FileTooLarge,
+            format!("it is larger than the limit of {} MiB", limit >> 20),
+        ));
     }
     Ok(text)
 }

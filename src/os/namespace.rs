@@ -4,7 +4,6 @@ use std::cell::Cell;
 use std::fs::File;
 use std::os::fd::{AsFd, OwnedFd};
 use std::path::Path;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::{io, panic, thread};
 
 use rustix::fs::{Mode, OFlags, open, openat, statfs};
@@ -16,8 +15,6 @@ use super::{files, sys};
 /// Comparing layers recurses once for each level of nested mounts.
 pub const STACK_BYTES: usize = 64 << 20;
 pub const HOST_MOUNTS: &str = "/proc/1/ns/mnt";
-
-static HAS_JOINED_THE_HOST: AtomicBool = AtomicBool::new(false);
 
 thread_local! {
     /// Whether this thread has joined the kubelet's mount namespace.
@@ -44,7 +41,7 @@ pub fn join(file: &Path) -> io::Result<()> {
     Ok(())
 }
 
-/// Moves the whole process into the mount and cgroup namespaces of process 1, and to their root.
+/// Moves the whole process into the mount, cgroup and UTS namespaces of process 1, and to their root.
 /// The kernel allows that only before a second thread has started.
 pub fn join_the_host() -> io::Result<()> {
     // Linux has cgroup namespaces from 4.6.
@@ -59,12 +56,7 @@ pub fn join_the_host() -> io::Result<()> {
         move_into_link_name_space(cgroups.as_fd(), Some(LinkNameSpaceType::ControlGroup))?;
     }
     move_into(&mounts.into())?;
-    HAS_JOINED_THE_HOST.store(true, Ordering::Relaxed);
     Ok(())
-}
-
-pub fn has_joined_the_host() -> bool {
-    HAS_JOINED_THE_HOST.load(Ordering::Relaxed)
 }
 
 /// Runs `work` where paths, and the links in them, mean what they do to the process `pid`.

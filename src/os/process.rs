@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode, Stdio};
 use std::{env, fs};
 
+use anyhow::{Context, Result, bail};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
@@ -44,10 +45,10 @@ pub fn is_the_guard(file: &Path) -> bool {
 
 /// Runs `command` and returns what it printed. At the deadline it is killed and not waited for,
 /// since it may be stuck in the kernel.
-pub fn output(command: &mut Command, deadline: Deadline) -> io::Result<Vec<u8>> {
+pub fn output(command: &mut Command, deadline: Deadline) -> Result<Vec<u8>> {
     let mut child =
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn()?;
-    let mut pipe = child.stdout.take().ok_or(io::ErrorKind::BrokenPipe)?;
+    let mut pipe = child.stdout.take().context("its output is no pipe")?;
     let mut printed = Vec::new();
     let mut chunk = [0; 16 * 1024];
     loop {
@@ -56,7 +57,7 @@ pub fn output(command: &mut Command, deadline: Deadline) -> io::Result<Vec<u8>> 
             || poll(&mut [PollFd::new(&pipe, PollFlags::IN)], timeout.as_ref())? == 0
         {
             child.kill()?;
-            return Err(io::Error::new(io::ErrorKind::TimedOut, "it did not answer in time"));
+            bail!("it did not answer in time");
         }
         match pipe.read(&mut chunk)? {
             0 => break,
@@ -64,7 +65,7 @@ pub fn output(command: &mut Command, deadline: Deadline) -> io::Result<Vec<u8>> 
         }
     }
     match child.wait() {
-        Ok(status) if !status.success() => Err(io::Error::other(format!("it ended with {status}"))),
+        Ok(status) if !status.success() => bail!("it ended with {status}"),
         // Waiting fails only where an inherited SIG_IGN for SIGCHLD has reaped the child already.
         _ => Ok(printed),
     }

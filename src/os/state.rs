@@ -105,7 +105,10 @@ pub fn create_directory_at(path: &Path) -> io::Result<()> {
 pub fn confirm_is_roots(path: &Path) -> io::Result<()> {
     match trust::is_roots_alone(&fs::metadata(path)?) {
         true => Ok(()),
-        false => Err(io::Error::other(format!("others than root can change {}", path.display()))),
+        false => Err(io::Error::new(
+            io::ErrorKind::InvalidInput,
+            format!("others than root can change {}", path.display()),
+        )),
     }
 }
 

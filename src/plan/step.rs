@@ -88,7 +88,6 @@ impl fmt::Display for Unmount {
 }
 
 impl Step {
-    /// Those that a check can plan.
     pub fn op(&self) -> &'static str {
         match self {
             Self::Unmount(Unmount { namespace: None, .. }) => "unmount",

@@ -8,13 +8,13 @@ use anyhow::{Context, Result, ensure};
 use rustix::fs::{AtFlags, Mode, OFlags, mkdirat, openat, statfs, unlinkat};
 use rustix::io::Errno;
 
-use crate::clients::systemd::{manager, reply_deadline, systemctl};
+use crate::clients::systemd::{manager, systemctl};
 use crate::facts::Node;
 use crate::model::cgroups::names::{CgroupName, Driver};
 use crate::model::cgroups::orphans;
 use crate::model::mounts::Tree;
 use crate::model::path::{BytePath, components};
-use crate::os::deadline::Deadline;
+use crate::os::deadline::{Deadline, Wait};
 use crate::os::walk;
 
 /// The gate that all creation passes. `cgroup` is named from the mount on `top`; it is judged as
@@ -67,9 +67,9 @@ fn inherit_cpuset(parent: &OwnedFd, child: &OwnedFd) -> Result<()> {
 
 pub(super) fn start_slice(unit: &str, deadline: Deadline) -> Result<()> {
     permit_slice(unit)?;
-    systemctl::run(["start", "--", unit], reply_deadline(deadline))
+    systemctl::run(["start", "--", unit], deadline.for_wait(Wait::Systemd))
         .context("systemctl cannot start it")?;
-    let is_active = manager::is_active(unit, reply_deadline(deadline))
+    let is_active = manager::is_active(unit, deadline.for_wait(Wait::Systemd))
         .context("cannot ask systemd for its state")?;
     ensure!(is_active, "systemd did not start it");
     Ok(())
@@ -81,7 +81,7 @@ pub(super) fn keep_cpuset(unit: &str, deadline: Deadline) -> Result<()> {
     permit_slice(unit)?;
     systemctl::run(
         ["set-property", "--runtime", "--", unit, "AllowedCPUs=0"],
-        reply_deadline(deadline),
+        deadline.for_wait(Wait::Systemd),
     )
     .context("systemctl cannot set AllowedCPUs")?;
     start_slice(unit, deadline)

@@ -15,7 +15,8 @@ pub fn install() -> io::Result<OsString> {
     let directory = directory()?;
     let path = process::search_path();
     let others = env::split_paths(&path).filter(|entry| *entry != directory);
-    env::join_paths([directory.clone()].into_iter().chain(others)).map_err(io::Error::other)
+    env::join_paths([directory.clone()].into_iter().chain(others))
+        .map_err(|error| io::Error::new(io::ErrorKind::InvalidInput, error))
 }
 
 /// Hands the unit's own PATH, which ExecStartPre= inherits, on to ExecStart= with the link first.

@@ -2,12 +2,12 @@
 
 use anyhow::{Context, Result, ensure};
 
-use crate::clients::systemd::{reply_deadline, systemctl};
+use crate::clients::systemd::systemctl;
 use crate::facts::{Node, Scope};
 use crate::model::cgroups::Hierarchies;
 use crate::model::mounts::Tree;
 use crate::observe::scopes::{self, SystemdTree};
-use crate::os::deadline::Deadline;
+use crate::os::deadline::{Deadline, Wait};
 use crate::os::progress;
 
 const BATCH: usize = 256;
@@ -30,7 +30,7 @@ pub fn clear(node: &Node, leaked: &[Scope], deadline: Deadline) -> Result<()> {
         }
     }
 
-    let now = scopes::list(&hierarchies, reply_deadline(deadline)).map_err(anyhow::Error::msg)?;
+    let now = scopes::list(&hierarchies, deadline.for_wait(Wait::Systemd))?;
     let left = now.iter().filter(|scope| leaked.contains(scope)).count();
     ensure!(left == 0, "systemd still has {left} of them");
     Ok(())

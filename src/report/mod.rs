@@ -11,8 +11,8 @@ use std::io::{self, Write};
 use clap::ValueEnum;
 
 use crate::checks;
+use crate::checks::overview::Overview;
 use crate::checks::policy::FailOn;
-use crate::checks::view::Overview;
 use crate::facts::{Mode, RunKind, Task};
 use crate::history::Totals;
 use crate::os::destination::Destination;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::io::{self, Write};
 
 use super::Report;
-use crate::checks::view::Overview;
+use crate::checks::overview::Overview;
 use crate::facts::{Hook, Launch, Mode, Task};
 use crate::model::words::{count, list};
 use crate::os::destination::{Destination, Priority};

@@ -1,13 +1,15 @@
 //! Running each pass as a process of its own, so that a hang or a leak ends with it.
 
 use std::env;
-use std::io::{self, Read};
+use std::io::Read;
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command};
 use std::thread::sleep;
 use std::time::Duration;
+
+use anyhow::anyhow;
 
 use super::pass::{GLANCE_TIMEOUT, Kind, Summary};
 use super::wait::{Interrupt, Signals};
@@ -35,7 +37,7 @@ impl Children {
     pub fn run(&mut self, kind: Kind, signals: &Signals) -> Result<Summary, Interrupt> {
         match self.try_run(kind, signals) {
             Err(Interrupt::Failed(error)) => {
-                let trouble = format!("a pass of watch has failed: {error}");
+                let trouble = format!("a pass of watch has failed: {error:#}");
                 log::error!("{trouble}");
                 Ok(Summary::of_trouble(trouble))
             }
@@ -46,7 +48,7 @@ impl Children {
     fn try_run(&mut self, kind: Kind, signals: &Signals) -> Result<Summary, Interrupt> {
         self.stuck.retain_mut(is_running);
         if self.stuck.len() >= MOST_STUCK {
-            return Err(io::Error::other("too many earlier ones are stuck in the kernel").into());
+            return Err(anyhow!("too many earlier ones are stuck in the kernel").into());
         }
         let timeout = match kind {
             Kind::Glance => self.timeout.min(GLANCE_TIMEOUT),
@@ -62,12 +64,14 @@ impl Children {
             .spawn()?;
         let answer = read_line(socket, signals, Deadline::after(timeout.saturating_add(GRACE)));
         self.end(child);
-        Ok(serde_json::from_slice(&answer?).map_err(io::Error::other)?)
+        Ok(serde_json::from_slice(&answer?)?)
     }
 
     fn end(&mut self, mut child: Child) {
         if !ends_within(&mut child, LAST_WORDS) {
-            let _ = child.kill();
+            if let Err(error) = child.kill() {
+                log::warn!("cannot kill a pass: {error}");
+            }
             if !ends_within(&mut child, Duration::from_secs(1)) {
                 self.stuck.push(child);
             }
@@ -83,10 +87,10 @@ fn read_line(
     let (mut line, mut chunk) = (Vec::new(), [0; 16 * 1024]);
     while !line.ends_with(b"\n") {
         if !signals.await_input(&socket, deadline)? {
-            return Err(io::Error::other("it did not end in time").into());
+            return Err(anyhow!("it did not end in time").into());
         }
         match socket.read(&mut chunk)? {
-            0 => return Err(io::Error::other("it ended without an answer").into()),
+            0 => return Err(anyhow!("it ended without an answer").into()),
             count => line.extend(&chunk[..count]),
         }
     }

@@ -83,7 +83,7 @@ pub fn run(setup: Setup) -> Result<()> {
         match watcher.round() {
             Ok(()) => {}
             Err(Interrupt::Stop) => return Ok(()),
-            Err(Interrupt::Failed(error)) => return Err(error.into()),
+            Err(Interrupt::Failed(error)) => return Err(error),
         }
     }
 }

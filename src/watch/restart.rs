@@ -6,10 +6,10 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::notice::Notice;
 use crate::checks::mount_stack;
-use crate::clients::systemd::{reply_deadline, systemctl};
+use crate::clients::systemd::systemctl;
 use crate::facts::{Caller, Hook, Mode, Unit};
 use crate::history::{self, Entry, History, Outcome};
-use crate::os::deadline::Deadline;
+use crate::os::deadline::{Deadline, Wait};
 use crate::plan::{Finding, Reason, Severity};
 use crate::report::Report;
 
@@ -86,7 +86,7 @@ fn has_plan(check: &Report) -> bool {
 }
 
 fn ask_systemd(arguments: [&str; 4]) -> Result<Vec<u8>> {
-    systemctl::run(arguments, reply_deadline(Deadline::NEVER)).context("systemctl")
+    systemctl::run(arguments, Deadline::after(Wait::Systemd.limit())).context("systemctl")
 }
 
 #[cfg(test)]

@@ -18,7 +18,7 @@ use crate::os::namespace;
 /// Why the watcher cannot go on.
 pub enum Interrupt {
     Stop,
-    Failed(io::Error),
+    Failed(anyhow::Error),
 }
 
 /// Readable from the first SIGTERM or SIGINT on.
@@ -32,9 +32,9 @@ pub struct Tables {
     kubelets: Option<(u64, File)>,
 }
 
-impl From<io::Error> for Interrupt {
-    fn from(error: io::Error) -> Self {
-        Self::Failed(error)
+impl<E: Into<anyhow::Error>> From<E> for Interrupt {
+    fn from(error: E) -> Self {
+        Self::Failed(error.into())
     }
 }
 

@@ -10,7 +10,6 @@ mod look_alikes;
 mod mounts;
 mod pastes;
 mod piles;
-mod published;
 mod replay;
 mod starts;
 mod support;

@@ -200,12 +200,15 @@ fn the_condition_follows_the_node_and_is_unknown_once_the_guard_stops() {
             eventually(reason, || server.lock().unwrap().conditions.last().is_some_and(is_it));
         };
         let watcher = Watcher::start(
-            &guard.only("cgroup-leak").version("1.17.5").with("--mode report --interval 1"),
+            &guard
+                .kubelet("kubelet --cgroup-driver=systemd")
+                .only("nested-kubepods")
+                .with("--mode report --interval 1"),
         );
         expect("False", "SettingsNotTried");
-        node.leak_tree(&node.container(1), "/run/task/rootfs");
-        expect("True", "CgroupLeak");
-        Guard::new().repair();
+        node.create_cgroup("/kubepods.slice/kubepods");
+        expect("True", "NestedKubepods");
+        Guard::new().kubelet("kubelet --cgroup-driver=systemd").repair();
         expect("False", "SettingsNotTried");
         assert_eq!(watcher.stop(), Some(0));
         expect("Unknown", "GuardStopped");

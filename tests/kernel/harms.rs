@@ -118,7 +118,7 @@ fn a_layer_that_an_earlier_release_left_a_slave_is_found_and_mended() {
 
             let fix = guard.run("fix");
             if fix.says("Linux 5.15") {
-                return announce("SKIPPED rejoining a peer group: it takes Linux 5.15");
+                return skip("rejoining a peer group takes Linux 5.15");
             }
             assert!(gets_new_volume(&agent, 2));
             assert_eq!(

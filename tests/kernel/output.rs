@@ -1,7 +1,10 @@
 //! What a repair logs and prints: safety rules 3 and 10.
 
 use std::fs::{self, File};
+use std::io;
+use std::os::fd::OwnedFd;
 use std::os::unix::fs::MetadataExt;
+use std::os::unix::net::{UnixListener, UnixStream};
 
 use crate::harness::*;
 
@@ -73,6 +76,22 @@ fn mount_sources_and_kubelet_arguments_are_never_shown() {
         for verb in ["snapshot", "check", "check --output json", "check --output npd", "fix"] {
             let outcome = guard.run(verb);
             assert!(!outcome.stdout.is_empty() && !outcome.says("hunter2"));
+        }
+    });
+}
+
+#[test]
+fn a_systemd_that_does_not_name_the_journal_is_known_by_its_socket() {
+    sandbox(|node| {
+        node.double_token(5);
+        mkdir("/run/systemd/journal");
+        for (path, start) in
+            [("/run/systemd/journal/stdout", "<4>warning"), ("/run/other", "warning")]
+        {
+            let listener = UnixListener::bind(path).unwrap();
+            let stream = OwnedFd::from(UnixStream::connect(path).unwrap());
+            Guard::new().output("").command("check").stdout(stream).status().unwrap();
+            assert!(io::read_to_string(listener.accept().unwrap().0).unwrap().starts_with(start));
         }
     });
 }

@@ -130,15 +130,11 @@ fn the_hook_gives_up_within_a_short_start_timeout() {
         write("/run/kubelet-guard/lock", "");
         let another_repair = File::open("/run/kubelet-guard/lock").unwrap();
         another_repair.lock().unwrap();
-        // With its usual deadline the guard would outwait this, and repair.
-        thread::spawn(move || {
-            thread::sleep(Duration::from_secs(20));
-            drop(another_repair);
-        });
         run_systemd(
             json!({"ExecStart": exec_start(&[KUBELET]), "ControlPID": ["u", ASKER], "TimeoutStartUSec": ["t", 900_000]}),
         );
-        assert_eq!(Guard::new().run_idle("fix --pre-start --unit kubelet").status, Some(0));
+        let hook = Guard::new().with("--log debug").run_idle("fix --pre-start --unit kubelet");
+        assert!(hook.status == Some(0) && hook.stderr.contains("this run may take 0 s"));
     });
 }
 

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use super::suspects::{Kind, Suspect};
+use crate::checks::support::insists_on;
 use crate::checks::view::View;
 use crate::model::kubelet::pick::{Picks, Rule};
 use crate::model::mounts::{MountSet, Tree};
@@ -57,7 +58,7 @@ impl<'a> Judge<'a> {
             Kind::Misleading => {
                 let fatal = group.iter().filter(|it| {
                     it.kind == Kind::Misleading
-                        && self.view.insists_on(it.hierarchy).unwrap_or(true)
+                        && insists_on(self.view, it.hierarchy).unwrap_or(true)
                 });
                 match (self.if_picked(fatal, Fate::Reported), self.view.settings()) {
                     (Fate::Goes, Err(_)) => Fate::Undecided,

@@ -14,7 +14,9 @@ use self::sweep::Sweep;
 use self::wording::Wording;
 use super::support::Planner;
 use super::{Check, Verdict};
-use crate::checks::view::{View, known};
+use crate::checks::support::insists_on;
+use crate::checks::unknown::known;
+use crate::checks::view::View;
 use crate::facts::Need;
 use crate::model::kubelet::pick::Rule;
 use crate::model::mounts::safety::Purpose;
@@ -196,7 +198,7 @@ fn culprits(view: &View, tree: &Tree) -> Culprits {
         let misled = view
             .hierarchies
             .validated()
-            .filter(|it| validates && view.insists_on(it).unwrap_or(true))
+            .filter(|it| validates && insists_on(view, it).unwrap_or(true))
             .filter_map(|hierarchy| {
                 let picked = picks.of(hierarchy.canonical)?;
                 let point = &tree[picked].point;

@@ -3,7 +3,8 @@ mod risks;
 
 use super::support::Planner;
 use super::{Check, Verdict};
-use crate::checks::view::{View, known};
+use crate::checks::unknown::known;
+use crate::checks::view::View;
 use crate::facts::teardown::{StuckPod, Teardowns};
 use crate::facts::{Fact, Need};
 use crate::model::mounts::Tree;

@@ -1,9 +1,11 @@
 //! What the checks share.
 
 pub mod cut;
+pub mod hurry;
 mod planner;
 mod required;
 pub mod user_namespace;
 
 pub use self::planner::Planner;
 pub use self::required::Required;
+pub use self::required::insists_on;

@@ -1,7 +1,8 @@
 //! A cgroup that the kubelet validates and never creates: its root, or a reserved one.
 //! This models `Validate` of its cgroup managers.
 
-use crate::checks::view::{Unknown, View};
+use crate::checks::unknown::Unknown;
+use crate::checks::view::View;
 use crate::facts::Need;
 use crate::model::cgroups::names::{Driver, PodTree};
 use crate::model::cgroups::{Hierarchy, Layout, UNIFIED, orphans};
@@ -33,7 +34,7 @@ impl<'a> Required<'a> {
             missing
                 .extend((!self.view.cgroup(hierarchy, &self.cgroup)?.exists).then_some(hierarchy));
         }
-        let answers: Vec<_> = missing.iter().map(|it| self.view.insists_on(it)).collect();
+        let answers: Vec<_> = missing.iter().map(|it| insists_on(self.view, it)).collect();
         if answers.iter().any(|it| matches!(it, Ok(true))) {
             return Ok(missing);
         }
@@ -147,4 +148,14 @@ fn refused_if(reason: Option<&str>, actions: impl IntoIterator<Item = Action>) -
         None => action,
     };
     actions.into_iter().map(judge).collect()
+}
+
+/// Whether the kubelet fails if its cgroups are missing in `hierarchy`.
+pub fn insists_on(view: &View, hierarchy: &Hierarchy) -> Result<bool, Unknown> {
+    if hierarchy.subsystems == ["pids"] && view.settings().is_ok_and(|it| it.ignores_pids) {
+        return Ok(false);
+    }
+    view.by_version("whether the kubelet needs its cgroups in hugetlb", |it| {
+        hierarchy.is_validated() && (it.validates_v1_hugetlb || hierarchy.subsystems != ["hugetlb"])
+    })
 }

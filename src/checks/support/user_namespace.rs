@@ -1,6 +1,7 @@
 //! A kubelet in a user namespace may do without what the kernel denies it there.
 
-use crate::checks::view::{Unknown, View, known};
+use crate::checks::unknown::{Unknown, known};
+use crate::checks::view::View;
 use crate::facts::Fact;
 
 /// The checks that ask this need `Need::UserNamespace`.

@@ -7,6 +7,7 @@ use std::ffi::OsStr;
 use std::net::SocketAddr;
 use std::path::PathBuf;
 
+use anyhow::{Context, Result};
 use clap::builder::{BoolishValueParser, PossibleValue, RangedU64ValueParser, TypedValueParser};
 use clap::{Args, ValueEnum};
 use log::LevelFilter;
@@ -195,18 +196,19 @@ impl TypedValueParser for CheckOrText {
     }
 }
 
-fn seconds(text: &str) -> Result<f64, &'static str> {
-    text.parse().ok().filter(|it| (0.0..=1e9).contains(it)).ok_or("expected a number of seconds")
+fn seconds(text: &str) -> Result<f64> {
+    text.parse().ok().filter(|it| (0.0..=1e9).contains(it)).context("expected a number of seconds")
 }
 
-fn address(text: &str) -> Result<SocketAddr, &'static str> {
+fn address(text: &str) -> Result<SocketAddr> {
     let host = if text.starts_with(':') { "0.0.0.0" } else { "" };
     format!("{host}{text}")
         .parse()
-        .map_err(|_| "expected an IP address and a port, such as 127.0.0.1:9847")
+        .ok()
+        .context("expected an IP address and a port, such as 127.0.0.1:9847")
 }
 
-fn absolute(path: PathBuf) -> Result<BytePath, &'static str> {
+fn absolute(path: PathBuf) -> Result<BytePath> {
     let cleaned = BytePath::cleaned(&*BytePath::from_path(&path));
-    path.is_absolute().then_some(cleaned).ok_or("expected an absolute path")
+    path.is_absolute().then_some(cleaned).context("expected an absolute path")
 }

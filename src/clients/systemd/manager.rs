@@ -7,6 +7,7 @@ use std::os::unix::process::parent_id;
 use std::path::Path;
 use std::time::Duration;
 
+use anyhow::{Result, bail};
 use rustix::time::{ClockId, clock_gettime};
 
 use super::dbus::{self, Property, Value};
@@ -32,9 +33,9 @@ pub fn is_booted() -> bool {
     Path::new("/run/systemd/system").is_dir()
 }
 
-pub fn is_active(unit: &str, deadline: Deadline) -> io::Result<bool> {
+pub fn is_active(unit: &str, deadline: Deadline) -> Result<bool> {
     match get(unit, [(UNIT, "ActiveState")], deadline)? {
-        [Value::Absent] => Err(io::Error::other("systemd gave no state")),
+        [Value::Absent] => bail!("systemd gave no state"),
         [state] => Ok(state.text() == b"active"),
     }
 }

@@ -2,6 +2,7 @@
 
 use std::io;
 
+use anyhow::{Context, Result, bail};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -37,7 +38,7 @@ pub(super) struct Keys {
 }
 
 /// Reads the first document of YAML or JSON. The error quotes nothing of it.
-pub fn parse(bytes: &[u8]) -> Result<Value, String> {
+pub fn parse(bytes: &[u8]) -> Result<Value> {
     let text = &decode(bytes)?;
     // JSON may be indented with tabs, which YAML forbids.
     let document = match serde_json::from_slice(text.as_bytes()) {
@@ -45,37 +46,37 @@ pub fn parse(bytes: &[u8]) -> Result<Value, String> {
         Err(_) => yaml::first_document(text)?,
     };
     let Value::Object(keys) = &document else {
-        return Err("it is not a mapping of keys to values".into());
+        bail!("it is not a mapping of keys to values");
     };
     for (key, value) in keys {
         if Keys::deserialize(serde_json::json!({key: value})).is_err() {
-            return Err(format!("{}{key} has a value of the wrong type", where_is(key, text)));
+            bail!("{}{key} has a value of the wrong type", where_is(key, text));
         }
     }
     let version = document["apiVersion"].as_str().unwrap_or_default();
     if document["kind"] != "KubeletConfiguration" || !version.starts_with("kubelet.config.k8s.io/")
     {
-        return Err("it lacks \"kind: KubeletConfiguration\" or its apiVersion".into());
+        bail!("it lacks \"kind: KubeletConfiguration\" or its apiVersion");
     }
     Ok(document)
 }
 
 /// In a drop-in, a key in the wrong case may count or not, depending on how it sorts.
-pub fn parse_drop_in(bytes: &[u8]) -> Result<Value, String> {
+pub fn parse_drop_in(bytes: &[u8]) -> Result<Value> {
     let document = parse(bytes)?;
     for key in document.as_object().into_iter().flat_map(|it| it.keys()) {
         if let Some(right) = flags::keys().find(|it| it != key && it.eq_ignore_ascii_case(key)) {
-            return Err(format!(
+            bail!(
                 "{}{key} should be {right}; as it is, the kubelet may or may not take it",
                 where_is(key, &String::from_utf8_lossy(bytes))
-            ));
+            );
         }
     }
     Ok(document)
 }
 
-pub fn decode(bytes: &[u8]) -> Result<String, &'static str> {
-    io::read_to_string(text::decode(bytes)).map_err(|_| "it is neither UTF-8 nor UTF-16")
+pub fn decode(bytes: &[u8]) -> Result<String> {
+    io::read_to_string(text::decode(bytes)).ok().context("it is neither UTF-8 nor UTF-16")
 }
 
 /// "line N: ", if the key starts a line.
@@ -135,13 +136,13 @@ mod tests {
 
     #[test]
     fn errors_give_the_line_and_quote_nothing() {
-        let error = |tail| parse(format!("{HEAD}{tail}").as_bytes()).unwrap_err();
+        let error = |tail| parse(format!("{HEAD}{tail}").as_bytes()).unwrap_err().to_string();
         assert_eq!(
             error("cgroupsPerQOS: s3cret"),
             "line 3: cgroupsPerQOS has a value of the wrong type"
         );
         assert!(error("a: b: s3cret").starts_with("line 3: not valid YAML"));
-        assert!(parse(b"cgroupRoot: /a").unwrap_err().contains("KubeletConfiguration"));
-        assert_eq!(parse(b"").unwrap_err(), "it is empty");
+        assert!(parse(b"cgroupRoot: /a").unwrap_err().to_string().contains("KubeletConfiguration"));
+        assert_eq!(parse(b"").unwrap_err().to_string(), "it is empty");
     }
 }

@@ -4,6 +4,7 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
+use anyhow::{Context, Result};
 use serde_json::{Map, Value};
 
 enum Kind {
@@ -65,7 +66,7 @@ pub struct Flags {
 
 impl Flags {
     /// The error names the flag but not its value.
-    pub fn parse(arguments: &[OsString]) -> Result<Self, String> {
+    pub fn parse(arguments: &[OsString]) -> Result<Self> {
         let mut flags = Self::default();
         let mut arguments = arguments.iter().map(|it| it.as_bytes()).take_while(|it| *it != b"--");
         // The kubelet takes no positional argument, so other words are other flags' values.
@@ -77,7 +78,7 @@ impl Flags {
             let mut value = || {
                 attached
                     .or_else(|| arguments.next())
-                    .ok_or_else(|| format!("--{name} needs a value"))
+                    .with_context(|| format!("--{name} needs a value"))
             };
             let path = |value: &[u8]| (!value.is_empty()).then(|| OsStr::from_bytes(value).into());
             if name == "config" {
@@ -95,7 +96,7 @@ impl Flags {
                 };
                 let slot = flags.overrides.entry(*key).or_insert(Value::Null);
                 (str::from_utf8(value).ok().and_then(|value| kind.apply(value, slot)))
-                    .ok_or_else(|| format!("--{name} has a value that cannot be read"))?;
+                    .with_context(|| format!("--{name} has a value that cannot be read"))?;
             }
         }
         Ok(flags)
@@ -148,7 +149,7 @@ mod tests {
 
     use super::*;
 
-    fn parse(line: &str) -> Result<Flags, String> {
+    fn parse(line: &str) -> Result<Flags> {
         Flags::parse(&line.split(' ').map(OsString::from).collect::<Vec<_>>())
     }
 
@@ -179,7 +180,7 @@ mod tests {
 
     #[test]
     fn errors_name_the_flag_and_not_its_value() {
-        assert_eq!(parse("--cgroup-root").unwrap_err(), "--cgroup-root needs a value");
-        assert!(!parse("--cgroups-per-qos=s3cret").unwrap_err().contains("s3cret"));
+        assert_eq!(parse("--cgroup-root").unwrap_err().to_string(), "--cgroup-root needs a value");
+        assert!(!parse("--cgroups-per-qos=s3cret").unwrap_err().to_string().contains("s3cret"));
     }
 }

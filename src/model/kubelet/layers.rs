@@ -1,5 +1,6 @@
 //! The documents from which a kubelet's settings are merged, and which of them decides a key.
 
+use anyhow::{Context, Result};
 use serde_json::Value;
 
 use super::Settings;
@@ -42,11 +43,11 @@ impl Inputs {
         }
     }
 
-    pub fn resolve(self) -> Result<Settings, String> {
+    pub fn resolve(self) -> Result<Settings> {
         let stale_keys = flags::keys().filter(|key| self.is_stale(key)).map(Into::into).collect();
         let documents = self.layers.into_iter().map(|it| it.document).collect();
         let settings = Settings::resolve(documents, self.flags)
-            .map_err(|cause| format!("the kubelet's settings are invalid: {cause}"))?;
+            .context("the kubelet's settings are invalid")?;
         Ok(Settings { stale_keys, ..settings })
     }
 

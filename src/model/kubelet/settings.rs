@@ -2,6 +2,7 @@
 
 use std::net::IpAddr;
 
+use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -100,7 +101,7 @@ impl Settings {
     }
 
     /// `files` are --config and then the files of --config-dir; later ones win, and flags over all.
-    pub fn resolve(files: Vec<Value>, flags: Flags) -> Result<Self, String> {
+    pub fn resolve(files: Vec<Value>, flags: Flags) -> Result<Self> {
         let flag = |name| flags.overrides.get(name).and_then(Value::as_str).map(str::to_owned);
         let [root_dir, runtime, docker, runtime_cgroups] =
             ["--root-dir", "--container-runtime", "--docker-endpoint", "--runtime-cgroups"]
@@ -110,7 +111,7 @@ impl Settings {
         for layer in files.into_iter().chain([flags.overrides.into()]) {
             config::merge(&mut merged, layer);
         }
-        let keys = Keys::deserialize(merged).map_err(|_| "a setting has the wrong type")?;
+        let keys = Keys::deserialize(merged).ok().context("a setting has the wrong type")?;
 
         let or = |value: Option<String>, default: &str| {
             value.filter(|value| !value.is_empty()).unwrap_or_else(|| default.to_owned())
@@ -138,7 +139,7 @@ impl Settings {
             && (docker.is_some() || endpoint.is_empty() || endpoint.contains("dockershim"));
         Ok(Self {
             cgroup_driver: Driver::from_name(&or(keys.cgroup_driver, "cgroupfs"))
-                .ok_or("cgroupDriver is neither cgroupfs nor systemd")?,
+                .context("cgroupDriver is neither cgroupfs nor systemd")?,
             cgroup_root: or(keys.cgroup_root, "/"),
             cgroups_per_qos: keys.cgroups_per_qos.unwrap_or(true),
             reserved: reserved.collect(),

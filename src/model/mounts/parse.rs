@@ -3,6 +3,7 @@
 use std::iter;
 use std::sync::Arc;
 
+use anyhow::{Context, Result, bail};
 use foldhash::{HashMap, HashSet};
 
 use super::{Filesystem, Flags, Mount};
@@ -46,7 +47,7 @@ pub struct TableBuilder {
 
 impl TableBuilder {
     /// Adds the mount on `line`. The error never quotes the line, which may hold secrets.
-    pub fn push(&mut self, line: &[u8]) -> Result<(), &'static str> {
+    pub fn push(&mut self, line: &[u8]) -> Result<()> {
         let mount = self.parse(line)?;
         self.mounts.push(mount);
         Ok(())
@@ -74,22 +75,22 @@ impl TableBuilder {
         self.mounts
     }
 
-    fn parse(&mut self, mut line: &[u8]) -> Result<Mount, &'static str> {
+    fn parse(&mut self, mut line: &[u8]) -> Result<Mount> {
         let mut field = || take_field(&mut line);
-        let id = number(field()).ok_or("the mount id is not a number")?;
-        let parent_id = number(field()).ok_or("the parent's id is not a number")?;
+        let id = number(field()).context("the mount id is not a number")?;
+        let parent_id = number(field()).context("the parent's id is not a number")?;
         let (major, minor) = split_at_colon(field());
-        let device = number(major).zip(number(minor)).ok_or("the device is not MAJOR:MINOR")?;
+        let device = number(major).zip(number(minor)).context("the device is not MAJOR:MINOR")?;
         let (root, point) = (field(), field());
         if !point.starts_with(b"/") {
-            return Err("the mount point is not an absolute path");
+            bail!("the mount point is not an absolute path");
         }
         let mut flags = flags(field());
         let (mut shared, mut master, mut propagate_from) = (None, None, None);
         loop {
             match split_at_colon(field()) {
                 (b"", _) => {
-                    return Err("it ends before the \"-\" that precedes the filesystem type");
+                    bail!("it ends before the \"-\" that precedes the filesystem type");
                 }
                 (b"-", _) => break,
                 (b"shared", group) => shared = number(group),
@@ -127,10 +128,10 @@ impl TableBuilder {
     }
 
     /// `ending` is what follows the `-`: the type, the source and the options.
-    fn filesystem(&mut self, ending: &[u8]) -> Result<Arc<Filesystem>, &'static str> {
+    fn filesystem(&mut self, ending: &[u8]) -> Result<Arc<Filesystem>> {
         let kind = take_field(&mut { ending });
         if kind.is_empty() {
-            return Err("it ends before the filesystem type");
+            bail!("it ends before the filesystem type");
         }
         let is_v1 = kind == b"cgroup";
         let is_fuse = kind.starts_with(b"fuse");

@@ -4,6 +4,8 @@ use std::ffi::OsString;
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
 
+use anyhow::{Result, anyhow, bail};
+
 use super::Recipe;
 use crate::model::path::{BytePath, contains};
 use crate::observe::command::CommandLine;
@@ -26,11 +28,13 @@ pub fn recipe(command: &CommandLine) -> Recipe {
         None => Source::Nowhere(format!("{program} was not found")),
     };
     let is_opaque = hidden.is_some();
-    let inputs =
-        hidden.map_or_else(|| config::inputs(&command.arguments, &command.working_directory), Err);
+    let inputs = hidden.map_or_else(
+        || config::inputs(&command.arguments, &command.working_directory),
+        |why| Err(anyhow!(why)),
+    );
     let launcher = if command.unit.is_some() { "systemd" } else { "command" };
     let candidate = if is_opaque {
-        Err("its launcher hides its flags".into())
+        Err(anyhow!("its launcher hides its flags"))
     } else {
         candidate(command, &version, None)
     };
@@ -48,13 +52,13 @@ pub fn candidate(
     command: &CommandLine,
     source: &Source,
     process: Option<u32>,
-) -> Result<Candidate, String> {
+) -> Result<Candidate> {
     match source {
         Source::Kubelet(binary) if version::is_a_program(binary) => {
             Ok(Candidate { command: command.clone(), binary: binary.clone(), process })
         }
-        Source::Nowhere(why) => Err(why.clone()),
-        _ => Err(format!("{} is no kubelet binary, so it is not run", command.program())),
+        Source::Nowhere(why) => bail!("{why}"),
+        _ => Err(anyhow!("{} is no kubelet binary, so it is not run", command.program())),
     }
 }
 

@@ -4,6 +4,7 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
+use anyhow::{Result, bail};
 use serde_json::json;
 
 use super::{Distribution, Recipe};
@@ -30,11 +31,11 @@ fn recipe(command: &CommandLine) -> Recipe {
     }
 }
 
-fn inputs(command: &CommandLine, data: &Path) -> Result<Inputs, String> {
+fn inputs(command: &CommandLine, data: &Path) -> Result<Inputs> {
     let is_on =
         |flag: &str| command.has_argument(flag) || command.has_argument(&format!("{flag}=true"));
     if command.has_argument("controller") && !is_on("--enable-worker") && !is_on("--single") {
-        return Err("this k0s controller runs no kubelet".into());
+        bail!("this k0s controller runs no kubelet");
     }
     let root_dir = value(command, "--kubelet-root-dir")
         .map_or(data.join("kubelet"), |it| command.working_directory.join(it));

@@ -5,6 +5,7 @@ use std::ffi::OsString;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 
+use anyhow::{Result, bail};
 use serde_json::json;
 
 use super::k3s_options::Options;
@@ -56,16 +57,11 @@ fn recipe(command: &CommandLine, program: &'static str) -> Recipe {
     }
 }
 
-fn inputs(
-    command: &CommandLine,
-    options: &Options,
-    program: &str,
-    data: &Path,
-) -> Result<Inputs, String> {
+fn inputs(command: &CommandLine, options: &Options, program: &str, data: &Path) -> Result<Inputs> {
     if options.is_on("disable-agent") {
-        return Err(format!("{program} runs no kubelet here: it has --disable-agent"));
+        bail!("{program} runs no kubelet here: it has --disable-agent");
     } else if options.is_on("rootless") {
-        return Err(format!("a rootless {program} has cgroups and mounts of its own"));
+        bail!("a rootless {program} has cgroups and mounts of its own");
     }
     let mut flags =
         config::flags(&options.list("kubelet-arg").iter().map(as_flag).collect::<Vec<_>>())?;
@@ -145,7 +141,7 @@ fn drop_ins(
     directory: &Path,
     flags: &Flags,
     working_directory: &Path,
-) -> Result<Vec<(PathBuf, PathBuf)>, String> {
+) -> Result<Vec<(PathBuf, PathBuf)>> {
     let outside = |path: &Option<PathBuf>| {
         Some(working_directory.join(path.as_ref()?)).filter(|it| !it.starts_with(directory))
     };

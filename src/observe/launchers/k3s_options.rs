@@ -4,6 +4,7 @@ use std::ffi::OsString;
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use anyhow::{Context, Result, bail};
 use serde_json::{Map, Value};
 
 use crate::model::kubelet::{config, flags, yaml};
@@ -20,7 +21,7 @@ pub struct Options<'a> {
 }
 
 impl<'a> Options<'a> {
-    pub fn read(command: &'a CommandLine, program: &'a str) -> Result<Self, String> {
+    pub fn read(command: &'a CommandLine, program: &'a str) -> Result<Self> {
         let mut options = Self { command, program, configured: Map::new(), files: Vec::new() };
         let named = options
             .variable("config-file")
@@ -28,29 +29,26 @@ impl<'a> Options<'a> {
         let main = command
             .working_directory
             .join(named.unwrap_or(format!("/etc/rancher/{program}/config.yaml").into()));
-        let trouble = |file: &Path, cause: String| {
-            format!("cannot read {program}'s {}: {cause}", BytePath::from_path(file))
-        };
+        let cannot_read =
+            |file: &Path| format!("cannot read {program}'s {}", BytePath::from_path(file));
         let directory = PathBuf::from(OsString::from_iter([main.as_os_str(), ".d".as_ref()]));
-        let drop_ins =
-            drop_ins(&directory).map_err(|error| trouble(&directory, error.to_string()))?;
+        let drop_ins = drop_ins(&directory).with_context(|| cannot_read(&directory))?;
         for file in [main].into_iter().chain(drop_ins) {
-            options.apply(&file).map_err(|cause| trouble(&file, cause))?;
+            options.apply(&file).with_context(|| cannot_read(&file))?;
         }
         Ok(options)
     }
 
     /// A key replaces an earlier one, or with `+` at its end is added to it.
-    fn apply(&mut self, file: &Path) -> Result<(), String> {
-        let Some(text) = files::if_exists(files::read_small(file)).map_err(|it| it.to_string())?
-        else {
+    fn apply(&mut self, file: &Path) -> Result<()> {
+        let Some(text) = files::if_exists(files::read_small(file))? else {
             return Ok(());
         };
         self.files.push(file.into());
         let keys = match yaml::first_document_if_any(&config::decode(&text)?)? {
             Some(Value::Object(keys)) => keys,
             None | Some(Value::Null) => Map::new(),
-            Some(_) => return Err("it is not a mapping of keys to values".into()),
+            Some(_) => bail!("it is not a mapping of keys to values"),
         };
         for (key, value) in keys {
             let slot = self.configured.entry(key.trim_end_matches('+')).or_insert(Value::Null);

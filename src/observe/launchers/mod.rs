@@ -14,6 +14,8 @@ mod wrapper;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
+use anyhow::{Result, anyhow};
+
 pub use self::wrapper::KUBENS_PIN;
 use super::command::CommandLine;
 use super::trial::Candidate;
@@ -23,7 +25,7 @@ use crate::model::kubelet::layers::Inputs;
 /// What is known of the kubelet that a launcher will start.
 pub struct Recipe {
     pub launcher: &'static str,
-    pub inputs: Result<Inputs, String>,
+    pub inputs: Result<Inputs>,
     /// The launcher is one that the guard does not know, and hides the flags.
     pub is_opaque: bool,
     /// Files besides the command line from which the flags come.
@@ -36,7 +38,7 @@ pub struct Recipe {
     /// The kubelet's own command, where no launcher builds it.
     pub command: Option<CommandLine>,
     /// The kubelet to try, or why it cannot be tried.
-    pub candidate: Result<Candidate, String>,
+    pub candidate: Result<Candidate>,
 }
 
 /// What the operator wants to try before an upgrade or an edit.
@@ -75,7 +77,7 @@ const DISTRIBUTIONS: &[Distribution] =
     &[k3s::K3S, k3s::RKE2, k0s::K0S, microk8s::MICROK8S, k8s_snap::K8S_SNAP];
 
 impl Recipe {
-    fn new(launcher: &'static str, inputs: Result<Inputs, String>) -> Self {
+    fn new(launcher: &'static str, inputs: Result<Inputs>) -> Self {
         Self {
             launcher,
             inputs,
@@ -86,7 +88,7 @@ impl Recipe {
             mount_namespace: None,
             gets_link: false,
             command: None,
-            candidate: Err(format!("{launcher} builds the kubelet's command itself")),
+            candidate: Err(anyhow!("{launcher} builds the kubelet's command itself")),
         }
     }
 
@@ -101,10 +103,10 @@ impl Recipe {
 }
 
 /// For a node that is not this one, whose launcher's files cannot be read.
-pub fn stated_inputs(command: CommandLine) -> Result<Inputs, String> {
+pub fn stated_inputs(command: CommandLine) -> Result<Inputs> {
     let (command, _) = wrapper::unwrap(command);
     match distribution(&command) {
-        Some(_) => Err(format!(
+        Some(_) => Err(anyhow!(
             "{} takes the kubelet's flags from files on its node; state them as `-- kubelet FLAG...`",
             command.program()
         )),

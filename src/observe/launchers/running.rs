@@ -5,6 +5,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use anyhow::anyhow;
+
 use super::{Recipe, WhatIf, direct, distribution, wrapper};
 use crate::model::path::BytePath;
 use crate::observe::command::CommandLine;
@@ -50,7 +52,7 @@ fn direct_recipe(pid: u32, command: &CommandLine) -> Recipe {
     let inputs =
         namespace::run_at_root_of(pid, || config::inputs(&command.arguments, Path::new("")));
     let inputs = inputs.unwrap_or_else(|error| {
-        Err(format!("cannot see the files of the kubelet, process {pid}: {error}"))
+        Err(anyhow!("cannot see the files of the kubelet, process {pid}: {error}"))
     });
     let version = match direct::is_named_kubelet(command) {
         true if command.is_vouched_for => Source::Kubelet(command.program.clone()),

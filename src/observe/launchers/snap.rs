@@ -3,15 +3,16 @@
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
+use anyhow::Context;
+
 use super::Recipe;
 use crate::model::kubelet::config::decode;
 use crate::observe::config;
 use crate::os::files;
 
 pub fn recipe(launcher: &'static str, snap: &str, file: PathBuf) -> Recipe {
-    let text =
-        files::read_small(&file).map_err(|it| it.to_string()).and_then(|it| Ok(decode(&it)?));
-    let text = text.map_err(|cause| config::trouble(&file, cause));
+    let read = || decode(&files::read_small(&file)?);
+    let text = read().with_context(|| config::cannot_read(&file));
     let inputs = text.and_then(|it| config::inputs(&arguments(&it, snap), Path::new("/")));
     Recipe { flag_files: vec![file], ..Recipe::new(launcher, inputs) }
 }

@@ -3,7 +3,6 @@
 use std::cell::OnceCell;
 use std::fs;
 use std::path::Path;
-use std::time::Duration;
 
 use serde_json::Value;
 
@@ -11,11 +10,9 @@ use crate::clients::grpc;
 use crate::clients::protobuf::Message;
 use crate::facts::teardown::CsiDriver;
 use crate::model::path::BytePath;
-use crate::os::deadline::Deadline;
+use crate::os::deadline::{Deadline, Wait};
 use crate::os::files;
 use crate::os::socket::Socket;
-
-const TIMEOUT: Duration = Duration::from_secs(2);
 
 pub struct Registry {
     directory: BytePath,
@@ -42,10 +39,10 @@ impl Registry {
     }
 
     fn ask_each_socket(&self) -> Vec<Option<String>> {
-        let deadline = self.deadline.at_most(TIMEOUT);
         let entries = fs::read_dir(self.directory.as_path()).into_iter().flatten().flatten();
-        let live =
-            entries.filter_map(|entry| Socket::connect(&entry.path(), deadline.share(0.5)).ok());
+        let live = entries.filter_map(|entry| {
+            Socket::connect(&entry.path(), self.deadline.for_wait(Wait::Reply)).ok()
+        });
         live.map(|mut socket| name_at(&mut socket)).collect()
     }
 }

@@ -6,7 +6,6 @@ mod schedule;
 use std::fs::{self, File};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use anyhow::{Context, Result};
 
@@ -18,11 +17,10 @@ use crate::facts::trial::{Outcome, Quote, RefusedCheckpoint, Trial};
 use crate::model::kubelet::refusal::{self, Reading};
 use crate::model::kubelet::{DEFAULT_ROOT_DIR, log};
 use crate::model::path::BytePath;
-use crate::os::deadline::Deadline;
+use crate::os::deadline::{Deadline, Wait};
 use crate::os::{namespace, process, progress};
 use crate::sandbox::{Answers, Contents, Ending, Sandbox, Transcript};
 
-const TIMEOUT: Duration = Duration::from_secs(30);
 /// A kubelet that makes no cgroups gets as far as this.
 const STARTED: &str = "Starting Kubelet Plugin Manager";
 
@@ -38,7 +36,7 @@ pub struct Candidate {
 impl Candidate {
     pub fn run(&self, runtime: &Answers, run: Deadline) -> Trial {
         progress::set("trying the kubelet's settings", 0);
-        let deadline = run.share(0.5).at_most(TIMEOUT);
+        let deadline = run.for_wait(Wait::Trial);
         self.try_until_settled(runtime, deadline)
             .unwrap_or_else(|error| Outcome::NotTried(format!("{error:#}")).into())
     }

@@ -11,8 +11,8 @@ use anyhow::{Context, Result};
 use super::Pass;
 use crate::model::mounts::NamespaceIndex;
 use crate::model::path::BytePath;
-use crate::observe::probe::{self, Answer, Prober};
-use crate::os::deadline::Deadline;
+use crate::observe::probe::{Answer, Prober};
+use crate::os::deadline::{Deadline, Wait};
 use crate::os::{namespace, walk};
 use crate::plan::Reason;
 
@@ -67,7 +67,7 @@ impl Pass<'_, '_> {
         namespace: NamespaceIndex,
         path: &BytePath,
     ) -> Result<io::Result<OwnedFd>, Reason> {
-        let deadline = self.monitor.deadline.at_most(probe::TIMEOUT);
+        let deadline = self.monitor.deadline.for_wait(Wait::Reply);
         let Some(root) = &self.monitor.namespace(namespace)?.root else {
             return Ok(Err(io::ErrorKind::PermissionDenied.into()));
         };

@@ -22,7 +22,7 @@ pub use self::guard::{GUARD, Guard, Outcome};
 pub use self::mounts::*;
 pub use self::node::{ACCOUNT, KUBELET_DIRECTORY, Node, POD, PODS, Process, TOKEN};
 pub use self::notes::{note, take_notes};
-pub use self::sandbox::{Need, announce, sandbox, sandbox_with};
+pub use self::sandbox::{Need, announce, sandbox, sandbox_with, skip};
 pub use self::strace::Strace;
 pub use self::systemd::{ASKER, exec_start, run_busy_systemd, run_systemd};
 pub use self::table::{Mount, Sights, Table};

@@ -60,9 +60,14 @@ pub fn sandbox_with(needs: &[Need], test: impl FnOnce(&Node)) {
         Err(_) => start_inside(keeps_network),
     });
     if let Err(why) = outcome {
-        assert!(env::var("CI").as_deref() != Ok("true"), "cannot run here: {why}");
-        announce(&format!("SKIPPED {}: {why}", test_name()));
+        skip(&why);
     }
+}
+
+/// In CI a test that cannot run fails.
+pub fn skip(why: &str) {
+    assert!(env::var("CI").as_deref() != Ok("true"), "cannot run here: {why}");
+    announce(&format!("SKIPPED {}: {why}", test_name()));
 }
 
 /// Writes to the real standard error, which the test runner does not capture.

@@ -5,7 +5,7 @@ mod line;
 
 use std::io::{BufRead, BufReader, Read};
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, bail};
 
 use self::flat::Converter;
 use self::line::Line;
@@ -71,7 +71,7 @@ impl Paste {
             Err(cause) => {
                 match self
                     .add_unusual(number, text, cause)
-                    .map_err(|it| anyhow!("line {number}: {it}"))?
+                    .with_context(|| format!("line {number}"))?
                 {
                     Some(is_flat) => is_flat,
                     None => return Ok(()),
@@ -93,14 +93,14 @@ impl Paste {
         &mut self,
         number: usize,
         text: &[u8],
-        cause: &'static str,
-    ) -> Result<Option<bool>, &'static str> {
+        cause: anyhow::Error,
+    ) -> Result<Option<bool>> {
         let line = Line::of(text);
         if matches!(line, Line::Mountinfo { .. } | Line::Flat { .. })
             && let Some(file) = line::file_named_by_grep(text)
             && self.file.get_or_insert_with(|| file.to_vec()) != file
         {
-            return Err("it comes from another file than the lines before; give one table");
+            bail!("it comes from another file than the lines before; give one table");
         }
         match line {
             Line::Mountinfo { fields, has_prefix } => {
@@ -116,7 +116,7 @@ impl Paste {
             Line::Damaged if self.is_flat != Some(true) && text[0].is_ascii_digit() => {
                 return Err(cause);
             }
-            Line::Damaged => return Err("it looks like a mount, but is cut short or altered"),
+            Line::Damaged => bail!("it looks like a mount, but is cut short or altered"),
             Line::Omission => self.has_omissions = true,
             Line::Text if self.is_flat.is_some() && !self.is_log => {
                 self.stray_text.get_or_insert(number);

@@ -1,0 +1,66 @@
+//! The node as the kubelet will see it, in a few figures.
+
+use std::collections::BTreeMap;
+
+use super::view::View;
+use crate::facts::trial::Outcome;
+use crate::facts::{Hook, Launch, Unit};
+use crate::model::cgroups::Layout;
+use crate::model::cgroups::names::Driver;
+use crate::model::kubelet::Version;
+use crate::model::mounts::Tree;
+use crate::model::path::BytePath;
+
+#[derive(Default)]
+pub struct Overview {
+    pub node: Option<String>,
+    pub version: Option<Version>,
+    pub driver: Option<Driver>,
+    pub cgroup_root: Option<String>,
+    pub layout: Option<Layout>,
+    /// The pod root by subsystem, where every possible version agrees on it.
+    pub pods: BTreeMap<String, BytePath>,
+    pub mounts: usize,
+    pub mount_max: Option<usize>,
+    pub deepest_stack: usize,
+    pub launch: Option<Launch>,
+    pub unit: Option<Unit>,
+    pub hook: Option<Hook>,
+    pub trial: Option<Outcome>,
+    pub runtime_socket: Option<BytePath>,
+}
+
+pub fn of(view: &View, tree: &Tree) -> Overview {
+    let kubelet = view.kubelet().ok();
+    let pod_tree = kubelet.as_ref().and_then(|it| it.pods.as_ref());
+    Overview {
+        node: view.node.name.clone(),
+        trial: view.node.live.as_ref().and_then(|live| Some(live.trial.known()?.outcome.clone())),
+        version: view.node.version.known().copied(),
+        driver: kubelet.as_ref().map(|it| it.driver),
+        cgroup_root: view.settings().ok().map(|it| it.cgroup_root.clone()),
+        layout: Some(view.layout()),
+        launch: view.node.live.as_ref().and_then(|it| it.launch.clone()),
+        unit: view.node.live.as_ref().and_then(|it| it.unit.known()?.clone()),
+        hook: view.node.live.as_ref().map(|live| live.hook),
+        runtime_socket: view.settings().ok().and_then(|it| it.runtime_socket.clone()),
+        pods: pod_tree.map(|it| pod_roots(view, tree, &it.pod_root)).unwrap_or_default(),
+        mounts: view.node.table.mounts.len(),
+        mount_max: view.node.live.as_ref().and_then(|live| *live.kernel.mount_max.known()?),
+        deepest_stack: tree.tops().map(|top| tree.downwards(top).count()).max().unwrap_or(0),
+    }
+}
+
+fn pod_roots(view: &View, tree: &Tree, pod_root: &BytePath) -> BTreeMap<String, BytePath> {
+    let picks = view.picks(tree);
+    let mut roots = BTreeMap::new();
+    for hierarchy in view.hierarchies.of_the_kubelet() {
+        let picked = picks.values().map(|it| it.of(hierarchy.canonical));
+        let mut points = picked.map(|it| &tree[it.unwrap_or(hierarchy.canonical)].point);
+        if let Some(point) = points.next().filter(|first| points.all(|it| it == *first)) {
+            let root = point.join(&**pod_root);
+            roots.extend(hierarchy.subsystems.iter().map(|&it| (it.to_owned(), root.clone())));
+        }
+    }
+    roots
+}
