@@ -27,7 +27,7 @@ pub fn command_line() -> clap::Command {
     arguments::Cli::command()
 }
 
-/// Each takes any bytes, and panics only on a bug.
+/// Each function takes any bytes, and panics only on a bug.
 pub mod fuzz {
     use super::*;
 
@@ -113,7 +113,10 @@ fn judge_and_report(node: &Node) {
         let mut out = Vec::new();
         assert!(report.write(format, &mut out, Destination::Plain).is_ok());
         let text = String::from_utf8_lossy(&out);
-        assert!(format == Format::Json || !text.contains(|it| it != '\n' && is_unprintable(it)));
+        assert!(
+            format == Format::Json
+                || !text.contains(|character| character != '\n' && is_unprintable(character))
+        );
     }
 }
 

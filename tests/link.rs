@@ -53,7 +53,8 @@ impl Node {
     /// What the link put before `arguments`, which must arrive as they were.
     fn added(&self, arguments: &[&[u8]], mode: &str) -> Vec<String> {
         let mut link = self.command("link/systemd-run");
-        link.env("KUBELET_GUARD_MODE", mode).args(arguments.iter().map(|it| OsStr::from_bytes(it)));
+        link.env("KUBELET_GUARD_MODE", mode)
+            .args(arguments.iter().map(|argument| OsStr::from_bytes(argument)));
         let Output { status, stdout, stderr } = link.output().unwrap();
         assert_eq!((status.code(), &*stderr), (Some(7), &b""[..]));
         let added = stdout.strip_suffix(&[arguments.join(&0), vec![0]].concat()[..]).unwrap();

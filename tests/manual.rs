@@ -58,7 +58,8 @@ fn the_settings_file_shows_every_setting_and_sets_none() {
     assert!(file.lines().all(|line| line.is_empty() || line.starts_with('#')));
 
     let examples = file.lines().filter(|line| line.starts_with("#KUBELET_GUARD_"));
-    let shown: BTreeSet<_> = examples.map(|it| it[1..].split('=').next().unwrap().into()).collect();
+    let shown: BTreeSet<_> =
+        examples.map(|line| line[1..].split('=').next().unwrap().into()).collect();
     let mut wanted: BTreeSet<_> = settings().iter().map(setting).collect();
     wanted.insert("KUBELET_GUARD_DAEMON_RELOAD".into());
     assert_eq!(shown, wanted);
@@ -79,7 +80,7 @@ fn assert_current(file: &str, wanted: &str) {
     if env::var_os("UPDATE").is_some() {
         fs::write(&path, wanted).unwrap();
     }
-    assert!(fs::read_to_string(path).is_ok_and(|it| it == wanted), "{file} is stale: {UPDATE}");
+    assert!(fs::read_to_string(path).is_ok_and(|text| text == wanted), "{file} is stale: {UPDATE}");
 }
 
 fn bash_completes(script: &str, typed: &str) -> String {
@@ -96,10 +97,9 @@ fn bash_completes(script: &str, typed: &str) -> String {
 /// clap_complete offers hidden subcommands, and clap cannot remove one.
 fn public_command_line() -> Command {
     let whole = command_line();
-    Command::new(NAME)
-        .version(env!("CARGO_PKG_VERSION"))
-        .disable_help_subcommand(true)
-        .subcommands(whole.get_subcommands().filter(|it| !it.is_hide_set()).cloned())
+    Command::new(NAME).version(env!("CARGO_PKG_VERSION")).disable_help_subcommand(true).subcommands(
+        whole.get_subcommands().filter(|subcommand| !subcommand.is_hide_set()).cloned(),
+    )
 }
 
 /// The subcommands, with what clap infers filled in.
@@ -110,20 +110,20 @@ fn commands() -> Vec<Command> {
 }
 
 fn visible_arguments(command: &Command) -> impl Iterator<Item = &Arg> {
-    command.get_arguments().filter(|it| !it.is_hide_set())
+    command.get_arguments().filter(|argument| !argument.is_hide_set())
 }
 
 /// `exec` has the options that are also settings, and no others.
 fn shared_options() -> Vec<Arg> {
-    let exec = commands().into_iter().find(|it| it.get_name() == "exec").unwrap();
-    visible_arguments(&exec).filter(|it| !it.is_positional()).cloned().collect()
+    let exec = commands().into_iter().find(|command| command.get_name() == "exec").unwrap();
+    visible_arguments(&exec).filter(|argument| !argument.is_positional()).cloned().collect()
 }
 
 fn settings() -> Vec<Arg> {
     let of_watch = WatchOptions::augment_args(Command::new("watch"));
-    let watch = commands().into_iter().find(|it| it.get_name() == "watch").unwrap();
+    let watch = commands().into_iter().find(|command| command.get_name() == "watch").unwrap();
     let is_a_setting =
-        |option: &&Arg| of_watch.get_arguments().any(|it| it.get_id() == option.get_id());
+        |option: &&Arg| of_watch.get_arguments().any(|own| own.get_id() == option.get_id());
     shared_options()
         .into_iter()
         .chain(watch.get_arguments().filter(is_a_setting).cloned())
@@ -137,14 +137,18 @@ fn setting(option: &Arg) -> String {
 fn man_page() -> String {
     let (commands, options) = (commands(), shared_options());
     let synopses: Vec<_> = commands.iter().map(synopsis).collect();
-    let settings =
-        settings().into_iter().map(|it| format!(".TP\n.B {}\n{}\n", setting(&it), heading(&it)));
+    let settings = settings()
+        .into_iter()
+        .map(|option| format!(".TP\n.B {}\n{}\n", setting(&option), heading(&option)));
     let checks = CHECKS.iter().map(|check| {
         format!(".SS {}\n{}.\n{}", inline(check.id), inline(check.title), blocks(check.explanation))
     });
     let sections = [
         ("@SYNOPSIS@\n", synopses.join(".br\n")),
-        ("@COMMANDS@\n", commands.iter().map(|it| command_section(it, &options)).collect()),
+        (
+            "@COMMANDS@\n",
+            commands.iter().map(|command| command_section(command, &options)).collect(),
+        ),
         ("@OPTIONS@\n", options.iter().map(argument_entry).collect()),
         ("@SETTINGS@\n", settings.collect()),
         ("@CHECKS@\n", checks.collect()),
@@ -156,7 +160,7 @@ fn man_page() -> String {
 
 fn synopsis(command: &Command) -> String {
     let mut line = format!("\\fB{} {}\\fR", inline(NAME), inline(command.get_name()));
-    if visible_arguments(command).any(|it| !it.is_positional()) {
+    if visible_arguments(command).any(|argument| !argument.is_positional()) {
         line += " [\\fIOPTION\\fR...]";
     }
     for argument in command.get_positionals() {
@@ -170,10 +174,11 @@ fn synopsis(command: &Command) -> String {
 
 fn command_section(command: &Command, shared: &[Arg]) -> String {
     let about = inline(&command.get_about().unwrap().to_string());
-    let is_shared = |argument: &Arg| shared.iter().any(|it| it.get_id() == argument.get_id());
-    let has_all = visible_arguments(command).filter(|it| is_shared(it)).count() == shared.len();
+    let is_shared = |argument: &Arg| shared.iter().any(|other| other.get_id() == argument.get_id());
+    let has_all =
+        visible_arguments(command).filter(|argument| is_shared(argument)).count() == shared.len();
     let own = visible_arguments(command)
-        .filter(|it| it.get_help().is_some() && !(has_all && is_shared(it)))
+        .filter(|argument| argument.get_help().is_some() && !(has_all && is_shared(argument)))
         .map(argument_entry);
     format!(".SS {}\n{about}.\n{}", inline(command.get_name()), own.collect::<String>())
 }
@@ -202,7 +207,7 @@ fn argument_entry(argument: &Arg) -> String {
     if !values.is_empty() && !argument.is_hide_possible_values_set() {
         entry += ".RS\n";
         for value in values {
-            let help = value.get_help().map(|it| format!(": {it}")).unwrap_or_default();
+            let help = value.get_help().map(|help| format!(": {help}")).unwrap_or_default();
             entry += &format!(".br\n{}\n", inline(&format!("`{}`{help}", value.get_name())));
         }
         entry += ".RE\n";

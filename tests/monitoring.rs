@@ -72,7 +72,7 @@ fn validate(report: &Value) -> Result<(), String> {
 
 /// The schema lets unknown fields and values pass, so validation alone would miss a new one.
 fn assert_described(value: &Value, schema: &Value, whole: &Value) {
-    let target = schema["$ref"].as_str().map(|it| whole.pointer(&it[1..]).unwrap());
+    let target = schema["$ref"].as_str().map(|reference| whole.pointer(&reference[1..]).unwrap());
     let schema = target.unwrap_or(schema);
     if let Some(examples) = schema["examples"].as_array() {
         assert!(examples.contains(value), "the schema does not list {value}");
@@ -215,8 +215,9 @@ fn a_metrics_file_that_cannot_be_written_is_named() {
 #[test]
 fn the_alerts_use_metrics_that_exist() {
     let names = |text: &str| -> BTreeSet<String> {
-        let words = text.split(|it: char| !it.is_ascii_alphanumeric() && it != '_');
-        words.filter(|it| it.starts_with("kubelet_guard_")).map(Into::into).collect()
+        let words =
+            text.split(|character: char| !character.is_ascii_alphanumeric() && character != '_');
+        words.filter(|word| word.starts_with("kubelet_guard_")).map(Into::into).collect()
     };
     let rules = fs::read_to_string(packaged("monitoring/alerts.yml")).unwrap();
     // A saved table has no history. tests/kernel/history.rs has the counter.

@@ -56,7 +56,7 @@ fn check_with(
     .args(["--output=json", "--only=cgroup-driver", "--kubelet-version", version, "--", "kubelet"])
     .args(
         ["container-runtime", "docker"]
-            .map(|it| format!("--{it}-endpoint=unix://{}", absent.display())),
+            .map(|kind| format!("--{kind}-endpoint=unix://{}", absent.display())),
     )
     .arg(format!("--{flag}=unix://{}", socket.display()))
     .output()
@@ -124,7 +124,7 @@ fn a_reply_may_be_larger_than_the_default_window() {
     let body = [&[0][..], &(message.len() as u32).to_be_bytes(), &message].concat();
     let reply = move |request: &[u8]| {
         let frames =
-            body[..body.len().min(window(request))].chunks(1 << 14).map(|it| frame(0, 0, it));
+            body[..body.len().min(window(request))].chunks(1 << 14).map(|chunk| frame(0, 0, chunk));
         [SERVER_SETTINGS.to_vec()].into_iter().chain(frames).flatten().collect()
     };
     let report = check_with("1.34", "container-runtime-endpoint", reply, false);

@@ -29,7 +29,7 @@ complete -c kubelet-guard -n "__fish_kubelet_guard_needs_command" -s V -l versio
 complete -c kubelet-guard -n "__fish_kubelet_guard_needs_command" -f -a "check" -d 'Print the findings, and the plan that `fix` would carry out; change nothing'
 complete -c kubelet-guard -n "__fish_kubelet_guard_needs_command" -f -a "fix" -d 'Repair what is safe to repair, look again, and report'
 complete -c kubelet-guard -n "__fish_kubelet_guard_needs_command" -f -a "exec" -d 'Run `fix`, then become the kubelet: for container entrypoints'
-complete -c kubelet-guard -n "__fish_kubelet_guard_needs_command" -f -a "watch" -d 'Keep running, and do what the timer does whenever the mount table changes'
+complete -c kubelet-guard -n "__fish_kubelet_guard_needs_command" -f -a "watch" -d 'Keep running, and make the repairs that are safe beside a kubelet whenever the mount table changes'
 complete -c kubelet-guard -n "__fish_kubelet_guard_needs_command" -f -a "history" -d 'List what was repaired, refused or held back on this node, and when'
 complete -c kubelet-guard -n "__fish_kubelet_guard_needs_command" -f -a "create" -d 'Create cgroups in every hierarchy: the safe form of an entrypoint\'s mkdir loop'
 complete -c kubelet-guard -n "__fish_kubelet_guard_needs_command" -f -a "scope" -d 'Run a command in a transient scope that is named by a UUID'

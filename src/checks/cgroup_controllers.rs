@@ -48,8 +48,8 @@ fn needs(view: &View, _: &Tree) -> Vec<Need> {
 
 fn is_cpu_off_at_the_top(view: &View) -> bool {
     let unified = view.hierarchies.of_the_kubelet().next().filter(|_| view.layout() == Layout::V2);
-    let has_cpu = |controllers: &[String]| controllers.iter().any(|it| it == "cpu");
-    let top = unified.and_then(|it| view.cgroup(it, &BytePath::root()).ok());
+    let has_cpu = |controllers: &[String]| controllers.iter().any(|controller| controller == "cpu");
+    let top = unified.and_then(|hierarchy| view.cgroup(hierarchy, &BytePath::root()).ok());
     top.is_some_and(|top| has_cpu(&top.controllers) && !has_cpu(&top.enabled))
 }
 
@@ -58,7 +58,7 @@ fn judge(view: &View, planner: &mut Planner) -> Verdict {
         Ok(live) => live,
         Err(unknown) => {
             return absent_from_a_saved_table(view, planner.tree())
-                .map(|it| vec![it])
+                .map(|finding| vec![finding])
                 .ok_or(unknown);
         }
     };
@@ -96,8 +96,9 @@ fn on_v1(view: &View, live: &Live) -> Result<Option<Finding>, Unknown> {
         && view.hierarchies.with("pids").is_none()
         && !view.settings()?.ignores_pids
         && let Some(pods) = view.kubelet()?.pods
-        && view
-            .by_version("whether the kubelet needs the pids controller", |it| it.needs_v1_pids)?
+        && view.by_version("whether the kubelet needs the pids controller", |kubelet| {
+            kubelet.needs_v1_pids
+        })?
     {
         missing.push("pids");
         // It can create its cgroups without pids, but not update ones that exist.
@@ -156,8 +157,11 @@ fn absent_on_v2(view: &View, live: &Live, unified: &Hierarchy) -> Result<Option<
         &["cpu", "memory"]
     };
     let available = &view.cgroup(unified, &BytePath::root())?.controllers;
-    let missing: Vec<_> =
-        wanted.iter().copied().filter(|it| !available.iter().any(|has| has == it)).collect();
+    let missing: Vec<_> = wanted
+        .iter()
+        .copied()
+        .filter(|controller| !available.iter().any(|has| has == controller))
+        .collect();
     let otherwise = match missing.iter().any(|name| view.hierarchies.with(name).is_some()) {
         true => "is bound to a v1 hierarchy; unmount that",
         false => {
@@ -186,7 +190,9 @@ fn causes(live: &Live, missing: &[&str], layout: Layout, otherwise: &str) -> Str
     let cause = |name: &&str| {
         let names_it = |parameter: &&String| {
             let (key, names) = parameter.split_once('=').unwrap_or_default();
-            names.split(',').any(|it| it == *name || key == "cgroup_no_v1" && it == "all")
+            names
+                .split(',')
+                .any(|listed| listed == *name || key == "cgroup_no_v1" && listed == "all")
                 && (key == "cgroup_disable" || key == "cgroup_no_v1" && layout.is_v1())
         };
         let enabling = format!("cgroup_enable={name}");
@@ -221,7 +227,8 @@ fn blocked_above_the_pod_root(
 ) -> Result<Option<Finding>, Unknown> {
     for ancestor in pod_root.ancestors() {
         let withheld = pod_root.withheld_by(&ancestor)?;
-        if view.cgroup(unified, &ancestor)?.is_occupied && withheld.iter().any(|it| it == "memory")
+        if view.cgroup(unified, &ancestor)?.is_occupied
+            && withheld.iter().any(|controller| controller == "memory")
         {
             let directory = unified.directory(&ancestor);
             let finding = Finding::error(format!("the kubelet would not start: {directory} cannot enable {}", list(withheld)))
@@ -236,7 +243,7 @@ fn blocked_above_the_pod_root(
     let cgroups = &view.live()?.cgroups;
     // A kubelet has been here, and each one tries to enable cpu.
     if cgroups.realtime_processes.known().is_none()
-        && view.cgroup(unified, &pod_root.cgroup).is_ok_and(|it| it.exists)
+        && view.cgroup(unified, &pod_root.cgroup).is_ok_and(|cgroup| cgroup.exists)
     {
         let finding = Finding::warning(format!("the cpu controller could not be enabled for {}", pod_root.cgroup))
             .detail("Real-time threads outside the top cgroup keep it off, on a kernel with CONFIG_RT_GROUP_SCHED.")

@@ -50,8 +50,10 @@ fn needs(view: &View, _: &Tree) -> Vec<Need> {
 /// On pure v1, systemd makes the directory again.
 fn lacks_pod_slice_directory(view: &View, pods: &PodTree) -> bool {
     let named = view.hierarchies.with("systemd").filter(|_| view.layout() == Layout::Hybrid);
-    view.kubelet().is_ok_and(|it| it.driver == Driver::Systemd)
-        && named.is_some_and(|it| view.cgroup(it, &pods.pod_root).is_ok_and(|it| !it.exists))
+    view.kubelet().is_ok_and(|kubelet| kubelet.driver == Driver::Systemd)
+        && named.is_some_and(|hierarchy| {
+            view.cgroup(hierarchy, &pods.pod_root).is_ok_and(|cgroup| !cgroup.exists)
+        })
 }
 
 fn judge(view: &View, _: &mut Planner) -> Verdict {

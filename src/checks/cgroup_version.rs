@@ -42,8 +42,9 @@ fn judge(view: &View, _: &mut Planner) -> Verdict {
 fn mismatch(view: &View) -> Result<Option<Finding>, Unknown> {
     Ok(match view.layout() {
         Layout::V2 => {
-            let runs =
-                view.by_version("whether the kubelet runs on cgroup v2", |it| it.runs_on_v2)?;
+            let runs = view.by_version("whether the kubelet runs on cgroup v2", |kubelet| {
+                kubelet.runs_on_v2
+            })?;
             (!runs).then(|| {
                 Finding::error("the kubelet would not start: it is too old for cgroup v2")
                     .remedy("Upgrade the kubelet, or boot with systemd.unified_cgroup_hierarchy=0.")
@@ -57,7 +58,7 @@ fn mismatch(view: &View) -> Result<Option<Finding>, Unknown> {
                 }));
             }
             let settings = view.settings()?;
-            view.by_version(question, |it| it.refuses_v1(settings))?.then(|| {
+            view.by_version(question, |kubelet| kubelet.refuses_v1(settings))?.then(|| {
                 let how = if settings.fail_cgroup_v1.is_some() {
                     "set to true"
                 } else {
@@ -78,7 +79,8 @@ fn mismatch(view: &View) -> Result<Option<Finding>, Unknown> {
 /// Whether there is a kubelet whose launcher does not show its flags. A snapshot without
 /// `launch` does not tell that from other trouble with them.
 fn flags_are_hidden(view: &View) -> bool {
-    let hides_them =
-        |live: &Live| live.launch.as_ref().is_none_or(|it| it.is_opaque || it.has_own_runtime);
+    let hides_them = |live: &Live| {
+        live.launch.as_ref().is_none_or(|launch| launch.is_opaque || launch.has_own_runtime)
+    };
     view.settings().is_err() && view.node.live.as_ref().is_some_and(hides_them)
 }

@@ -64,8 +64,9 @@ fn judge(view: &View, _: &mut Planner) -> Verdict {
     view.root_dir()?;
     let checkpoints =
         recorded(&live.host.checkpoints, "whether the kubelet accepts its checkpoints")?;
-    let findings =
-        checkpoints.iter().map(|it| refusal(view, it).unwrap_or_else(|why| Some(why.into())));
+    let findings = checkpoints
+        .iter()
+        .map(|checkpoint| refusal(view, checkpoint).unwrap_or_else(|why| Some(why.into())));
     Ok(findings.flatten().collect())
 }
 

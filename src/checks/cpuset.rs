@@ -37,7 +37,7 @@ const FIRST_RELEASE_WITH_CPUSET: u32 = 244;
 
 fn needs(view: &View, _: &Tree) -> Vec<Need> {
     let pods = view.pods().filter(|_| view.layout() == Layout::V2);
-    pods.map_or(Vec::new(), |it| vec![Need::Cgroup(it.cgroup_root), Need::Scopes])
+    pods.map_or(Vec::new(), |pods| vec![Need::Cgroup(pods.cgroup_root), Need::Scopes])
 }
 
 fn judge(view: &View, _: &mut Planner) -> Verdict {
@@ -49,13 +49,17 @@ fn judge(view: &View, _: &mut Planner) -> Verdict {
     let Kubelet { settings, driver: Driver::Systemd, pods: Some(pods) } = view.kubelet()? else {
         return Ok(Vec::new());
     };
-    let has = |controllers: &[String], name: &str| controllers.iter().any(|it| it == name);
+    let has = |controllers: &[String], name: &str| {
+        controllers.iter().any(|controller| controller == name)
+    };
     let (top, root) =
         (view.cgroup(unified, &BytePath::root())?, view.cgroup(unified, &pods.cgroup_root)?);
     if !root.exists
         || !has(&top.controllers, "cpuset")
         || has(&root.enabled, "cpuset")
-        || !view.by_version("whether the kubelet loses cpuset", |it| it.loses_cpuset(settings))?
+        || !view.by_version("whether the kubelet loses cpuset", |kubelet| {
+            kubelet.loses_cpuset(settings)
+        })?
     {
         return Ok(Vec::new());
     }
@@ -68,7 +72,7 @@ fn judge(view: &View, _: &mut Planner) -> Verdict {
     let slice = CgroupName::from_slashes(&settings.cgroup_root)
         .child("kubelet-guard")
         .path(Driver::Systemd);
-    let step = slice.map(|it| Step::KeepCpuset { unit: BytePath::new(it.name()).to_string() });
+    let step = slice.map(|path| Step::KeepCpuset { unit: BytePath::new(path.name()).to_string() });
     let finding = finding
         .about("cpuset")
         .detail("systemd turns it off again after the kubelet has enabled it for the pod root.")
@@ -79,11 +83,12 @@ fn judge(view: &View, _: &mut Planner) -> Verdict {
 
 /// A runtime or a kubelet that has yet to start may bring the controller along.
 fn may_lack_it_at_the_start(live: &Live) -> bool {
-    let is_managed = live
-        .systemd
-        .as_ref()
-        .is_some_and(|it| it.release.is_none_or(|it| it >= FIRST_RELEASE_WITH_CPUSET));
-    let is_delegated =
-        live.unit.known().is_some_and(|it| it.as_ref().is_some_and(|it| it.delegates_cpuset));
+    let is_managed = live.systemd.as_ref().is_some_and(|systemd| {
+        systemd.release.is_none_or(|release| release >= FIRST_RELEASE_WITH_CPUSET)
+    });
+    let is_delegated = live
+        .unit
+        .known()
+        .is_some_and(|found| found.as_ref().is_some_and(|unit| unit.delegates_cpuset));
     is_managed && !is_delegated && !live.runtime.is_silent
 }

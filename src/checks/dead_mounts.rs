@@ -58,18 +58,17 @@ fn judge(view: &View, _: &mut Planner) -> Verdict {
     let root_dir = &root_dir(view)?;
     view.whole_table()?;
     let dead = known(&live.dead_mounts, "whether the volumes answer")?;
-    let waits =
-        view.by_version("whether a hung NFS mount stops the kubelet", |it| it.waits_for_nfs);
-    let stops_the_start = |it: &DeadMount| it.is_hung_nfs() && matches!(waits, Ok(true));
+    let waits = view
+        .by_version("whether a hung NFS mount stops the kubelet", |kubelet| kubelet.waits_for_nfs);
+    let stops_the_start = |mount: &DeadMount| mount.is_hung_nfs() && matches!(waits, Ok(true));
     let mut findings: Vec<_> =
-        dead.iter().map(|it| describe(view, it, stops_the_start(it))).collect();
+        dead.iter().map(|mount| describe(view, mount, stops_the_start(mount))).collect();
     findings
         .extend(waits.err().filter(|_| dead.iter().any(DeadMount::is_hung_nfs)).map(Finding::from));
     let mounts = &view.node.table.mounts;
-    if let Some(unprobed) = mounts
-        .iter()
-        .find(|it| !live.has_probed_all_nfs && it.is_nfs() && !it.point.is_within(root_dir))
-    {
+    if let Some(unprobed) = mounts.iter().find(|mount| {
+        !live.has_probed_all_nfs && mount.is_nfs() && !mount.point.is_within(root_dir)
+    }) {
         let summary = format!(
             "the NFS mount on {} was not probed, and a hung one can keep the kubelet from starting",
             unprobed.point
@@ -91,7 +90,7 @@ fn describe(
     };
     finding
         .details(
-            PodVolume::of(point).map(|it| format!("It is a volume of {}.", view.pod(&it.uid()))),
+            PodVolume::of(point).map(|volume| format!("It is a volume of {}.", view.pod(&volume.uid()))),
         )
         .remedy(match PodVolume::of(point).and_then(PodVolume::depth_in_an_empty_dir) {
             Some(_) => format!(

@@ -30,7 +30,7 @@ It only reports this. The hook tries for a watch, which takes some 10 ms, once t
 
 fn needs(view: &View, _: &Tree) -> Vec<Need> {
     let is_used_up =
-        view.live().is_ok_and(|it| it.host.inotify.known().is_some_and(Option::is_some));
+        view.live().is_ok_and(|live| live.host.inotify.known().is_some_and(Option::is_some));
     let probe = Need::Inotify { tries_a_watch: !keeps_a_kubelet_waiting(view) };
     [probe].into_iter().chain(is_used_up.then_some(Need::RunningKubelet)).collect()
 }
@@ -49,7 +49,7 @@ fn judge(view: &View, _: &mut Planner) -> Verdict {
     let least = if limit.ends_with("watches") { 524_288 } else { 1024 };
     let raised = value.unwrap_or(0).saturating_mul(2).max(least);
     let finding = finding
-        .details(value.map(|it| format!("The limit is {it}.")))
+        .details(value.map(|limit| format!("The limit is {limit}.")))
         .details((!holders.is_empty()).then(|| format!("Of those, {}.", list(held))))
         .remedy(format!("Run `sysctl -w {limit}={raised}`, and put the same in /etc/sysctl.d/."));
     Ok(vec![finding])

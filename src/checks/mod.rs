@@ -47,7 +47,7 @@ use crate::facts::{Need, Node};
 use crate::model::mounts::Tree;
 use crate::plan::{Finding, Severity};
 
-/// They plan, and their repairs run, in this order.
+/// The checks plan, and their repairs run, in this order.
 pub const ALL: &[Check] = &[
     nested_kubepods::CHECK,
     cgroup_leak::CHECK,

@@ -59,15 +59,18 @@ fn judge(view: &View, _: &mut Planner) -> Verdict {
 
 /// Leaked cgroup mounts are left to their own check.
 fn leaking_directories(mounts: &[Mount]) -> Option<Finding> {
-    let mut found = large_directories(mounts.iter().filter(|it| !it.is_cgroup()), MANY_ENTRIES);
-    found.retain(|it| {
+    let mut found =
+        large_directories(mounts.iter().filter(|mount| !mount.is_cgroup()), MANY_ENTRIES);
+    found.retain(|directory| {
         // containerd keeps a temporary mount only while it prepares a container.
-        let is_runtimes = RUNTIME_NAMES.iter().any(|name| contains(&it.path, name))
-            && !contains(&it.path, "/tmpmounts");
-        it.entries >= if is_runtimes { MANY_CONTAINERS } else { MANY_ENTRIES }
+        let is_runtimes = RUNTIME_NAMES.iter().any(|name| contains(&directory.path, name))
+            && !contains(&directory.path, "/tmpmounts");
+        directory.entries >= if is_runtimes { MANY_CONTAINERS } else { MANY_ENTRIES }
     });
     let Directory { path, mounts, .. } = found.first()?;
-    let line = |it: &Directory| format!("{}: {} entries have mounts", it.path, it.entries);
+    let line = |directory: &Directory| {
+        format!("{}: {} entries have mounts", directory.path, directory.entries)
+    };
     let finding = Finding::warning(format!("{mounts} mounts have gathered under {path}"))
         .about("directories")
         .details(found.iter().map(line))
@@ -84,8 +87,12 @@ fn crowded_paths(mounts: &[Mount]) -> Vec<String> {
     let sample = mounts.iter().step_by(step);
     let enough = sample.len().div_ceil(10).max(1);
     let found = large_directories(sample, enough).into_iter();
-    let crowded = found.filter(|it| it.mounts - it.in_large_entries >= enough);
-    crowded.map(|it| format!("{about}{} at or below {}", it.mounts * step, it.path)).collect()
+    let crowded = found.filter(|directory| directory.mounts - directory.in_large_entries >= enough);
+    crowded
+        .map(|directory| {
+            format!("{about}{} at or below {}", directory.mounts * step, directory.path)
+        })
+        .collect()
 }
 
 struct Directory {
@@ -101,7 +108,7 @@ struct Directory {
 /// The directories with `enough` mounts at or below them, the fullest first.
 fn large_directories<'a>(mounts: impl Iterator<Item = &'a Mount>, enough: usize) -> Vec<Directory> {
     let mut found = Vec::new();
-    let mut waiting = vec![(&b""[..], mounts.map(|it| &*it.point).collect::<Vec<_>>())];
+    let mut waiting = vec![(&b""[..], mounts.map(|mount| &*mount.point).collect::<Vec<_>>())];
     while let Some((directory, points)) = waiting.pop() {
         let mut by_child = HashMap::<_, Vec<_>>::default();
         for point in &points {
@@ -119,7 +126,7 @@ fn large_directories<'a>(mounts: impl Iterator<Item = &'a Mount>, enough: usize)
         });
         waiting.extend(by_child);
     }
-    found.sort_by_key(|it| (Reverse(it.mounts), it.path.clone()));
+    found.sort_by_key(|directory| (Reverse(directory.mounts), directory.path.clone()));
     found
 }
 

@@ -47,7 +47,7 @@ fn judge(view: &View, planner: &mut Planner) -> Verdict {
     let Ok(root_dir) = view.root_dir() else { return Ok(findings) };
     let cut = tree
         .tops()
-        .filter(|&it| tree[it].point.is_within(root_dir) && cut::is_unshared(view, tree, it));
+        .filter(|&top| tree[top].point.is_within(root_dir) && cut::is_unshared(view, tree, top));
     findings.extend(cut.map(|layer| {
         Finding::warning(format!(
             "volumes that the kubelet mounts in {} reach no running container",
@@ -68,8 +68,10 @@ fn private_host_paths(view: &View, tree: &Tree) -> Result<Option<Finding>, Unkno
         return Ok(None);
     }
     let mounts = COMMON.iter().filter_map(|path| Some(&tree[tree.resolve(path.as_bytes())?]));
-    let private: BTreeSet<_> =
-        mounts.filter(|it| it.shared.or(it.master).is_none()).map(|it| &it.point).collect();
+    let private: BTreeSet<_> = mounts
+        .filter(|mount| mount.shared.or(mount.master).is_none())
+        .map(|mount| &mount.point)
+        .collect();
     Ok(private.first().map(|outermost| {
         Finding::warning(format!(
             "pods that ask for mount propagation on {} will not start",
@@ -86,8 +88,8 @@ fn root_directory(view: &View, tree: &Tree) -> Result<Option<Finding>, Unknown> 
     let real = view.root_dir()?;
     let Some(mount) = tree.resolve(real).map(|mount| &tree[mount]) else { return Ok(None) };
     // The kubelet's `MakeRShared` follows no link, and believes the last line that matches.
-    let believed = view.node.table.mounts.iter().rfind(|it| named.is_within(&it.point));
-    let kubelet_mends = believed.is_none_or(|it| it.shared.is_none());
+    let believed = view.node.table.mounts.iter().rfind(|mount| named.is_within(&mount.point));
+    let kubelet_mends = believed.is_none_or(|mount| mount.shared.is_none());
     let is_shared = mount.shared.is_some();
     let make_shared =
         format!("Run `mount --make-rshared {}`, at every boot.", mount.point.shell_word());

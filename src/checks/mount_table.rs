@@ -24,14 +24,15 @@ The guard only reports this, and never prints the mount's options.",
     judge,
 };
 
-/// For the kubelet's `parseProcMounts`.
+/// The kubelet's `parseProcMounts` refuses a line with another number of fields.
 const EXPECTED_FIELDS: u8 = 6;
 
 fn judge(view: &View, _: &mut Planner) -> Verdict {
     // Pasting closes the gap of an empty source, and cuts lines short.
     let is_live = view.node.live.is_some();
-    let is_bad =
-        |it: &&Mount| it.fields > EXPECTED_FIELDS || is_live && it.fields < EXPECTED_FIELDS;
+    let is_bad = |mount: &&Mount| {
+        mount.fields > EXPECTED_FIELDS || is_live && mount.fields < EXPECTED_FIELDS
+    };
     let bad: Vec<_> = view.node.table.mounts.iter().filter(is_bad).collect();
     if bad.is_empty() && view.node.table.has_omissions {
         return Err(Unknown::because(

@@ -48,13 +48,13 @@ fn needs(view: &View, _: &Tree) -> Vec<Need> {
 }
 
 fn is_sure_of_the_pod_root(view: &View) -> bool {
-    view.kubelet().is_ok_and(|it| {
-        !it.settings.is_stale("cgroupDriver") && !it.settings.is_stale("cgroupRoot")
+    view.kubelet().is_ok_and(|kubelet| {
+        !kubelet.settings.is_stale("cgroupDriver") && !kubelet.settings.is_stale("cgroupRoot")
     })
 }
 
 fn configured_slices(view: &View) -> Option<PodTree> {
-    view.kubelet().ok().filter(|it| it.driver == Driver::Systemd)?.pods
+    view.kubelet().ok().filter(|kubelet| kubelet.driver == Driver::Systemd)?.pods
 }
 
 /// Without flags that can be trusted, the running pods show the driver and the root.
@@ -63,7 +63,7 @@ fn running_slices(view: &View) -> Vec<PodTree> {
         .live()
         .ok()
         .filter(|_| !is_sure_of_the_pod_root(view))
-        .and_then(|it| it.cgroups.roots_with_slices.known());
+        .and_then(|live| live.cgroups.roots_with_slices.known());
     roots.into_iter().flatten().filter_map(|root| PodTree::new(root, Driver::Systemd)).collect()
 }
 
@@ -78,13 +78,13 @@ fn judge(view: &View, _: &mut Planner) -> Verdict {
         Err(unknown) if running.is_empty() => return Err(unknown),
         kubelet => kubelet.ok(),
     };
-    match kubelet.as_ref().and_then(|it| Some((it, it.pods.as_ref()?))) {
+    match kubelet.as_ref().and_then(|kubelet| Some((kubelet, kubelet.pods.as_ref()?))) {
         Some((kubelet, pods)) if kubelet.driver == Driver::Systemd => {
             findings.extend(settings_that_create_one(kubelet, pods));
             let stray = if running.contains(pods) { None } else { strays(view, pods)? };
-            findings.extend(
-                stray.map(|it| if is_sure_of_the_pod_root(view) { it } else { without_pods(it) }),
-            );
+            findings.extend(stray.map(|finding| {
+                if is_sure_of_the_pod_root(view) { finding } else { without_pods(finding) }
+            }));
         }
         Some((_, pods)) => findings.extend(pod_root_in_a_slice(pods)),
         None => {}
@@ -124,7 +124,9 @@ fn strays(view: &View, pods: &PodTree) -> Result<Option<Finding>, Unknown> {
     for hierarchy in view.hierarchies.of_the_kubelet() {
         for (path, seen) in view.seen(hierarchy)? {
             let cgroup = path.below(&hierarchy.mount.root).map(BytePath::new);
-            if let Some(stray) = cgroup.filter(|it| seen.exists && orphans::is_fatal(it, pods)) {
+            if let Some(stray) =
+                cgroup.filter(|cgroup| seen.exists && orphans::is_fatal(cgroup, pods))
+            {
                 actions.push(removal(hierarchy.directory(&stray), seen));
             }
         }
@@ -163,7 +165,8 @@ fn settings_that_create_one(kubelet: &Kubelet, pods: &PodTree) -> Vec<Finding> {
         .into_iter()
         .filter_map(|(key, value)| {
             let path = BytePath::cleaned(value);
-            let stray = path.descent().map(BytePath::new).find(|it| orphans::is_fatal(it, pods))?;
+            let stray =
+                path.descent().map(BytePath::new).find(|path| orphans::is_fatal(path, pods))?;
             let report = if settings.is_stale(key) { Finding::warning } else { Finding::harm };
             let finding = report(format!("{key} would create {stray}: {WOULD_KILL}"));
             Some(finding.remedy(format!("Set {key} to a cgroup outside {}.", pods.pod_root)))

@@ -32,19 +32,19 @@ pub struct Overview {
 
 pub fn of(view: &View, tree: &Tree) -> Overview {
     let kubelet = view.kubelet().ok();
-    let pod_tree = kubelet.as_ref().and_then(|it| it.pods.as_ref());
+    let pod_tree = kubelet.as_ref().and_then(|kubelet| kubelet.pods.as_ref());
     Overview {
         node: view.node.name.clone(),
         trial: view.node.live.as_ref().and_then(|live| Some(live.trial.known()?.outcome.clone())),
         version: view.node.version.known().copied(),
-        driver: kubelet.as_ref().map(|it| it.driver),
-        cgroup_root: view.settings().ok().map(|it| it.cgroup_root.clone()),
+        driver: kubelet.as_ref().map(|kubelet| kubelet.driver),
+        cgroup_root: view.settings().ok().map(|settings| settings.cgroup_root.clone()),
         layout: Some(view.layout()),
-        launch: view.node.live.as_ref().and_then(|it| it.launch.clone()),
-        unit: view.node.live.as_ref().and_then(|it| it.unit.known()?.clone()),
+        launch: view.node.live.as_ref().and_then(|live| live.launch.clone()),
+        unit: view.node.live.as_ref().and_then(|live| live.unit.known()?.clone()),
         hook: view.node.live.as_ref().map(|live| live.hook),
-        runtime_socket: view.settings().ok().and_then(|it| it.runtime_socket.clone()),
-        pods: pod_tree.map(|it| pod_roots(view, tree, &it.pod_root)).unwrap_or_default(),
+        runtime_socket: view.settings().ok().and_then(|settings| settings.runtime_socket.clone()),
+        pods: pod_tree.map(|pods| pod_roots(view, tree, &pods.pod_root)).unwrap_or_default(),
         mounts: view.node.table.mounts.len(),
         mount_max: view.node.live.as_ref().and_then(|live| *live.kernel.mount_max.known()?),
         deepest_stack: tree.tops().map(|top| tree.downwards(top).count()).max().unwrap_or(0),
@@ -55,11 +55,13 @@ fn pod_roots(view: &View, tree: &Tree, pod_root: &BytePath) -> BTreeMap<String, 
     let picks = view.picks(tree);
     let mut roots = BTreeMap::new();
     for hierarchy in view.hierarchies.of_the_kubelet() {
-        let picked = picks.values().map(|it| it.of(hierarchy.canonical));
-        let mut points = picked.map(|it| &tree[it.unwrap_or(hierarchy.canonical)].point);
-        if let Some(point) = points.next().filter(|first| points.all(|it| it == *first)) {
+        let picked = picks.values().map(|picks| picks.of(hierarchy.canonical));
+        let mut points = picked.map(|index| &tree[index.unwrap_or(hierarchy.canonical)].point);
+        if let Some(point) = points.next().filter(|first| points.all(|point| point == *first)) {
             let root = point.join(&**pod_root);
-            roots.extend(hierarchy.subsystems.iter().map(|&it| (it.to_owned(), root.clone())));
+            roots.extend(
+                hierarchy.subsystems.iter().map(|&subsystem| (subsystem.to_owned(), root.clone())),
+            );
         }
     }
     roots

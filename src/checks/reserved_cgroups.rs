@@ -37,7 +37,7 @@ fn needs(view: &View, _: &Tree) -> Vec<Need> {
     let Ok(Kubelet { settings, driver, pods: Some(pods) }) = view.kubelet() else {
         return Vec::new();
     };
-    let path = |it: &Reserved| CgroupName::parse(&it.cgroup, driver).path(driver);
+    let path = |reserved: &Reserved| CgroupName::parse(&reserved.cgroup, driver).path(driver);
     let mut needs: Vec<_> = settings.reserved.iter().filter_map(path).map(Need::Cgroup).collect();
     if !needs.is_empty() {
         needs.extend(Required::needs_of_the_root(&pods));

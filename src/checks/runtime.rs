@@ -43,7 +43,7 @@ The guard only reports this.",
 };
 
 fn needs(view: &View, _: &Tree) -> Vec<Need> {
-    let serves_v1 = view.live().ok().and_then(|it| it.runtime.serves_v1.known());
+    let serves_v1 = view.live().ok().and_then(|live| live.runtime.serves_v1.known());
     let matters = |&serves_v1: &bool| !serves_v1 || !keeps_a_kubelet_waiting(view);
     serves_v1.is_some_and(matters).then_some(Need::OldCri).into_iter().collect()
 }
@@ -72,17 +72,18 @@ fn judge(view: &View, _: &mut Planner) -> Verdict {
     }
     let v1 = *recorded(&runtime.serves_v1, "whether the runtime serves the CRI")?;
     let v1alpha2 = known(&runtime.serves_v1alpha2, "whether the runtime serves older kubelets");
-    let is_understood = view.by_version("which CRI the kubelet speaks", |it| match v1alpha2 {
-        _ if it.speaks_cri_v1 && v1 => Some(true),
-        _ if !it.speaks_cri_v1alpha2 => Some(false),
-        ref served => served.as_ref().ok().map(|it| **it),
-    })?;
+    let is_understood =
+        view.by_version("which CRI the kubelet speaks", |kubelet| match v1alpha2 {
+            _ if kubelet.speaks_cri_v1 && v1 => Some(true),
+            _ if !kubelet.speaks_cri_v1alpha2 => Some(false),
+            ref served => served.as_ref().ok().map(|serves| **serves),
+        })?;
     Ok(match is_understood {
         Some(true) => Vec::new(),
         Some(false) => vec![misunderstanding(
             &settings.runtime_socket.clone().unwrap_or_else(BytePath::root),
             v1,
-            v1alpha2.is_ok_and(|it| *it),
+            v1alpha2.is_ok_and(|serves| *serves),
         )],
         None => v1alpha2.map(|_| Vec::new())?,
     })
@@ -113,7 +114,8 @@ fn misunderstanding(socket: &BytePath, v1: bool, v1alpha2: bool) -> Finding {
 
 /// Whether the runtime is down only because its launcher is.
 fn launcher_starts_the_runtime(view: &View) -> bool {
-    let starts_it =
-        |it: &Live| it.runtime.is_silent && it.launch.as_ref().is_some_and(|it| it.has_own_runtime);
+    let starts_it = |live: &Live| {
+        live.runtime.is_silent && live.launch.as_ref().is_some_and(|launch| launch.has_own_runtime)
+    };
     view.node.live.as_ref().is_some_and(starts_it)
 }

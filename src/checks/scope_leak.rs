@@ -41,7 +41,7 @@ fn judge(view: &View, _: &mut Planner) -> Verdict {
             .detail(format!(
                 "{} empty and {failed} failed: {}",
                 scopes.len() - failed,
-                list(scopes.iter().map(|it| &it.unit))
+                list(scopes.iter().map(|scope| &scope.unit))
             ))
             .remedy("`kubelet-guard fix` clears them.");
     Ok(vec![finding.actions(vec![Action::planned(Step::ClearScopes { scopes })])])

@@ -30,14 +30,15 @@ fn judge(view: &View, _: &mut Planner) -> Verdict {
     let systemd = view.live()?.systemd.as_ref().filter(|systemd| !systemd.link_is_in_effect);
     let Some(systemd) = systemd else { return Ok(Vec::new()) };
     let is_named_by_pid = |unit: &str| {
-        let stem = unit.strip_prefix("run-").and_then(|it| it.strip_suffix(".scope"));
+        let stem = unit.strip_prefix("run-").and_then(|name| name.strip_suffix(".scope"));
         stem.is_some_and(|pid| pid.parse::<u32>().is_ok())
     };
-    let evidence = match systemd.release.filter(|&it| it < FIRST_RELEASE_WITH_UNIQUE_NAMES) {
-        Some(release) => Some(format!("This is systemd {release}.")),
-        None => (systemd.scopes.iter().find(|scope| is_named_by_pid(&scope.unit)))
-            .map(|scope| format!("One is called {}.", scope.unit)),
-    };
+    let evidence =
+        match systemd.release.filter(|&release| release < FIRST_RELEASE_WITH_UNIQUE_NAMES) {
+            Some(release) => Some(format!("This is systemd {release}.")),
+            None => (systemd.scopes.iter().find(|scope| is_named_by_pid(&scope.unit)))
+                .map(|scope| format!("One is called {}.", scope.unit)),
+        };
     let finding = evidence.map(|evidence| {
         Finding::warning("systemd names the kubelet's mount scopes by process id, so they can collide")
             .detail(evidence)

@@ -42,7 +42,7 @@ fn keys_of(finding: &Finding) -> &'static [&'static str] {
 }
 
 pub fn soften(view: &View, finding: Finding) -> Finding {
-    let is_stale = |key: &&&str| view.settings().is_ok_and(|it| it.is_stale(key));
+    let is_stale = |key: &&&str| view.settings().is_ok_and(|settings| settings.is_stale(key));
     let stale: Vec<_> = keys_of(&finding).iter().filter(is_stale).collect();
     if stale.is_empty() || finding.severity > Severity::Warning {
         return finding;
@@ -52,7 +52,7 @@ pub fn soften(view: &View, finding: Finding) -> Finding {
     let finding = Finding {
         severity: Severity::Warning,
         summary: finding.summary.replacen("the kubelet would", "the kubelet may", 1),
-        actions: finding.actions.into_iter().map(|it| it.refused(reason.clone())).collect(),
+        actions: finding.actions.into_iter().map(|action| action.refused(reason.clone())).collect(),
         ..finding
     };
     match has_repair {

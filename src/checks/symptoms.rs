@@ -102,5 +102,8 @@ pub fn ids_for(error: &str) -> Vec<String> {
 
 /// Only letters and digits count: logs and editors each quote, escape and wrap in their own way.
 fn plain(text: &str) -> String {
-    text.chars().filter(char::is_ascii_alphanumeric).map(|it| it.to_ascii_lowercase()).collect()
+    text.chars()
+        .filter(char::is_ascii_alphanumeric)
+        .map(|character| character.to_ascii_lowercase())
+        .collect()
 }

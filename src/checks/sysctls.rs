@@ -35,7 +35,7 @@ The guard only reports this, with the values to set.",
 fn judge(view: &View, _: &mut Planner) -> Verdict {
     let sysctls = recorded(&view.live()?.host.sysctls, "how the kernel is set")?;
     let differing = WANTED.iter().filter_map(|&(name, wanted)| {
-        Some((name, wanted, sysctls.get(name).filter(|it| it.value != wanted)?))
+        Some((name, wanted, sysctls.get(name).filter(|sysctl| sysctl.value != wanted)?))
     });
     let mut wrong: Vec<_> = differing.collect();
     if wrong.is_empty() {
@@ -55,7 +55,7 @@ fn judge(view: &View, _: &mut Planner) -> Verdict {
         wrong.iter().map(|(name, wanted, _)| format!("{name}={wanted}")).collect();
     let finding = Finding::error(format!(
         "the kubelet would not start: {cause} {}",
-        list(wrong.iter().map(|it| it.0))
+        list(wrong.iter().map(|sysctl| sysctl.0))
     ))
     .details(
         wrong

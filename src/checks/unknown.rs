@@ -33,7 +33,7 @@ pub fn known<'a, T>(fact: &'a Fact<T>, question: &str) -> Result<&'a T, Unknown>
     fact.get().map_err(|why| Unknown::because(format!("cannot tell {question}: {why}")))
 }
 
-/// The same, for a fact that snapshots of earlier releases lack.
+/// Like `known`, for a fact that a stored snapshot may lack.
 pub fn recorded<'a, T>(fact: &'a Fact<T>, question: &str) -> Result<&'a T, Unknown> {
     match fact {
         Fact::NotRead => {

@@ -26,7 +26,7 @@ pub struct View<'a> {
 pub struct Kubelet<'a> {
     pub settings: &'a Settings,
     pub driver: Driver,
-    /// Absent with cgroupsPerQOS off, or where cgroupRoot makes no valid name.
+    /// None with cgroupsPerQOS off, or where cgroupRoot makes no valid name.
     pub pods: Option<PodTree>,
 }
 
@@ -51,7 +51,7 @@ impl<'a> View<'a> {
         })
     }
 
-    /// For verdicts that rest on a mount being absent.
+    /// Fails unless the whole mount table was read. Only then is a mount known to be absent.
     pub fn whole_table(&self) -> Result<(), Unknown> {
         self.node.table.incomplete.clone().map_or(Ok(()), |why| Err(Unknown::because(why)))
     }
@@ -64,10 +64,10 @@ impl<'a> View<'a> {
         })
     }
 
-    /// For verdicts that need no flags, but mean nothing on a machine without a kubelet.
+    /// Fails on a machine without a kubelet, but not where only the kubelet's flags are unknown.
     pub fn confirm_has_a_kubelet(&self) -> Result<(), Unknown> {
-        let launch = self.node.live.as_ref().and_then(|it| it.launch.as_ref());
-        if launch.is_some_and(|it| it.launcher.is_none()) {
+        let launch = self.node.live.as_ref().and_then(|live| live.launch.as_ref());
+        if launch.is_some_and(|launch| launch.launcher.is_none()) {
             self.settings().map(drop)
         } else {
             Ok(())
@@ -77,9 +77,12 @@ impl<'a> View<'a> {
     pub fn kubelet(&self) -> Result<Kubelet<'a>, Unknown> {
         let settings = self.settings()?;
         let driver = self
-            .by_version("whether the kubelet takes the runtime's cgroup driver", |it| {
-                let offered =
-                    if it.asks_runtime_for_driver(settings) { self.likely_offer()? } else { None };
+            .by_version("whether the kubelet takes the runtime's cgroup driver", |kubelet| {
+                let offered = if kubelet.asks_runtime_for_driver(settings) {
+                    self.likely_offer()?
+                } else {
+                    None
+                };
                 Ok(offered.unwrap_or(settings.cgroup_driver))
             })?
             .map_err(|why: &str| {
@@ -133,21 +136,21 @@ impl<'a> View<'a> {
         ActiveKubelet::of(live, &live.running_kubelet)
     }
 
-    /// For verdicts that rest on what the other mount namespaces have. A saved table has none.
+    /// Fails unless the table of every other mount namespace was read whole. A saved table has no others.
     pub fn whole_namespaces(&self) -> Result<(), Unknown> {
         const QUESTION: &str = "what other mount namespaces have mounted";
         let Some(live) = &self.node.live else { return Ok(()) };
-        let why_not = |it: &Namespace| {
+        let why_not = |namespace: &Namespace| {
             Some(format!(
                 "cannot tell {QUESTION}: in {}, {}",
-                it.name,
-                it.table.incomplete.as_ref()?
+                namespace.name,
+                namespace.table.incomplete.as_ref()?
             ))
         };
         known(&live.namespaces, QUESTION)?
             .iter()
             .find_map(why_not)
-            .map_or(Ok(()), |it| Err(Unknown::because(it)))
+            .map_or(Ok(()), |why| Err(Unknown::because(why)))
     }
 
     /// The answer to `question`, if every version that this kubelet may have gives the same.
@@ -173,7 +176,9 @@ impl<'a> View<'a> {
     /// Both Docker and a CRI runtime may answer, but the kubelet uses only one.
     pub fn uses_docker(&self) -> Result<bool, Unknown> {
         let may = self.settings()?.docker_socket.is_some();
-        self.by_version("whether the kubelet talks to Docker", |it| may && it.has_dockershim)
+        self.by_version("whether the kubelet talks to Docker", |kubelet| {
+            may && kubelet.has_dockershim
+        })
     }
 
     fn behaviours(&self) -> impl Iterator<Item = Behaviour> {
@@ -185,16 +190,16 @@ impl<'a> View<'a> {
         self.picks.get_or_init(|| self.picks_among(tree, |_| true))
     }
 
-    /// The same, if only the mounts that `is_there` accepts were left.
+    /// What the kubelet would pick if only the mounts that `is_there` accepts were left.
     pub fn picks_among(
         &self,
         tree: &Tree,
         is_there: impl Fn(Index) -> bool,
     ) -> BTreeMap<Rule, Picks> {
         // A saved table does not show whether there is a `0::` line. Kernels from 4.5 have one.
-        let mounted = self.hierarchies.of_the_kubelet().map(|it| it.subsystems.len());
+        let mounted = self.hierarchies.of_the_kubelet().map(|hierarchy| hierarchy.subsystems.len());
         let names =
-            self.node.live.as_ref().map_or(mounted.sum::<usize>() + 1, |it| it.cgroup_names);
+            self.node.live.as_ref().map_or(mounted.sum::<usize>() + 1, |live| live.cgroup_names);
         let mut picks = BTreeMap::new();
         for Behaviour { mount_rule: rule, .. } in self.behaviours() {
             picks
@@ -208,7 +213,7 @@ impl<'a> View<'a> {
     pub fn cgroup(&self, hierarchy: &Hierarchy, cgroup: &BytePath) -> Result<&'a Cgroup, Unknown> {
         let from_the_top = hierarchy.mount.root.join(&**cgroup);
         self.seen(hierarchy)?.get(&from_the_top).ok_or_else(|| {
-            let why = self.why_unreadable(hierarchy, &from_the_top).map(|it| format!(": {it}"));
+            let why = self.why_unreadable(hierarchy, &from_the_top).map(|why| format!(": {why}"));
             Unknown::because(format!(
                 "cannot read {}{}",
                 hierarchy.directory(cgroup),
@@ -237,10 +242,10 @@ impl<'a> View<'a> {
         live.containers.get().map(Vec::as_slice)
     }
 
-    /// With its name, if that is known.
+    /// The pod with this UID, and its name if that is known.
     pub fn pod(&self, uid: &str) -> Pod {
         if let Some(listed) =
-            self.containers().unwrap_or_default().iter().find(|it| it.pod.uid == uid)
+            self.containers().unwrap_or_default().iter().find(|container| container.pod.uid == uid)
         {
             return listed.pod.clone();
         }

@@ -39,7 +39,7 @@ pub enum Command {
     /// Run `fix`, then become the kubelet: for container entrypoints
     #[command(after_help = "Example:\n  kubelet-guard exec -- kubelet --config /etc/kubelet.yaml")]
     Exec(Exec),
-    /// Keep running, and do what the timer does whenever the mount table changes
+    /// Keep running, and make the repairs that are safe beside a kubelet whenever the mount table changes
     #[command(after_help = "Example:\n  kubelet-guard watch --host --mode report --listen :9847")]
     Watch(Watch),
     /// List what was repaired, refused or held back on this node, and when

@@ -48,7 +48,7 @@ fn create(request: &arguments::Create) -> Result<()> {
     for step in plan(request, &node)? {
         // It is taken all the same: a bare mkdir leaves a cpuset without CPUs.
         let exists = matches!(step, Step::CreateCgroup { .. })
-            && step.path().is_some_and(|it| it.as_path().is_dir());
+            && step.path().is_some_and(|path| path.as_path().is_dir());
         let mut action = Action::planned(step);
         if !request.dry_run {
             executor.carry_out(&mut [&mut action]);
@@ -68,14 +68,18 @@ fn plan(request: &arguments::Create, Node { table, .. }: &Node) -> Result<Vec<St
     let (tree, (memberships, _)) = (Tree::new(&table.mounts), observe::memberships(false));
     let all = Hierarchies::new(&tree, memberships.known());
     // As for the kubelet, v2 stands alone; on hybrid the runtime uses `unified` as well.
-    let is_used = |it: &&Hierarchy| match all.layout {
-        Layout::V1 => !it.is_unified(),
-        Layout::V2 => it.is_unified(),
+    let is_used = |hierarchy: &&Hierarchy| match all.layout {
+        Layout::V1 => !hierarchy.is_unified(),
+        Layout::V2 => hierarchy.is_unified(),
         Layout::Hybrid => true,
         Layout::None => false,
     };
-    let hierarchies: Vec<_> =
-        all.all.iter().filter(is_used).filter(|it| tree.is_visible(it.canonical)).collect();
+    let hierarchies: Vec<_> = all
+        .all
+        .iter()
+        .filter(is_used)
+        .filter(|hierarchy| tree.is_visible(hierarchy.canonical))
+        .collect();
     if hierarchies.is_empty() {
         bail!(table.incomplete.clone().unwrap_or("no cgroup hierarchy is mounted".into()));
     }
@@ -93,7 +97,8 @@ fn plan(request: &arguments::Create, Node { table, .. }: &Node) -> Result<Vec<St
         Ok(())
     };
     // The kubelet needs them writable, whether or not anything is created now.
-    let mut steps: Vec<_> = hierarchies.iter().filter_map(|it| remount(it.mount)).collect();
+    let mut steps: Vec<_> =
+        hierarchies.iter().filter_map(|hierarchy| remount(hierarchy.mount)).collect();
     for argument in &request.cgroups {
         let cgroup = cgroup_name(argument, &tree, &all)?;
         for hierarchy in &hierarchies {
@@ -108,9 +113,9 @@ fn plan(request: &arguments::Create, Node { table, .. }: &Node) -> Result<Vec<St
             }
         }
     }
-    let top = tree.resolve(&BytePath::new(CGROUP_DIRECTORY)).map(|it| &tree[it]);
+    let top = tree.resolve(&BytePath::new(CGROUP_DIRECTORY)).map(|mount| &tree[mount]);
     if let Some(top) =
-        top.filter(|it| request.aliases && it.is("tmpfs") && it.is_in_standard_place())
+        top.filter(|mount| request.aliases && mount.is("tmpfs") && mount.is_in_standard_place())
     {
         let aliases = missing_aliases(&hierarchies, top);
         if !aliases.is_empty() {
@@ -124,13 +129,13 @@ fn plan(request: &arguments::Create, Node { table, .. }: &Node) -> Result<Vec<St
 /// The cgroup that `argument` spells, as a name or as a directory, with every link followed.
 fn cgroup_name(argument: &Path, tree: &Tree, hierarchies: &Hierarchies) -> Result<BytePath> {
     let shown = BytePath::from_path(argument);
-    let real = argument.ancestors().filter(|it| it.is_absolute()).find_map(|existing| {
+    let real = argument.ancestors().filter(|path| path.is_absolute()).find_map(|existing| {
         let real = fs::canonicalize(existing).ok()?.join(argument.strip_prefix(existing).ok()?);
         Some(BytePath::cleaned(real.as_os_str().as_bytes()))
     });
     if let Some(real) = real {
-        let in_hierarchy = |it: &Hierarchy| {
-            Some(BytePath::cleaned(it.cgroup_at(tree, &real)?.below(&it.mount.root)?))
+        let in_hierarchy = |hierarchy: &Hierarchy| {
+            Some(BytePath::cleaned(hierarchy.cgroup_at(tree, &real)?.below(&hierarchy.mount.root)?))
         };
         if let Some(name) = hierarchies.all.iter().find_map(in_hierarchy) {
             return Ok(name);
@@ -157,7 +162,7 @@ fn missing_aliases(hierarchies: &[&Hierarchy], top: &Mount) -> Vec<Step> {
     for [one, other] in ALIASED {
         let Some(hierarchy) = hierarchies
             .iter()
-            .find(|it| [one, other].iter().all(|name| it.subsystems.contains(name)))
+            .find(|hierarchy| [one, other].iter().all(|name| hierarchy.subsystems.contains(name)))
         else {
             continue;
         };

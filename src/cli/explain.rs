@@ -22,7 +22,9 @@ pub fn run(words: &[String]) -> ExitCode {
         "" | "-" => match read_log(text == "-") {
             Ok(Some(found)) => found,
             Ok(None) => {
-                return print(|out| checks::ALL.iter().try_for_each(|it| write_title(out, it)));
+                return print(|out| {
+                    checks::ALL.iter().try_for_each(|check| write_title(out, check))
+                });
             }
             Err(error) => return refuse(&format!("standard input: {error}")),
         },
@@ -63,7 +65,7 @@ pub fn run(words: &[String]) -> ExitCode {
     })
 }
 
-/// Absent if nothing was piped in. Without `-` only a pipe or a file that has text counts.
+/// Returns None if nothing was piped in. Without `-`, only a pipe or a file that has text counts.
 fn read_log(is_asked_for: bool) -> Result<Option<Vec<&'static Check>>> {
     let mut input = io::stdin().lock();
     if !is_asked_for && (input.is_terminal() || !has_input_soon() || input.fill_buf()?.is_empty()) {
@@ -73,12 +75,15 @@ fn read_log(is_asked_for: bool) -> Result<Option<Vec<&'static Check>>> {
     let mut input = BufReader::new(decode(input)).take(MAX_LOG_BYTES + 1);
     while input.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut line)? > 0 {
         found.extend(
-            symptoms.checks_or_settings_for(&String::from_utf8_lossy(&line)).iter().map(|it| it.id),
+            symptoms
+                .checks_or_settings_for(&String::from_utf8_lossy(&line))
+                .iter()
+                .map(|check| check.id),
         );
         line.clear();
     }
     ensure!(input.limit() > 0, "past the limit of 128 MiB; give the end of the log, as with tail");
-    Ok(Some(checks::ALL.iter().filter(|it| found.contains(it.id)).collect()))
+    Ok(Some(checks::ALL.iter().filter(|check| found.contains(check.id)).collect()))
 }
 
 /// A script or ssh may leave standard input open, and never write to it.

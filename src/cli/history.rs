@@ -31,7 +31,7 @@ pub fn run(format: HistoryFormat) -> ExitCode {
         HistoryFormat::Text if history.entries.is_empty() => {
             writeln!(out, "nothing has been repaired, refused or held back on this node")
         }
-        HistoryFormat::Text => history.entries.iter().try_for_each(|it| write_text(it, out)),
+        HistoryFormat::Text => history.entries.iter().try_for_each(|entry| write_text(entry, out)),
         HistoryFormat::Json => write_json(&history, out),
     })
 }
@@ -52,22 +52,22 @@ fn write_text(entry: &Entry, out: &mut dyn Write) -> io::Result<()> {
     };
     let lines = [
         Some(format!("{} {who} {what}: {} [{}]", date(entry.time), entry.summary, entry.check)),
-        entry.reason.as_ref().map(|it| format!("  {it}")),
+        entry.reason.as_ref().map(|reason| format!("  {reason}")),
         (entry.count > 1)
             .then(|| format!("  {} times since {}", entry.count, date(entry.first_time))),
     ];
     // The file could hold anything.
     let mut lines =
-        lines.iter().flatten().map(|it| Destination::Plain.line(Priority::Info, "", it));
-    lines.try_for_each(|it| out.write_all(it.as_bytes()))
+        lines.iter().flatten().map(|line| Destination::Plain.line(Priority::Info, "", line));
+    lines.try_for_each(|line| out.write_all(line.as_bytes()))
 }
 
 fn write_json(history: &History, out: &mut dyn Write) -> io::Result<()> {
-    let entry = |it: &Entry| {
+    let entry = |entry: &Entry| {
         json!({
-            "time": date(it.time), "first_time": date(it.first_time), "count": it.count,
-            "outcome": it.outcome, "by": it.by, "check": it.check,
-            "summary": it.summary, "reason": it.reason, "pods": it.pods,
+            "time": date(entry.time), "first_time": date(entry.first_time), "count": entry.count,
+            "outcome": entry.outcome, "by": entry.by, "check": entry.check,
+            "summary": entry.summary, "reason": entry.reason, "pods": entry.pods,
         })
     };
     let entries: Vec<_> = history.entries.iter().map(entry).collect();

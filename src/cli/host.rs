@@ -31,7 +31,10 @@ fn is_elsewhere() -> Result<bool> {
         .ok_or_else(|| anyhow!("{NEEDS}: process 1 cannot be seen"))?;
     // A pod's own table is short, and the node's may take minutes.
     let table = || mountinfo::read_own(Deadline::after(mountinfo::SLOW_READ)).0;
-    ensure!(!(is_here && container::is_a_pods(&table())), "{NEEDS}: process 1 is this pod's own");
+    ensure!(
+        !(is_here && container::is_table_of_a_pod(&table())),
+        "{NEEDS}: process 1 is this pod's own"
+    );
     Ok(!is_here)
 }
 

@@ -81,7 +81,7 @@ fn hand_over(real: &Path, arguments: &[OsString], may_add: bool) -> ExitCode {
 fn random_uuid() -> Option<Uuid> {
     let mut bytes = [0; 16];
     if getrandom(&mut bytes[..], GetRandomFlags::NONBLOCK) != Ok(bytes.len()) {
-        File::open("/dev/urandom").and_then(|mut it| it.read_exact(&mut bytes)).ok()?;
+        File::open("/dev/urandom").and_then(|mut file| file.read_exact(&mut bytes)).ok()?;
     }
     Some(Builder::from_random_bytes(bytes).into_uuid())
 }
@@ -94,6 +94,6 @@ fn can_expand(systemd_run: &Path) -> bool {
     );
     printed
         .ok()
-        .and_then(|it| manager::release(&it))
-        .is_some_and(|it| it >= FIRST_RELEASE_THAT_CAN_EXPAND)
+        .and_then(|output| manager::release(&output))
+        .is_some_and(|release| release >= FIRST_RELEASE_THAT_CAN_EXPAND)
 }

@@ -70,11 +70,11 @@ pub fn containers<C: Read + Write>(
     Err(io::Error::new(io::ErrorKind::Unsupported, "it serves no CRI"))
 }
 
-/// Each with its id, and as yet without volumes.
+/// The newest container of each name, with its id. The volumes take another call.
 fn newest_in(list: &[u8]) -> Option<Vec<(&[u8], Container)>> {
     let mut listed: Vec<_> =
         Message::parse(list)?.bytes(1).map(Message::parse).collect::<Option<_>>()?;
-    listed.sort_by_key(|it| it.number(7));
+    listed.sort_by_key(|message| message.number(7));
     let mut newest = BTreeMap::new();
     for (id, container) in listed.iter().filter_map(identify) {
         newest.insert((container.pod.clone(), container.name.clone()), (id, container));

@@ -56,7 +56,8 @@ pub fn call(
                 if flags & END_HEADERS != 0 {
                     let headers = decoder.decode(&std::mem::take(&mut block));
                     let mut headers = headers.map_err(|_| io::ErrorKind::InvalidData)?.into_iter();
-                    status = headers.find(|(name, _)| name == b"grpc-status").map(|it| it.1);
+                    status =
+                        headers.find(|(name, _)| name == b"grpc-status").map(|header| header.1);
                 }
             }
             (RST_STREAM | GOAWAY, _) => return Err(io::ErrorKind::ConnectionAborted.into()),

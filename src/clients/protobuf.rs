@@ -39,7 +39,7 @@ impl<'a> Message<'a> {
     /// The value for `key` in the map with this field number.
     pub fn entry(&self, map: u64, key: &str) -> Option<&'a [u8]> {
         let mut entries = self.bytes(map).filter_map(Self::parse);
-        entries.find(|it| it.bytes(1).next() == Some(key.as_bytes()))?.bytes(2).next()
+        entries.find(|message| message.bytes(1).next() == Some(key.as_bytes()))?.bytes(2).next()
     }
 
     /// A number that is not sent is zero.

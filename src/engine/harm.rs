@@ -23,7 +23,7 @@ impl StandingHarm {
             return;
         }
         let mut findings = self.lock();
-        findings.retain(|it| !it.is_same(finding));
+        findings.retain(|other| !other.is_same(finding));
         findings.extend((!finding.is_carried_out()).then(|| finding.clone()));
         let holds = !findings.is_empty();
         drop(findings);

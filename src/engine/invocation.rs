@@ -18,9 +18,9 @@ pub struct Invocation {
     pub hook_mode: Mode,
     pub kubelet: KubeletSource,
     pub policy: Policy,
-    /// For looking and repairing.
+    /// When looking and repairing must have ended.
     pub deadline: Deadline,
-    /// For each step after that: the report, the verdict and the link.
+    /// How long each later step may take: writing the report, the verdict and the link.
     pub step_timeout: Duration,
     pub invalid_settings: Vec<Finding>,
     pub verdict_file: Option<VerdictFile>,

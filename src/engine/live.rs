@@ -46,6 +46,7 @@ pub fn fix(invocation: &Invocation, harm: &StandingHarm, shield: &Shield) -> Jud
     if run.is_to_try_the_kubelet() {
         let mut observation = run.judge_harm();
         run.observer.try_the_kubelet(&invocation.kubelet, &mut observation.node);
+        run.observer.keep_table_of(observation);
     }
     let lock = Lock::acquire(Deadline::after(Duration::ZERO)).or_else(|_busy| {
         run.judge_harm();
@@ -94,10 +95,10 @@ impl<'a> LiveRun<'a> {
         // With other options, a replay may plan unmounts that this look does not.
         self.standing_needs.extend([Need::Namespaces, Need::RunningKubelet, Need::Pods]);
         // Or it may state other flags.
-        let root = self.observer.settings().map_or("/", |it| &it.cgroup_root);
+        let root = self.observer.settings().map_or("/", |settings| &settings.cgroup_root);
         let trees = [Driver::Cgroupfs, Driver::Systemd].map(|driver| PodTree::new(root, driver));
         self.standing_needs
-            .extend(trees.iter().flatten().map(|it| Need::Cgroup(it.pod_root.clone())));
+            .extend(trees.iter().flatten().map(|pods| Need::Cgroup(pods.pod_root.clone())));
         self.standing_needs.extend(trees[1].clone().map(Need::Strays));
         let mut observation = self.observe();
         self.observer.try_the_kubelet(&self.invocation.kubelet, &mut observation.node);
@@ -155,8 +156,11 @@ impl<'a> LiveRun<'a> {
 
     fn conclude(self, Look { observation, judgement }: Look) -> Judgement {
         let Judgement { overview, findings: last } = judgement;
-        let in_doubt: Vec<_> =
-            last.iter().filter(|it| it.severity == Severity::Unknown).map(|it| it.check).collect();
+        let in_doubt: Vec<_> = last
+            .iter()
+            .filter(|finding| finding.severity == Severity::Unknown)
+            .map(|finding| finding.check)
+            .collect();
         let could_tell = |check: &str| !in_doubt.contains(&check);
 
         let of_stacks = self.verdict_on_stacks(&last);
@@ -165,8 +169,8 @@ impl<'a> LiveRun<'a> {
         notes::keep_version(self.observer.memo);
 
         let mut findings = reconcile(self.attempted, last, could_tell);
-        for harm in self.harm.findings().into_iter().filter(|it| !could_tell(it.check)) {
-            if !findings.iter().any(|it| it.is_same(&harm)) {
+        for harm in self.harm.findings().into_iter().filter(|finding| !could_tell(finding.check)) {
+            if !findings.iter().any(|finding| finding.is_same(&harm)) {
                 findings.push(harm);
             }
         }

@@ -39,7 +39,7 @@ pub fn run(invocation: &Arc<Invocation>) -> Report {
 /// Checks a saved table or a snapshot.
 pub fn replay(invocation: &Arc<Invocation>, deadline: Deadline, node: Node) -> Report {
     report_of(invocation, deadline, move |invocation, harm| {
-        checks::judge(&node, &invocation.policy, &|it| harm.update(it))
+        checks::judge(&node, &invocation.policy, &|finding| harm.update(finding))
     })
 }
 
@@ -69,7 +69,7 @@ fn report_of(
         }
         Err(trouble) => {
             report.findings = harm.findings();
-            report.checks = report.findings.iter().map(|it| it.check).collect();
+            report.checks = report.findings.iter().map(|finding| finding.check).collect();
             report.add_trouble(*trouble);
         }
     }

@@ -13,7 +13,7 @@ pub fn reconcile(
         earlier.actions.drain(..).filter(Action::is_done).chain(later).collect()
     };
     let attempt_at = |findings: &[Finding], new: &Finding| {
-        findings.iter().position(|it| it.fixed && it.is_same(new))
+        findings.iter().position(|finding| finding.fixed && finding.is_same(new))
     };
     let mut findings = Vec::new();
     for again in attempted {
@@ -31,13 +31,14 @@ pub fn reconcile(
             None => findings.push(left),
         }
     }
-    for finding in findings.iter_mut().filter(|it| it.fixed && !could_tell(it.check)) {
+    for finding in findings.iter_mut().filter(|finding| finding.fixed && !could_tell(finding.check))
+    {
         finding.fixed = false;
         // The kernel has confirmed each of the actions, so the harm is over.
         finding.harm &= !finding.is_carried_out();
     }
     // What changed so that it needed no action was not fixed by the guard.
-    findings.retain(|it| !it.fixed || it.actions.iter().any(Action::is_done));
+    findings.retain(|finding| !finding.fixed || finding.actions.iter().any(Action::is_done));
     findings
 }
 
@@ -57,10 +58,15 @@ mod tests {
     }
 
     fn joined(attempted: &[(&str, &str)], last: &[(&str, &str)], could_tell: bool) -> Vec<String> {
-        let all = |list: &[(&str, &str)]| list.iter().map(|it| finding(it.0, it.1)).collect();
-        let describe = |it: &Finding| {
-            let statuses: String = it.actions.iter().map(|it| &it.status.name()[..1]).collect();
-            format!("{} {statuses} {}", it.subject, if it.fixed { "fixed" } else { "left" })
+        let all = |list: &[(&str, &str)]| list.iter().map(|pair| finding(pair.0, pair.1)).collect();
+        let describe = |finding: &Finding| {
+            let statuses: String =
+                finding.actions.iter().map(|action| &action.status.name()[..1]).collect();
+            format!(
+                "{} {statuses} {}",
+                finding.subject,
+                if finding.fixed { "fixed" } else { "left" }
+            )
         };
         reconcile(all(attempted), all(last), |_| could_tell).iter().map(describe).collect()
     }

@@ -16,7 +16,7 @@ pub fn record(invocation: &Invocation, report: &Report) -> Option<Totals> {
     // A slow disk must not keep a kubelet waiting.
     let deadline = Deadline::after(invocation.step_timeout / 4);
     let totals = supervised(deadline, move || match entries.is_empty() {
-        true => file::read().map(|it| it.history.totals()),
+        true => file::read().map(|contents| contents.history.totals()),
         false => file::append(entries, deadline),
     });
     let totals = totals.unwrap_or_else(|_| Err(anyhow::anyhow!("{} took too long", file::PATH)));

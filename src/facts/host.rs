@@ -13,7 +13,7 @@ use crate::model::path::BytePath;
 #[serde(default)]
 pub struct Host {
     pub swap_areas: Fact<Vec<BytePath>>,
-    /// Those that the kubelet sets, by their dotted names.
+    /// The sysctls that the kubelet sets, by their dotted names.
     pub sysctls: Fact<BTreeMap<String, Sysctl>>,
     /// Why /dev/kmsg cannot be opened, if it cannot.
     pub kmsg_error: Fact<Option<String>>,
@@ -22,7 +22,7 @@ pub struct Host {
     pub checkpoints: Fact<Vec<Checkpoint>>,
     pub hardware: Fact<Hardware>,
     pub has_pod_processes: Fact<bool>,
-    /// One of those processes.
+    /// The id of one process in a pod.
     pub pod_process: Option<u32>,
     pub obstacles: Fact<Vec<Obstacle>>,
 }
@@ -72,13 +72,13 @@ pub struct Unit {
     pub main_pid: u32,
     pub has_failed: bool,
     pub is_stopped: bool,
-    /// It has ended, and systemd will start it again.
+    /// The kubelet has ended, and systemd will start it again.
     pub awaits_restart: bool,
     /// Automatic ones, since it was last started by hand. systemd counts them from release 235.
     pub restarts: Option<u64>,
     pub seconds_since_start: Option<u64>,
     pub delegates_cpuset: bool,
-    /// Its last main process ended with a status other than 0. Old releases keep that until the next.
+    /// The last main process ended with a status other than 0. An old systemd keeps that during the next start.
     pub has_exited_badly: bool,
     /// Whether starting it starts a container runtime too.
     pub starts_a_runtime: Option<bool>,
@@ -90,7 +90,7 @@ impl Unit {
 
     pub fn keeps_restarting(&self) -> bool {
         let is_settled =
-            self.seconds_since_start.is_some_and(|it| it > Self::SETTLED_AFTER_SECONDS);
+            self.seconds_since_start.is_some_and(|seconds| seconds > Self::SETTLED_AFTER_SECONDS);
         self.awaits_restart || self.restarts >= Some(2) && !is_settled && !self.is_stopped
     }
 

@@ -7,7 +7,7 @@ use crate::model::path::BytePath;
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Launch {
-    /// Absent if no kubelet was found.
+    /// None if no kubelet was found.
     pub launcher: Option<String>,
     pub origins: Origins,
     /// The launcher is one that the guard does not know, and hides the flags.

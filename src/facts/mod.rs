@@ -36,14 +36,14 @@ use crate::model::path::BytePath;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Node {
-    /// As the kubelet registers it, unless a cloud provider names it.
+    /// The name under which the kubelet registers the node, unless a cloud provider chooses another.
     #[serde(default)]
     pub name: Option<String>,
     pub settings: Fact<Settings>,
     pub version: Fact<Version>,
-    /// Absent when all that there is to judge is a saved mount table.
+    /// None when all that there is to judge is a saved mount table.
     pub live: Option<Live>,
-    /// Of the guard's own mount namespace.
+    /// The mount table of the guard's own namespace.
     pub table: MountTable,
 }
 
@@ -54,11 +54,14 @@ impl Node {
     }
 
     pub fn is_a_foreign_container(&self) -> bool {
-        self.live.as_ref().is_some_and(|it| it.in_foreign_container)
+        self.live.as_ref().is_some_and(|live| live.in_foreign_container)
     }
 
     pub fn tree(&self) -> Tree<'_> {
-        Tree::with_others(&self.table.mounts, self.namespaces().iter().map(|it| &*it.table.mounts))
+        Tree::with_others(
+            &self.table.mounts,
+            self.namespaces().iter().map(|namespace| &*namespace.table.mounts),
+        )
     }
 }
 
@@ -72,9 +75,9 @@ pub struct Live {
     /// The kubelet's unit gave the guard a mount namespace or a root directory of its own.
     #[serde(with = "bare", default = "Fact::empty")]
     pub sandboxed: Fact<bool>,
-    /// Its mount namespace is not that of process 1.
+    /// The guard's mount namespace is not that of process 1.
     pub has_own_mount_namespace: bool,
-    /// It ran in a container or a chroot that is not the kubelet's.
+    /// The guard ran in a container or a chroot that is not the kubelet's.
     pub in_foreign_container: bool,
     #[serde(default = "snapshot::empty_object")]
     pub kernel: Kernel,
@@ -89,14 +92,14 @@ pub struct Live {
     pub host: Host,
     /// None in a snapshot that does not say how the kubelet is started.
     pub launch: Option<Launch>,
-    /// Absent if no unit starts the kubelet.
+    /// None if no unit starts the kubelet.
     pub unit: Fact<Option<Unit>>,
     pub trial: Fact<Trial>,
     /// None if the kubelet's last start has not failed.
     pub failure: Fact<Option<Failure>>,
     /// No kubelet has run here yet, and its configuration file is still missing.
     pub has_yet_to_join: bool,
-    /// Absent if systemd does not run.
+    /// None if systemd does not run.
     pub systemd: Option<Systemd>,
     #[serde(with = "bare", default = "Fact::empty")]
     pub running_kubelet: Fact<Option<RunningKubelet>>,
@@ -109,12 +112,12 @@ pub struct Live {
     pub has_probed_all_nfs: bool,
     /// `NAMESPACE/NAME` by UID. They only put names to findings.
     pub pod_names: BTreeMap<String, String>,
-    /// They too only put names to findings.
+    /// The runtime's containers, which also only put names to findings.
     pub containers: Fact<Vec<Container>>,
     #[serde(default = "Fact::empty")]
     pub namespaces: Fact<Vec<Namespace>>,
     pub teardowns: Fact<Teardowns>,
-    /// Of the mounts of stuck pods.
+    /// The processes that use the mounts of stuck pods.
     pub holders: Vec<Holder>,
     pub users_stacks: Fact<Vec<UsersStack>>,
     pub unfinished: Unfinished,
@@ -196,7 +199,7 @@ pub struct Restriction {
 
 impl Unfinished {
     pub fn has_cut(&self, mount: &Mount) -> bool {
-        self.cut.iter().any(|it| it.identity() == mount.identity())
+        self.cut.iter().any(|other| other.identity() == mount.identity())
     }
 }
 
@@ -217,9 +220,9 @@ pub struct Kernel {
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Cgroups {
-    /// By hierarchy, and by path from its top.
+    /// The cgroups that were read, by hierarchy and by path from the top of the hierarchy.
     pub seen: BTreeMap<String, BTreeMap<BytePath, Cgroup>>,
-    /// In the same way, why others could not be read.
+    /// Why other cgroups could not be read, with the same keys.
     pub failed: BTreeMap<String, BTreeMap<BytePath, String>>,
     /// Whether `seen` has every stray.
     #[serde(default = "Fact::empty")]
@@ -230,7 +233,7 @@ pub struct Cgroups {
     pub roots_with_slices: Fact<Vec<String>>,
     #[serde(with = "bare", default = "Fact::empty")]
     pub pod_slice_is_active: Fact<bool>,
-    /// Those outside the root cgroup.
+    /// The real-time processes outside the root cgroup.
     #[serde(with = "bare", default = "Fact::empty")]
     pub realtime_processes: Fact<Vec<String>>,
     /// Whether CONFIG_RT_GROUP_SCHED is in effect, with which they block the cpu controller.
@@ -241,28 +244,28 @@ pub struct Cgroups {
 #[serde(default)]
 pub struct Cgroup {
     pub exists: bool,
-    /// Whether it or a descendant has a process.
+    /// Whether the cgroup or a descendant has a process.
     pub populated: Option<bool>,
-    /// One of those processes, where they keep the cgroup from being removed.
+    /// The id of one such process, where it keeps the cgroup from being removed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub process: Option<u32>,
     pub has_children: bool,
     /// cgroup.controllers and cgroup.subtree_control.
     pub controllers: Vec<String>,
     pub enabled: Vec<String>,
-    /// It has processes of its own, so v2 lets it enable no controller for its children.
+    /// The cgroup has processes of its own, so v2 lets it enable no controller for its children.
     pub is_occupied: bool,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Runtime {
-    /// Its answer to RuntimeConfig.
+    /// The runtime's answer to RuntimeConfig.
     pub offered_driver: Option<Driver>,
     /// The driver that it uses, however that was learnt.
     pub driver: Option<Driver>,
     pub docker_driver: Option<Driver>,
-    /// It gave no answer to RuntimeConfig: it does not run, is still starting, or could not be asked.
+    /// RuntimeConfig got no answer: the runtime does not run, is still starting, or could not be asked.
     pub is_silent: bool,
     /// Nothing listens on its socket, not even systemd.
     pub is_stopped: bool,
@@ -272,7 +275,7 @@ pub struct Runtime {
     /// Why a runtime that seems to run could not be asked.
     pub trouble: Option<String>,
     pub in_other_mount_namespace: bool,
-    /// Whether it serves each version of the CRI.
+    /// Whether the runtime serves each version of the CRI.
     pub serves_v1: Fact<bool>,
     pub serves_v1alpha2: Fact<bool>,
 }
@@ -280,7 +283,7 @@ pub struct Runtime {
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Systemd {
-    /// It may be absent where systemd is too new for it to matter.
+    /// May be None where systemd is too new for its release to matter.
     pub release: Option<u32>,
     pub link_is_in_effect: bool,
     /// The kubelet's transient mount scopes.
@@ -298,7 +301,7 @@ pub struct Scope {
 #[derive(Debug, Serialize, Deserialize)]
 pub struct RunningKubelet {
     pub pid: u32,
-    /// It runs the binary that is installed now, so the version is its own.
+    /// The process runs the binary that is installed now, and so has that binary's version.
     pub is_installed_binary: bool,
 }
 

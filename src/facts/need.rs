@@ -43,7 +43,7 @@ pub enum Need {
     UserNamespace,
     /// Whether the runtime serves the CRI of older kubelets.
     OldCri,
-    /// Those in this directory.
+    /// The kubelet's checkpoints in this directory.
     Checkpoints(BytePath),
     Hardware,
     PodProcesses,

@@ -12,14 +12,14 @@ impl Node {
             return;
         };
         // Without flags a snapshot has what the default root needs.
-        if old.map_or("/", |it| &it.cgroup_root) != new.cgroup_root {
+        if old.map_or("/", |settings| &settings.cgroup_root) != new.cgroup_root {
             (live.cgroups.strays_listed, live.cgroups.other_pod_roots) =
                 (Fact::NotRead, Fact::NotRead);
         }
-        if old.is_none_or(|it| it.root_dir != new.root_dir) {
+        if old.is_none_or(|settings| settings.root_dir != new.root_dir) {
             (live.real_root_dir, live.host.checkpoints) = (Fact::Known(None), Fact::NotRead);
         }
-        if old.is_some_and(|it| it.runtime_socket != new.runtime_socket) {
+        if old.is_some_and(|settings| settings.runtime_socket != new.runtime_socket) {
             live.runtime = Runtime::default();
         }
         if let Some(launch) = &mut live.launch {

@@ -19,7 +19,7 @@ pub struct StuckPod {
     pub uid: String,
     pub directory: BytePath,
     pub seconds: u64,
-    /// From its hosts file, which outlasts its name in the runtime and in the logs.
+    /// From the pod's hosts file, which outlasts the pod's name in the runtime and in the logs.
     pub host_name: Option<BytePath>,
     pub containers: Vec<BytePath>,
     pub volumes: Vec<LeftVolume>,
@@ -28,9 +28,9 @@ pub struct StuckPod {
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct LeftVolume {
-    /// Where it is, or was, mounted.
+    /// Where the volume is, or was, mounted.
     pub point: BytePath,
-    /// It is not mounted, and yet has files that are not the kubelet's to delete.
+    /// The volume is not mounted, and yet has files that are not the kubelet's to delete.
     pub has_files: bool,
     pub driver: Option<CsiDriver>,
 }
@@ -64,7 +64,7 @@ pub struct Holder {
 pub struct Process {
     pub pid: u32,
     pub name: BytePath,
-    /// It waits in the kernel, where no signal reaches it.
+    /// The process waits in the kernel, where no signal reaches it.
     pub is_blocked: bool,
     pub unit: Option<String>,
     /// The UID of its pod.

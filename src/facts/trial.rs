@@ -25,7 +25,7 @@ pub struct Trial {
 pub enum Outcome {
     #[default]
     Passed,
-    /// With the part of its settings that the kubelet refuses.
+    /// Names the part of its settings that the kubelet refuses.
     Refused(String),
     /// The sandbox may be the cause.
     Inconclusive(String),
@@ -50,7 +50,7 @@ pub struct Failure {
     pub refused_part: Option<String>,
     /// The checks that explain its fatal line.
     pub checks: Vec<String>,
-    /// Its binary, its command or a file of its settings has changed since that start.
+    /// The kubelet's binary, its command or a file of its settings has changed since that start.
     pub has_changed_since: bool,
     #[serde(skip)]
     pub quote: Quote,

@@ -30,7 +30,7 @@ pub struct Contents {
     pub history: History,
     /// The numbers of the lines that were passed over.
     pub damaged: Vec<usize>,
-    /// Absent unless lines can be added to the file as it is.
+    /// The length of the file. None if the file must be rewritten before lines are added.
     sound_bytes: Option<usize>,
 }
 
@@ -50,11 +50,11 @@ pub fn append(entries: Vec<Entry>, deadline: Deadline) -> Result<Totals> {
     let Contents { mut history, sound_bytes, .. } = read()?;
     let added: String = entries.iter().map(line).collect();
     history.entries.extend(entries);
-    let written = match sound_bytes.filter(|it| it + added.len() <= MAX_BYTES) {
+    let written = match sound_bytes.filter(|bytes| bytes + added.len() <= MAX_BYTES) {
         Some(_) => File::options()
             .append(true)
             .open(PATH)
-            .and_then(|mut it| it.write_all(added.as_bytes())),
+            .and_then(|mut file| file.write_all(added.as_bytes())),
         None => replace(&compact(&mut history)),
     };
     written.context(PATH).map(|()| history.totals())
@@ -86,8 +86,8 @@ fn parse(text: &[u8]) -> Result<Contents> {
 fn compact(history: &mut History) -> String {
     history.fold_repeats();
     let mut bytes = 0;
-    let too_old = history.entries.iter().rposition(|it| {
-        bytes += line(it).len();
+    let too_old = history.entries.iter().rposition(|entry| {
+        bytes += line(entry).len();
         bytes > MAX_BYTES / 2
     });
     history.drop_before(too_old.map_or(0, |at| at + 1));
@@ -153,7 +153,7 @@ mod tests {
     #[test]
     fn compacting_keeps_the_totals_the_newest_entries_and_the_last_restart() {
         let mut entries = vec![entry(Outcome::RestartedKubelet, 0)];
-        entries.extend((0..2000).map(|it| entry(Outcome::Refused, it)));
+        entries.extend((0..2000).map(|time| entry(Outcome::Refused, time)));
         entries.extend((0..2000).map(|_| entry(Outcome::Repaired, 0)));
         let mut history = History { entries, ..History::default() };
         let totals = history.totals();

@@ -11,7 +11,7 @@ use crate::facts::Caller;
 use crate::model::words::shorten;
 use crate::plan::{Finding, PodRole, Status};
 
-/// The same again within this time is a repeat.
+/// An entry that equals one within this time is a repeat.
 const REPEAT_SECONDS: u32 = 3600;
 const MAX_TEXT_BYTES: usize = 512;
 const MAX_PODS: usize = 8;
@@ -29,7 +29,7 @@ pub enum Outcome {
 /// Stored files must keep opening: add fields with defaults, and never rename or remove one.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Entry {
-    /// In seconds since 1970. They differ once repeats are folded in.
+    /// In seconds since 1970. The two times differ once repeats are folded in.
     pub first_time: u32,
     pub time: u32,
     pub count: u64,
@@ -49,7 +49,7 @@ pub type Totals = BTreeMap<String, BTreeMap<Outcome, u64>>;
 
 #[derive(Default)]
 pub struct History {
-    /// Of the entries that have been dropped to keep the file small.
+    /// The totals of the entries that have been dropped to keep the file small.
     dropped: Totals,
     /// The oldest first.
     pub entries: Vec<Entry>,
@@ -69,8 +69,11 @@ impl Outcome {
 
 impl Entry {
     pub fn new(outcome: Outcome, by: Caller, finding: &Finding) -> Self {
-        let culprits =
-            finding.pods.iter().filter(|it| it.role == PodRole::Culprit).map(|it| &it.pod);
+        let culprits = finding
+            .pods
+            .iter()
+            .filter(|involved| involved.role == PodRole::Culprit)
+            .map(|involved| &involved.pod);
         let pods = culprits.take(MAX_PODS).map(|pod| match (&pod.namespace, &pod.name) {
             (Some(namespace), Some(name)) => format!("{namespace}/{name}"),
             _ => pod.uid.clone(),
@@ -90,7 +93,7 @@ impl Entry {
         }
     }
 
-    /// One for each kind of end that the finding's actions have met.
+    /// One entry for each outcome that the finding's actions have had.
     pub fn of_actions(by: Caller, finding: &Finding) -> Vec<Self> {
         let mut reasons = BTreeMap::new();
         for action in &finding.actions {
@@ -103,7 +106,7 @@ impl Entry {
             reasons.entry(outcome).or_insert(action.status.reason());
         }
         let entries = reasons.into_iter().map(|(outcome, reason)| Self {
-            reason: reason.map(|it| shorten(&it.to_string(), MAX_TEXT_BYTES)),
+            reason: reason.map(|reason| shorten(&reason.to_string(), MAX_TEXT_BYTES)),
             ..Self::new(outcome, by, finding)
         });
         entries.collect()
@@ -124,14 +127,14 @@ impl Entry {
 impl History {
     pub fn totals(&self) -> Totals {
         let mut totals = self.dropped.clone();
-        self.entries.iter().for_each(|it| it.add_to(&mut totals));
+        self.entries.iter().for_each(|entry| entry.add_to(&mut totals));
         totals
     }
 
     /// Makes one entry of each run of repeats, so that a fault that keeps coming back buries no other.
     pub fn fold_repeats(&mut self) {
         for mut entry in std::mem::take(&mut self.entries) {
-            if let Some(at) = self.entries.iter().rposition(|it| it.is_repeated_by(&entry)) {
+            if let Some(at) = self.entries.iter().rposition(|other| other.is_repeated_by(&entry)) {
                 let earlier = self.entries.remove(at);
                 entry.first_time = earlier.first_time;
                 entry.count = entry.count.saturating_add(earlier.count);
@@ -141,7 +144,7 @@ impl History {
     }
 
     pub fn last_restart(&self) -> Option<usize> {
-        self.entries.iter().rposition(|it| it.outcome == Outcome::RestartedKubelet)
+        self.entries.iter().rposition(|entry| entry.outcome == Outcome::RestartedKubelet)
     }
 
     /// Drops all entries before `start`, but for the last restart, on which the next one depends.
@@ -149,10 +152,12 @@ impl History {
         let restart =
             self.last_restart().filter(|&at| at < start).map(|at| self.entries.remove(at));
         let end = start - usize::from(restart.is_some());
-        self.entries.splice(..end, restart).for_each(|it| it.add_to(&mut self.dropped));
+        self.entries.splice(..end, restart).for_each(|entry| entry.add_to(&mut self.dropped));
     }
 }
 
 pub fn now() -> u32 {
-    SystemTime::UNIX_EPOCH.elapsed().map_or(0, |it| it.as_secs().try_into().unwrap_or(u32::MAX))
+    SystemTime::UNIX_EPOCH
+        .elapsed()
+        .map_or(0, |since| since.as_secs().try_into().unwrap_or(u32::MAX))
 }

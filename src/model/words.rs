@@ -27,6 +27,6 @@ pub fn shorten(text: &str, max_bytes: usize) -> String {
     if text.len() <= max_bytes {
         return text.into();
     }
-    let end = (0..=max_bytes - "...".len()).rfind(|&it| text.is_char_boundary(it)).unwrap_or(0);
+    let end = (0..=max_bytes - "...".len()).rfind(|&end| text.is_char_boundary(end)).unwrap_or(0);
     format!("{}...", &text[..end])
 }

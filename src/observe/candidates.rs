@@ -12,7 +12,7 @@ use crate::os::deadline::{Deadline, Wait};
 
 pub struct UnitCandidate {
     pub name: String,
-    /// Absent if systemd has no such unit, or gave no answer.
+    /// None if systemd has no such unit, or gave no answer.
     pub loaded: Option<Loaded>,
 }
 
@@ -23,16 +23,19 @@ impl UnitCandidate {
 
     /// This one, or a distribution's unit that is likelier.
     pub fn or_better(self, deadline: Deadline) -> Self {
-        let installed = launchers::units_of_distributions().filter(|it| unit::is_installed(it));
+        let installed = launchers::units_of_distributions().filter(|name| unit::is_installed(name));
         let all = installed.map(|name| Self::load(name, deadline));
-        all.fold(self, |best, it| if it.rank() > best.rank() { it } else { best })
+        all.fold(
+            self,
+            |best, candidate| if candidate.rank() > best.rank() { candidate } else { best },
+        )
     }
 
     pub fn is_up(&self) -> bool {
-        self.loaded.as_ref().is_some_and(|it| it.unit.is_up())
+        self.loaded.as_ref().is_some_and(|loaded| loaded.unit.is_up())
     }
 
-    /// With where its command line came from.
+    /// Returns the recipe, and where its command line came from.
     pub fn recipe(&self, what_if: &WhatIf) -> Result<(Recipe, String)> {
         let command = unit::command_line(&self.name, self.loaded.as_ref())?;
         let origin = command.origin.clone();
@@ -41,7 +44,7 @@ impl UnitCandidate {
 
     /// The kubelet.service of an earlier installation is often still enabled, and fails for ever.
     fn rank(&self) -> impl Ord {
-        let state = self.loaded.as_ref().map_or_else(Unit::default, |it| it.unit.clone());
+        let state = self.loaded.as_ref().map_or_else(Unit::default, |loaded| loaded.unit.clone());
         let (is_default, is_enabled) = (self.name == DEFAULT_UNIT, unit::is_enabled(&self.name));
         let is_failing = state.has_failed || state.keeps_restarting();
         let is_wanted = is_enabled || is_failing || state.seconds_since_start.is_some();

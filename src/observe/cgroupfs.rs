@@ -25,7 +25,7 @@ pub fn presence(directory: &Path) -> io::Result<Cgroup> {
     })
 }
 
-/// Only whether it exists and has processes, which is all that matters of a container's.
+/// Reads only whether the cgroup exists and has processes, which is enough for a container's cgroup.
 pub fn activity(directory: &Path) -> io::Result<Cgroup> {
     // Through a mount of its own, a deleted cgroup is still a directory, but has no files.
     fs::metadata(directory.join("cgroup.procs"))?;
@@ -61,7 +61,7 @@ pub fn is_populated(directory: &Path) -> io::Result<bool> {
     Ok(false)
 }
 
-/// It only names an obstacle, so a cgroup that cannot be read is passed over.
+/// The process only names an obstacle, so a cgroup that cannot be read is passed over.
 pub fn first_process(directory: &Path) -> Option<u32> {
     let own = fs::read_to_string(directory.join("cgroup.procs")).ok()?;
     let below = || subdirectories(directory).ok()?.iter().find_map(|child| first_process(child));

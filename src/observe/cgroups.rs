@@ -54,13 +54,13 @@ impl<'a> Reader<'a> {
             for mount in hierarchy
                 .mounts
                 .iter()
-                .map(|&it| &tree[it])
-                .filter(|it| it.root != hierarchy.mount.root)
+                .map(|&mount| &tree[mount])
+                .filter(|mount| mount.root != hierarchy.mount.root)
             {
                 let through_canonical = mount
                     .root
                     .below(&hierarchy.mount.root)
-                    .map(|it| hierarchy.mount.point.join(it));
+                    .map(|rest| hierarchy.mount.point.join(rest));
                 let probe = if hierarchy.owner(mount).is_some() { activity } else { usage };
                 for directory in through_canonical.iter().chain([&mount.point]) {
                     self.record(hierarchy, &mount.root, directory, probe);
@@ -79,7 +79,7 @@ impl<'a> Reader<'a> {
             for parent in &pods.pod_parents {
                 match self.children(hierarchy, parent) {
                     Ok(children) => {
-                        let strays = children.iter().filter(|it| orphans::is_fatal(it, pods));
+                        let strays = children.iter().filter(|path| orphans::is_fatal(path, pods));
                         strays.for_each(|stray| self.record_stray(hierarchy, stray));
                     }
                     Err(error) => listed = Err(error),
@@ -92,7 +92,7 @@ impl<'a> Reader<'a> {
     /// Whether the last kubelet had the systemd driver, although this one is configured otherwise.
     pub fn has_pods_in_slices(&self, cgroup_root: &str) -> Result<bool> {
         let has_pods = |driver| {
-            PodTree::new(cgroup_root, driver).map_or(Ok(false), |it| self.has_running_pods(&it))
+            PodTree::new(cgroup_root, driver).map_or(Ok(false), |pods| self.has_running_pods(&pods))
         };
         Ok(has_pods(Driver::Systemd)? && !has_pods(Driver::Cgroupfs)?)
     }
@@ -101,8 +101,11 @@ impl<'a> Reader<'a> {
     pub fn other_pod_roots(&self, own: &BytePath) -> Result<Vec<BytePath>> {
         let mut found = Vec::new();
         // Every runtime puts its containers in these.
-        let searched = |it: &&Hierarchy| {
-            it.subsystems.iter().any(|name| [UNIFIED, "memory", "pids", "systemd"].contains(name))
+        let searched = |hierarchy: &&Hierarchy| {
+            hierarchy
+                .subsystems
+                .iter()
+                .any(|name| [UNIFIED, "memory", "pids", "systemd"].contains(name))
         };
         for hierarchy in self.hierarchies.validated().filter(searched) {
             let mut waiting = vec![BytePath::root()];
@@ -130,21 +133,22 @@ impl<'a> Reader<'a> {
         let mut pod_roots = BTreeSet::from([BytePath::new("/kubepods.slice")]);
         pod_roots.extend(self.pod_roots()?);
         let mut roots = Vec::new();
-        for pod_root in pod_roots.iter().filter(|it| it.ends_with(b"kubepods.slice")) {
+        for pod_root in pod_roots.iter().filter(|path| path.ends_with(b"kubepods.slice")) {
             let root = CgroupName::parse(
                 &BytePath::new(pod_root.directory()).to_string(),
                 Driver::Systemd,
             );
             let root = root.path(Driver::Cgroupfs).unwrap_or_else(BytePath::root).to_string();
-            let pods = PodTree::new(&root, Driver::Systemd).filter(|it| it.pod_root == *pod_root);
-            if pods.map_or(Ok(false), |it| self.has_running_pods(&it))? {
+            let pods =
+                PodTree::new(&root, Driver::Systemd).filter(|pods| pods.pod_root == *pod_root);
+            if pods.map_or(Ok(false), |pods| self.has_running_pods(&pods))? {
                 roots.push(root);
             }
         }
         Ok(roots)
     }
 
-    /// All that have processes.
+    /// Every pod root that has processes.
     fn pod_roots(&self) -> Result<Vec<BytePath>> {
         self.other_pod_roots(&BytePath::new("/none"))
     }
@@ -163,7 +167,7 @@ impl<'a> Reader<'a> {
                     answer = Err(why);
                     Vec::new()
                 });
-                for pod in children.iter().filter(|it| Owner::of_cgroup(it).is_some()) {
+                for pod in children.iter().filter(|path| Owner::of_cgroup(path).is_some()) {
                     match self.inspect(hierarchy, pod, is_populated) {
                         Ok(true) => return Ok(true),
                         Ok(false) => {}
@@ -177,8 +181,9 @@ impl<'a> Reader<'a> {
 
     /// A cgroupRoot may itself be called `kubepods`.
     fn holds_pods(&self, hierarchy: &Hierarchy, name: &BytePath) -> Result<bool> {
-        let is_of_pods =
-            |it: &BytePath| Owner::of_cgroup(it).is_some() || contains(it.name(), "burstable");
+        let is_of_pods = |path: &BytePath| {
+            Owner::of_cgroup(path).is_some() || contains(path.name(), "burstable")
+        };
         Ok(self.children(hierarchy, name)?.iter().any(is_of_pods))
     }
 
@@ -203,7 +208,7 @@ impl<'a> Reader<'a> {
         }
     }
 
-    /// Its name is enough to do harm, so it counts even if it cannot be read.
+    /// A stray does harm by its name alone, so it counts even if it cannot be read.
     fn record_stray(&mut self, hierarchy: &Hierarchy, stray: &BytePath) {
         let path = from_the_top(hierarchy, stray);
         self.record(hierarchy, &path, &hierarchy.directory(stray), usage);
@@ -220,7 +225,8 @@ impl<'a> Reader<'a> {
         probe: Probe,
     ) {
         let seen = self.cgroups.seen.entry(hierarchy.name()).or_default();
-        let is_known = seen.get(cgroup).is_some_and(|it| it.populated.is_some() || !it.exists);
+        let is_known =
+            seen.get(cgroup).is_some_and(|cgroup| cgroup.populated.is_some() || !cgroup.exists);
         if is_known || hierarchy.cgroup_at(self.tree, directory).as_ref() != Some(cgroup) {
             return;
         }

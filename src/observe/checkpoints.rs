@@ -34,7 +34,7 @@ pub fn read(directory: &BytePath, command: Option<&CommandLine>) -> Vec<Checkpoi
     Kind::ALL.into_iter().filter_map(read).collect()
 }
 
-/// From the files that cAdvisor reads.
+/// Reads the CPUs and the memory from the files that cAdvisor reads.
 pub fn hardware() -> Result<Hardware> {
     let read = || -> io::Result<_> {
         let online = fs::read_to_string("/sys/devices/system/cpu/online")?;
@@ -45,7 +45,7 @@ pub fn hardware() -> Result<Hardware> {
         for entry in if_exists(fs::read_dir("/sys/devices/system/node"))?.into_iter().flatten() {
             let entry = entry?;
             if let Some(node) =
-                entry.file_name().to_str().and_then(|it| it.strip_prefix("node")?.parse().ok())
+                entry.file_name().to_str().and_then(|name| name.strip_prefix("node")?.parse().ok())
             {
                 hardware.memory.insert(node, memory_of(&entry.path())?);
             }
@@ -57,10 +57,10 @@ pub fn hardware() -> Result<Hardware> {
 
 fn memory_of(node: &Path) -> io::Result<Amounts> {
     let number = |text: Option<&str>| {
-        text.and_then(|it| it.trim().parse::<u64>().ok()).ok_or(ErrorKind::InvalidData)
+        text.and_then(|digits| digits.trim().parse::<u64>().ok()).ok_or(ErrorKind::InvalidData)
     };
     let info = fs::read_to_string(node.join("meminfo"))?;
-    let total = number(info.split_whitespace().skip_while(|it| *it != "MemTotal:").nth(1))?;
+    let total = number(info.split_whitespace().skip_while(|word| *word != "MemTotal:").nth(1))?;
     let mut amounts = Amounts::from([(ALL_MEMORY, total << 10)]);
     for entry in if_exists(fs::read_dir(node.join("hugepages")))?.into_iter().flatten() {
         let entry = entry?;
@@ -68,7 +68,7 @@ fn memory_of(node: &Path) -> io::Result<Amounts> {
             entry
                 .file_name()
                 .to_str()
-                .and_then(|it| it.strip_prefix("hugepages-")?.strip_suffix("kB")),
+                .and_then(|name| name.strip_prefix("hugepages-")?.strip_suffix("kB")),
         )? << 10;
         amounts.insert(
             size,

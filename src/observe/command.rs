@@ -20,7 +20,7 @@ pub struct CommandLine {
     pub environment_files: Vec<PathBuf>,
     /// The unit's ExecStartPre= commands that are still to run, other than the guard's own.
     pub preparations: Vec<String>,
-    /// Where it was found, in words for people.
+    /// Where the command line was found, in words for people.
     pub origin: String,
     pub unit: Option<String>,
     /// The operator typed it, and so vouches for a script that is called `kubelet`.
@@ -48,7 +48,7 @@ impl CommandLine {
         command.running(words)
     }
 
-    /// The same, but for its words.
+    /// A copy that runs `words`, in the same environment.
     pub fn running(self, words: &[OsString]) -> Self {
         let (program, arguments) = match words {
             [program, arguments @ ..] if !program.as_bytes().starts_with(b"-") => {
@@ -68,11 +68,11 @@ impl CommandLine {
     }
 
     pub fn is_of_unit(&self, names: &[&str]) -> bool {
-        self.unit.as_deref().is_some_and(|it| names.contains(&it))
+        self.unit.as_deref().is_some_and(|unit| names.contains(&unit))
     }
 
     pub fn has_argument(&self, word: &str) -> bool {
-        self.arguments.iter().any(|it| it == word)
+        self.arguments.iter().any(|argument| argument == word)
     }
 
     /// Each value of the flag, from `NAME=VALUE` or `NAME VALUE`.
@@ -81,7 +81,7 @@ impl CommandLine {
             let rest = names.iter().find_map(|name| {
                 word.as_bytes()
                     .strip_prefix(name.as_bytes())
-                    .filter(|it| matches!(it, [] | [b'=', ..]))
+                    .filter(|rest| matches!(rest, [] | [b'=', ..]))
             });
             match rest? {
                 [] => self.arguments.get(position + 1).map(OsString::as_os_str),
@@ -103,8 +103,8 @@ impl CommandLine {
     pub fn variable(&self, name: &str) -> Option<&OsStr> {
         self.environment
             .get(name.as_bytes())
-            .filter(|it| !it.is_empty())
-            .map(|it| OsStr::from_bytes(it))
+            .filter(|value| !value.is_empty())
+            .map(|value| OsStr::from_bytes(value))
     }
 
     pub fn file(&self) -> Option<PathBuf> {

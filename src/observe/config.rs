@@ -27,12 +27,12 @@ pub fn inputs(arguments: &[OsString], working_directory: &Path) -> Result<Inputs
     let is_assigned = |directory: &PathBuf| {
         let file = working_directory.join(directory).join("store/meta/assigned");
         let assigned = files::if_exists(fs::metadata(&file)).with_context(|| cannot_read(&file));
-        assigned.map(|it| it.is_some_and(|it| it.len() > 0))
+        assigned.map(|found| found.is_some_and(|stat| stat.len() > 0))
     };
     if flags.dynamic_config_dir.as_ref().map_or(Ok(false), is_assigned)? {
         bail!("the kubelet takes its configuration from a ConfigMap, through --dynamic-config-dir");
     }
-    let main = flags.config.iter().map(|it| layer(&working_directory.join(it), config::parse));
+    let main = flags.config.iter().map(|path| layer(&working_directory.join(path), config::parse));
     let mut layers: Vec<_> = main.collect::<Result<_, _>>()?;
     if let Some(directory) = &flags.config_dir {
         layers.extend(drop_ins(&working_directory.join(directory))?);
@@ -54,7 +54,8 @@ pub fn layer(file: &Path, parse: Parser) -> Result<Layer> {
     log::debug!("reading the kubelet's configuration {}", BytePath::from_path(file));
     // It may be a pipe, from a shell's process substitution.
     let mut text = Vec::new();
-    let read = File::open(file).and_then(|it| it.take(MAX_FILE_BYTES + 1).read_to_end(&mut text));
+    let read =
+        File::open(file).and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut text));
     if read.with_context(|| cannot_read(file))? as u64 > MAX_FILE_BYTES {
         bail!("{}: it is larger than 4 MiB", cannot_read(file));
     }

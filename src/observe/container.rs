@@ -22,7 +22,7 @@ pub fn is_foreign(kubelet: &Kubelet, run: RunKind, table: &MountTable) -> bool {
     let is_apart = shares_view_with(1) == Some(false);
     let is_suspect = match &kubelet.launch.launcher {
         _ if is_apart => true,
-        Some(_) => kubelet.is_given && is_a_pods(table),
+        Some(_) => kubelet.is_given && is_table_of_a_pod(table),
         None => hosts_file(table).is_some(),
     };
     if !is_suspect {
@@ -34,13 +34,13 @@ pub fn is_foreign(kubelet: &Kubelet, run: RunKind, table: &MountTable) -> bool {
     }
     let may_be_an_entrypoint = kubelet.is_given
         && running.is_empty()
-        && !(is_a_pods(table) || has_service_variables() || is_in_a_pods_cgroup());
+        && !(is_table_of_a_pod(table) || has_service_variables() || is_in_a_pods_cgroup());
     !may_be_an_entrypoint
 }
 
 /// Whether `pid` has the guard's mount namespace and root directory, if that can be seen.
 pub fn shares_view_with(pid: u32) -> Option<bool> {
-    let root = |path: &str| fs::metadata(path).ok().map(|it| (it.dev(), it.ino()));
+    let root = |path: &str| fs::metadata(path).ok().map(|stat| (stat.dev(), stat.ino()));
     let first_mount = |process: &str| mountinfo::first_mount_id(process).ok();
     match processes::shares_namespace(pid, "mnt") {
         Some(is_shared) => Some(is_shared && root("/")? == root(&format!("/proc/{pid}/root"))?),
@@ -49,13 +49,13 @@ pub fn shares_view_with(pid: u32) -> Option<bool> {
 }
 
 /// The kubelet gives each pod an /etc/hosts.
-pub fn is_a_pods(table: &MountTable) -> bool {
-    hosts_file(table).is_some_and(|it| it.root.name() == b"etc-hosts")
+pub fn is_table_of_a_pod(table: &MountTable) -> bool {
+    hosts_file(table).is_some_and(|mount| mount.root.name() == b"etc-hosts")
 }
 
 /// Docker, Podman and the kubelet mount one in every container.
 fn hosts_file(table: &MountTable) -> Option<&Mount> {
-    table.mounts.iter().rfind(|it| *it.point == *b"/etc/hosts")
+    table.mounts.iter().rfind(|mount| *mount.point == *b"/etc/hosts")
 }
 
 fn has_service_variables() -> bool {
@@ -63,6 +63,6 @@ fn has_service_variables() -> bool {
 }
 
 fn is_in_a_pods_cgroup() -> bool {
-    let is_in_one = |file| fs::read(file).is_ok_and(|it| contains(&it, "kubepods"));
+    let is_in_one = |file| fs::read(file).is_ok_and(|cgroups| contains(&cgroups, "kubepods"));
     is_in_one("/proc/self/cgroup") && !is_in_one("/proc/1/cgroup")
 }

@@ -47,19 +47,19 @@ fn path_of(sysctl: &str) -> String {
     format!("/proc/sys/{}", sysctl.replace('.', "/"))
 }
 
-/// It may be a link to the console, which must neither block nor become the guard's terminal.
+/// /dev/kmsg may be a link to the console, which must neither block nor become the guard's terminal.
 pub fn kmsg_error() -> Option<String> {
     let opened = File::options()
         .read(true)
         .custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY)
         .open("/dev/kmsg");
     let is_the_kubelets_too = |kind| kind != ErrorKind::PermissionDenied || geteuid().is_root();
-    opened.err().filter(|it| is_the_kubelets_too(it.kind())).map(|it| it.to_string())
+    opened.err().filter(|error| is_the_kubelets_too(error.kind())).map(|error| error.to_string())
 }
 
 /// The first user namespace maps every id to itself.
 pub fn in_user_namespace() -> Result<bool> {
     let map = if_exists(fs::read_to_string("/proc/self/uid_map"))
         .context("cannot read /proc/self/uid_map")?;
-    Ok(map.is_some_and(|it| !it.split_whitespace().eq(["0", "0", "4294967295"])))
+    Ok(map.is_some_and(|map| !map.split_whitespace().eq(["0", "0", "4294967295"])))
 }

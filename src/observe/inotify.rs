@@ -15,7 +15,7 @@ use super::{host, processes};
 use crate::facts::InotifyShortage;
 use crate::model::path::BytePath;
 
-/// With fewer, kubelet 1.34 has none left for cAdvisor, and exits.
+/// With fewer instances, kubelet 1.34 has none left for cAdvisor, and exits.
 const INSTANCES_OF_A_KUBELET: usize = 5;
 
 pub fn shortage(tries_a_watch: bool) -> Result<Option<InotifyShortage>> {
@@ -51,27 +51,27 @@ fn used_up(what: &str, count: fn(&str) -> usize) -> InotifyShortage {
     const NAMED: usize = 3;
     let mut by_program = BTreeMap::<_, usize>::new();
     let others =
-        processes::all().unwrap_or_default().into_iter().filter(|&it| it != std::process::id());
+        processes::all().unwrap_or_default().into_iter().filter(|&pid| pid != std::process::id());
     for (program, held) in others.filter_map(|pid| held_by(pid, count)) {
         *by_program.entry(program).or_default() += held;
     }
-    let mut holders: Vec<_> = by_program.into_iter().filter(|it| it.1 > 0).collect();
-    holders.sort_by_key(|it| Reverse(it.1));
+    let mut holders: Vec<_> = by_program.into_iter().filter(|holder| holder.1 > 0).collect();
+    holders.sort_by_key(|holder| Reverse(holder.1));
     holders.truncate(NAMED);
     let limit = format!("fs.inotify.max_user_{what}");
     InotifyShortage { value: host::sysctl(&limit).ok(), limit, holders }
 }
 
-/// It only puts names to the finding, so a process that cannot be read is left out.
+/// The answer only puts names to a finding, so a process that cannot be read is left out.
 fn held_by(pid: u32, count: fn(&str) -> usize) -> Option<(BytePath, usize)> {
-    fs::metadata(format!("/proc/{pid}")).ok().filter(|it| it.uid() == 0)?;
-    let is_instance = |it: &fs::DirEntry| {
-        fs::read_link(it.path()).is_ok_and(|it| it.as_os_str() == "anon_inode:inotify")
+    fs::metadata(format!("/proc/{pid}")).ok().filter(|stat| stat.uid() == 0)?;
+    let is_instance = |entry: &fs::DirEntry| {
+        fs::read_link(entry.path()).is_ok_and(|path| path.as_os_str() == "anon_inode:inotify")
     };
-    let info = |it: fs::DirEntry| {
-        fs::read_to_string(format!("/proc/{pid}/fdinfo/{}", it.file_name().display())).ok()
+    let info = |entry: fs::DirEntry| {
+        fs::read_to_string(format!("/proc/{pid}/fdinfo/{}", entry.file_name().display())).ok()
     };
     let instances = fs::read_dir(format!("/proc/{pid}/fd")).ok()?.flatten().filter(is_instance);
-    let held = instances.filter_map(info).map(|it| count(&it)).sum();
+    let held = instances.filter_map(info).map(|info| count(&info)).sum();
     Some((BytePath::new(fs::read(format!("/proc/{pid}/comm")).ok()?.trim_ascii()), held))
 }

@@ -15,7 +15,9 @@ pub fn kernel() -> Kernel {
         _ => None,
     };
     let is_about_cgroups = |word: &&str| {
-        ["cgroup_disable=", "cgroup_enable=", "cgroup_no_v1="].iter().any(|it| word.starts_with(it))
+        ["cgroup_disable=", "cgroup_enable=", "cgroup_no_v1="]
+            .iter()
+            .any(|parameter| word.starts_with(parameter))
     };
     Kernel {
         controllers: read("/proc/cgroups", |text| text.lines().filter_map(controller).collect()),
@@ -80,7 +82,7 @@ fn schedules_realtime_groups(config: &str, command_line: &str) -> bool {
     let is_set = |option| config.lines().any(|line| line == option);
     let parameter = command_line
         .split_whitespace()
-        .filter_map(|it| it.strip_prefix("rt_group_sched="))
+        .filter_map(|word| word.strip_prefix("rt_group_sched="))
         .next_back();
     is_set("CONFIG_RT_GROUP_SCHED=y")
         && parameter.map_or(!is_set("CONFIG_RT_GROUP_SCHED_DEFAULT_DISABLED=y"), |on| on != "0")

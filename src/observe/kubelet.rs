@@ -52,7 +52,7 @@ pub struct Kubelet {
     pub command: Option<CommandLine>,
     /// The kubelet to try, or why it cannot be tried.
     pub candidate: Fact<Candidate>,
-    /// Its command line followed `--`.
+    /// The kubelet's command line followed `--`.
     pub is_given: bool,
 }
 
@@ -75,7 +75,9 @@ impl KubeletSource {
             unit::load(named, reply_deadline_after_read(deadline, read_time))
         });
         UnitCandidate {
-            name: loaded.as_ref().map_or_else(|| unit::full_name(named), |it| it.unit.name.clone()),
+            name: loaded
+                .as_ref()
+                .map_or_else(|| unit::full_name(named), |loaded| loaded.unit.name.clone()),
             loaded,
         }
     }
@@ -100,7 +102,7 @@ impl Kubelet {
             source.unit.is_some() || first.loaded.as_ref().is_some_and(Loaded::waits_for_the_guard);
         let candidate = if is_certain { first } else { first.or_better(deadline) };
         let recipe = candidate.recipe(&source.what_if);
-        let is_opaque = recipe.as_ref().ok().is_none_or(|it| it.0.is_opaque);
+        let is_opaque = recipe.as_ref().ok().is_none_or(|recipe| recipe.0.is_opaque);
         let process =
             (is_opaque || !is_certain && !candidate.is_up()).then(running::find).flatten();
         let of_process =
@@ -116,9 +118,11 @@ impl Kubelet {
         deadline: Deadline,
     ) -> Option<Self> {
         let parent = processes::task_of(pid).ok()??.parent;
-        let services = [parent, pid].into_iter().filter_map(|it| unit::service_of(&it.to_string()));
+        let services =
+            [parent, pid].into_iter().filter_map(|process| unit::service_of(&process.to_string()));
         for service in services.map(|name| UnitCandidate::load(&name, deadline)) {
-            if let Some(recipe) = service.recipe(what_if).ok().filter(|it| !it.0.is_opaque) {
+            if let Some(recipe) = service.recipe(what_if).ok().filter(|recipe| !recipe.0.is_opaque)
+            {
                 return Some(Self::of(Ok(recipe)).in_unit(&service));
             }
         }
@@ -140,16 +144,20 @@ impl Kubelet {
             }
         };
         log::debug!("the kubelet's launcher is {}, according to {origin}", recipe.launcher);
-        let files = recipe.flag_files.iter().map(|it| BytePath::from_path(it).to_string());
+        let files = recipe.flag_files.iter().map(|path| BytePath::from_path(path).to_string());
         let inputs = recipe.inputs.as_ref().ok();
-        let mut configuration: Vec<_> =
-            inputs.iter().flat_map(|it| &it.layers).map(|it| it.origin.clone()).collect();
+        let mut configuration: Vec<_> = inputs
+            .iter()
+            .flat_map(|inputs| &inputs.layers)
+            .map(|layer| layer.origin.clone())
+            .collect();
         configuration.dedup();
         let origins = Origins {
             command_line: [origin].into_iter().chain(files).collect(),
             configuration,
             version: None,
-            runtime_endpoint: inputs.map(|it| it.origin_of("containerRuntimeEndpoint").into()),
+            runtime_endpoint: inputs
+                .map(|inputs| inputs.origin_of("containerRuntimeEndpoint").into()),
         };
         Self {
             settings: recipe.inputs.and_then(Inputs::resolve).into(),
@@ -181,7 +189,7 @@ impl Kubelet {
         self
     }
 
-    /// Only once, so that a systemd that hangs does not use up the time for repairs.
+    /// Asks only once, so that a systemd that hangs does not use up the time for repairs.
     pub fn ask_again_for_unit(&mut self, deadline: Deadline) {
         let Some(name) = self.unanswered_unit.take() else { return };
         if let Some(loaded) = UnitCandidate::load(&name, deadline).loaded {
@@ -199,7 +207,7 @@ impl Kubelet {
     }
 
     pub fn main_pid(&self) -> u32 {
-        self.unit.known().and_then(|it| Some(it.as_ref()?.main_pid)).unwrap_or(0)
+        self.unit.known().and_then(|unit| Some(unit.as_ref()?.main_pid)).unwrap_or(0)
     }
 
     /// A unit shows whether it takes the link. A command that is given is about to get it.

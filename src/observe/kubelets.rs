@@ -44,23 +44,23 @@ pub fn running(kubelet: &Kubelet) -> io::Result<Option<RunningKubelet>> {
     let (binary, main_pid) = (kubelet.binary(), kubelet.main_pid());
     let of_unit = main_pid != 0
         && processes::task_of(main_pid)?.is_some()
-        && !processes::ancestors().any(|it| it == main_pid);
+        && !processes::ancestors().any(|ancestor| ancestor == main_pid);
     let pid = all(kubelet)?.first().copied().or(of_unit.then_some(main_pid));
     Ok(pid.map(|pid| {
-        let installed = binary.and_then(|it| fs::canonicalize(it).ok());
+        let installed = binary.and_then(|path| fs::canonicalize(path).ok());
         let is_installed_binary =
             installed.is_none() || installed == fs::read_link(format!("/proc/{pid}/exe")).ok();
         RunningKubelet { pid, is_installed_binary }
     }))
 }
 
-/// Each shows itself by its name, its flags or its sockets. Those called `kubelet` come first.
+/// The processes that are kubelets by their name, flags or sockets. Those called `kubelet` come first.
 pub fn all(kubelet: &Kubelet) -> io::Result<Vec<u32>> {
     const NAME_LENGTH: usize = 15;
     let own_name = kubelet
         .binary()
         .and_then(Path::file_name)
-        .map(|it| &it.as_bytes()[..it.len().min(NAME_LENGTH)]);
+        .map(|name| &name.as_bytes()[..name.len().min(NAME_LENGTH)]);
     // A wrapper called `kubelet` may be what started the guard.
     let ancestors: Vec<_> = processes::ancestors().take(3).collect();
     // The kubelet of a nested node has its own mounts and its own processes.
@@ -71,13 +71,14 @@ pub fn all(kubelet: &Kubelet) -> io::Result<Vec<u32>> {
     // A user can make the read of their own command line hang, so theirs are left out first.
     let is_candidate = |pid: &u32| !ancestors.contains(pid) && trust::has_roots_powers(*pid);
     for pid in processes::all()?.into_iter().filter(is_candidate) {
-        let Some(task) =
-            processes::task_of(pid)?.filter(|it| !it.is_zombie && it.name != b"kubelet-guard")
+        let Some(task) = processes::task_of(pid)?
+            .filter(|task| !task.is_zombie && task.name != b"kubelet-guard")
         else {
             continue;
         };
         let by_flags = || {
-            !task.is_blocked && processes::command_line(pid).is_ok_and(|it| has_kubelet_flags(&it))
+            !task.is_blocked
+                && processes::command_line(pid).is_ok_and(|words| has_kubelet_flags(&words))
         };
         if task.name.starts_with(b"kubelet") || own_name == Some(&task.name) {
             named.push(pid);
@@ -98,9 +99,10 @@ pub fn has_kubelet_flags(words: &[OsString]) -> bool {
     let is_kubelets = |word: &OsString| {
         KUBELET_FLAGS
             .iter()
-            .any(|it| word.as_bytes().split(|&byte| byte == b'=').next() == Some(it.as_bytes()))
+            .any(|flag| word.as_bytes().split(|&byte| byte == b'=').next() == Some(flag.as_bytes()))
     };
-    words.get(1).is_some_and(|it| it.as_bytes().starts_with(b"--")) && words.iter().any(is_kubelets)
+    words.get(1).is_some_and(|word| word.as_bytes().starts_with(b"--"))
+        && words.iter().any(is_kubelets)
 }
 
 /// The process that serves one of the two sockets which every kubelet has. The kernel gives 0 for

@@ -77,7 +77,7 @@ pub struct Observation {
     pub began: Instant,
     /// The needs that have been met.
     pub read: BTreeSet<Need>,
-    /// Absent if the guard's own mount table could not be opened.
+    /// None if the guard's own mount table could not be opened.
     pub open: Option<OpenNamespaces>,
     /// How long that table took to read.
     pub read_time: Duration,
@@ -97,7 +97,7 @@ pub struct Observer {
     pub memo: Option<VersionMemo>,
     runtime: Runtime,
     trial: Fact<Trial>,
-    /// Read while systemd was awaited. The first observation takes it.
+    /// Read while systemd was awaited, or for a trial. The next observation takes it if it is current.
     early_table: Option<(MountTable, Option<Watch>)>,
     /// Why the guard's mount table is not the kubelet's.
     astray: Option<String>,
@@ -121,7 +121,10 @@ impl Observer {
                 .err()
                 .map(|error| format!("cannot enter the kubelet's mount namespace {pin}: {error}"));
         }
-        let runtime = kubelet.settings.known().map(|it| runtime::ask(it, source.version, deadline));
+        let runtime = kubelet
+            .settings
+            .known()
+            .map(|settings| runtime::ask(settings, source.version, deadline));
         Self {
             run,
             hook_mode,
@@ -150,6 +153,14 @@ impl Observer {
     /// A repair looks at the other mount namespaces again before each unmount.
     pub fn keep_namespaces_open(&mut self) {
         self.keeps_namespaces_open = true;
+    }
+
+    /// On a deep stack a second read of the mount table would take minutes.
+    pub fn keep_table_of(&mut self, Observation { node, open, .. }: Observation) {
+        let own = open.and_then(|open| open.all.into_iter().next()?);
+        self.early_table = own
+            .filter(|_| node.table.incomplete.is_none())
+            .map(|own| (node.table, Some(own.watch)));
     }
 
     /// A systemd that was too busy with a stack to give the unit's state may answer once that is gone.
@@ -184,9 +195,11 @@ impl Observer {
             has_stack_in_a_container: state::STACK_IN_A_CONTAINER.load(),
             ..Live::default()
         };
-        let is_current =
-            |(_, watch): &mut (_, Option<Watch>)| watch.as_mut().is_some_and(|it| !it.is_stale());
-        let early = self.early_table.take().and_then(|mut it| is_current(&mut it).then_some(it));
+        let is_current = |(_, watch): &mut (_, Option<Watch>)| {
+            watch.as_mut().is_some_and(|watch| !watch.is_stale())
+        };
+        let early =
+            self.early_table.take().and_then(|mut early| is_current(&mut early).then_some(early));
         let (mut table, watch) = early.unwrap_or_else(|| read_own_table(deadline));
         table.incomplete = self.astray.clone().or(table.incomplete);
         live.in_foreign_container = container::is_foreign(&self.kubelet, self.run, &table);
@@ -200,7 +213,8 @@ impl Observer {
             read: BTreeSet::new(),
             read_time: watch.as_ref().map(Watch::read_time).unwrap_or_default(),
             was_cut_short: watch.as_ref().is_some_and(Watch::was_cut_short),
-            open: watch.and_then(|it| OpenNamespaces::new(it, self.keeps_namespaces_open).ok()),
+            open: watch
+                .and_then(|watch| OpenNamespaces::new(watch, self.keeps_namespaces_open).ok()),
         }
     }
 
@@ -391,9 +405,9 @@ impl Observer {
             (self.memo, self.kubelet.launch.origins.version) =
                 (answer.memo.clone(), Some(answer.origin.clone()));
         }
-        self.version = answer.map(|it| it.version).into();
+        self.version = answer.map(|answer| answer.version).into();
         node.version = self.version.clone();
-        node.live.iter_mut().for_each(|it| it.launch = Some(self.kubelet.launch.clone()));
+        node.live.iter_mut().for_each(|live| live.launch = Some(self.kubelet.launch.clone()));
     }
 
     pub fn running_kubelet(&self) -> Fact<Option<RunningKubelet>> {
@@ -415,7 +429,7 @@ impl Observer {
     fn real_root_dir(&self) -> Fact<Option<BytePath>> {
         let Some(settings) = self.kubelet.settings.known() else { return Fact::NotRead };
         let real = files::if_exists(fs::canonicalize(settings.root_dir.as_path()));
-        real.map(|it| it.map(BytePath::from_path)).into()
+        real.map(|path| path.map(BytePath::from_path)).into()
     }
 
     fn scopes(&self, hierarchies: &Hierarchies, deadline: Deadline) -> Systemd {

@@ -72,7 +72,7 @@ impl Watch {
         }
     }
 
-    /// For a table that an unprivileged process can make as large as it likes.
+    /// Bounds the read of a table that an unprivileged process can make as large as it likes.
     pub fn limit_to(&mut self, max_bytes: u64) {
         self.max_bytes = max_bytes;
     }
@@ -157,7 +157,7 @@ impl Watch {
         self.has_changed
     }
 
-    /// For a change that the kernel does not report, or that a read has not been kept of.
+    /// Notes a change that the kernel does not report, or whose read was thrown away.
     pub fn mark_changed(&mut self) {
         self.has_changed = true;
     }
@@ -180,5 +180,5 @@ impl Watch {
 /// brought STATX_MNT_ID, which can be probed for.
 fn changes_can_hide_lines() -> bool {
     let probe = statx(CWD, "/proc", AtFlags::STATX_DONT_SYNC, StatxFlags::MNT_ID);
-    !probe.is_ok_and(|it| it.stx_mask & StatxFlags::MNT_ID.bits() != 0)
+    !probe.is_ok_and(|stat| stat.stx_mask & StatxFlags::MNT_ID.bits() != 0)
 }

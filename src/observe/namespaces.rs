@@ -31,7 +31,7 @@ pub struct OpenNamespace {
     pub watch: Watch,
     /// Where the paths of its table start. Absent, like `handle`, if the guard may not open it.
     pub root: Option<OwnedFd>,
-    /// For setns(2).
+    /// The namespace's file, for setns(2).
     pub handle: Option<OwnedFd>,
 }
 
@@ -95,7 +95,8 @@ impl OpenNamespaces {
             }
         }
         for pid in unnamed {
-            let tables = known.iter().copied().chain(found.iter().map(|it| &it.table));
+            let tables =
+                known.iter().copied().chain(found.iter().map(|namespace| &namespace.table));
             if let Some(opened) = open_unnamed(pid, tables).transpose() {
                 found.push(self.read(
                     NamespaceName { inode: None, pid: Some(pid) },
@@ -162,7 +163,7 @@ impl OpenNamespaces {
                 (MountTable::unreadable(format!("the table cannot be opened: {error}")), None)
             }
         };
-        if name.inode.is_none() && !table.mounts.iter().any(|it| *it.point == *b"/") {
+        if name.inode.is_none() && !table.mounts.iter().any(|mount| *mount.point == *b"/") {
             table.incomplete.get_or_insert(
                 "a chroot hides part of the table, and the guard may not enter".into(),
             );
@@ -271,7 +272,7 @@ fn open_unnamed<'a>(
     let task = format!("/proc/{pid}");
     let open = || {
         let first = mountinfo::first_mount_id(&task)?;
-        let is_known = known.flat_map(|it| &it.mounts).any(|it| Some(it.id) == first);
+        let is_known = known.flat_map(|table| &table.mounts).any(|mount| Some(mount.id) == first);
         (!is_known).then(|| open_table(&task)).transpose()
     };
     match open() {

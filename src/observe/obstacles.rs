@@ -51,7 +51,7 @@ fn of_root_dir(directory: &BytePath) -> Option<Obstacle> {
     }
 }
 
-/// Only the node's own network namespace can tell.
+/// Whether the node lacks the address. Only its own network namespace can tell.
 fn is_foreign(address: &IpAddr) -> bool {
     processes::shares_namespace(1, "net") == Some(true)
         && UdpSocket::bind((*address, 0))

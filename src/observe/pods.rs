@@ -23,13 +23,15 @@ pub fn names() -> BTreeMap<String, String> {
         _ => None,
     };
     let directories = fs::read_dir("/var/log/pods").into_iter().flatten().flatten();
-    directories.filter_map(|it| name(BytePath::from_path(it.file_name()).to_string())).collect()
+    directories
+        .filter_map(|entry| name(BytePath::from_path(entry.file_name()).to_string()))
+        .collect()
 }
 
 pub fn containers(settings: &Fact<Settings>, run: Deadline) -> Result<Vec<Container>> {
     progress::set("asking the container runtime", 0);
     let deadline = run.for_wait(Wait::Listing);
-    let socket = settings.known().and_then(|it| it.runtime_socket.as_ref());
+    let socket = settings.known().and_then(|settings| settings.runtime_socket.as_ref());
     let socket = socket.context("the runtime's CRI socket is not known")?;
     cri::containers(|| Socket::connect(socket.as_path(), deadline)).map_err(|error| {
         let cause = if deadline.has_passed() { "time ran out".into() } else { error.to_string() };

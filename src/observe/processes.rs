@@ -21,7 +21,7 @@ use crate::os::trust;
 pub struct Task {
     pub name: Vec<u8>,
     pub is_zombie: bool,
-    /// It is in the kernel, and may hold the lock that reading its command line takes.
+    /// The task waits in the kernel, and may hold the lock that reading its command line takes.
     pub is_blocked: bool,
     pub parent: u32,
     is_realtime: bool,
@@ -35,13 +35,13 @@ pub fn task_of(pid: u32) -> io::Result<Option<Task>> {
     task(&format!("/proc/{pid}"))
 }
 
-/// Absent once it has ended.
+/// Returns None if the process has exited.
 fn task(directory: &str) -> io::Result<Option<Task>> {
     let stat = if_exists(fs::read(format!("{directory}/stat")));
     let stat = stat.map_err(|error| {
         io::Error::new(error.kind(), format!("cannot read {directory}/stat: {error}"))
     })?;
-    Ok(stat.and_then(|it| parse_stat(&it)))
+    Ok(stat.and_then(|stat| parse_stat(&stat)))
 }
 
 /// The second field is the name in parentheses, and may hold anything.
@@ -98,14 +98,14 @@ pub fn is_sandboxed_by_systemd() -> Result<bool> {
 /// The guard itself, its parent, and so on.
 pub fn ancestors() -> impl Iterator<Item = u32> {
     successors(Some(std::process::id()), |&pid| {
-        Some(task_of(pid).ok()??.parent).filter(|&it| it != 0)
+        Some(task_of(pid).ok()??.parent).filter(|&parent| parent != 0)
     })
 }
 
 pub fn command_line(pid: u32) -> io::Result<Vec<OsString>> {
     let text = fs::read(format!("/proc/{pid}/cmdline"))?;
     let length = text.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1);
-    Ok(text[..length].split(|&byte| byte == 0).map(|it| OsStr::from_bytes(it).into()).collect())
+    Ok(text[..length].split(|&byte| byte == 0).map(|word| OsStr::from_bytes(word).into()).collect())
 }
 
 /// Empty if it may not be read.
@@ -122,7 +122,7 @@ pub fn realtime() -> io::Result<Vec<String>> {
     for pid in all()? {
         let tasks = threads(pid)?.into_iter().map(|tid| task(&format!("/proc/{pid}/task/{tid}")));
         let tasks: Vec<_> = tasks.collect::<io::Result<_>>()?;
-        if let Some(thread) = tasks.into_iter().flatten().find(|it| it.is_realtime)
+        if let Some(thread) = tasks.into_iter().flatten().find(|task| task.is_realtime)
             && if_exists(kernel::cgroups_of(&pid.to_string()))?
                 .iter()
                 .flatten()

@@ -25,7 +25,9 @@ pub fn ask(settings: &Settings, version: Option<Version>, deadline: Deadline) ->
         match &outcome {
             Ok(()) => log::debug!(
                 "the runtime at {socket} has the cgroup driver {}",
-                runtime.driver.map_or("that it does not reveal".into(), |it| it.to_string())
+                runtime
+                    .driver
+                    .map_or("that it does not reveal".into(), |driver| driver.to_string())
             ),
             Err(error) => {
                 log::debug!("cannot ask the runtime at {socket}: {error}");
@@ -80,11 +82,12 @@ pub fn answers(settings: Option<&Settings>, runtime: &Runtime, deadline: Deadlin
 }
 
 pub fn serves_v1alpha2(settings: &Fact<Settings>, deadline: Deadline) -> Fact<bool> {
-    let Some(socket) = settings.known().and_then(|it| it.runtime_socket.as_ref()) else {
+    let Some(socket) = settings.known().and_then(|settings| settings.runtime_socket.as_ref())
+    else {
         return Fact::NotRead;
     };
     let connection = Socket::connect(socket.as_path(), deadline.for_wait(Wait::Reply));
-    connection.and_then(|mut it| cri::serves_v1alpha2(&mut it)).into()
+    connection.and_then(|mut socket| cri::serves_v1alpha2(&mut socket)).into()
 }
 
 /// A connection must not be what starts a runtime.

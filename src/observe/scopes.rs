@@ -74,9 +74,12 @@ pub fn may_be_any(release: Option<u32>) -> bool {
             && Owner::of_cgroup(name.as_bytes()).is_none()
     };
     match fs::read_dir(TRANSIENT_UNITS) {
-        Ok(units) => units.flatten().any(|it| is_candidate(&it.file_name().to_string_lossy())),
+        Ok(units) => {
+            units.flatten().any(|entry| is_candidate(&entry.file_name().to_string_lossy()))
+        }
         Err(error) => {
-            !is_gone(&error) || release.is_none_or(|it| it < FIRST_RELEASE_WITH_THAT_DIRECTORY)
+            !is_gone(&error)
+                || release.is_none_or(|release| release < FIRST_RELEASE_WITH_THAT_DIRECTORY)
         }
     }
 }
@@ -89,7 +92,10 @@ fn kubelets_scope(line: &str) -> Option<(&str, bool)> {
         return None;
     };
     let description = description.join(" ");
-    DESCRIPTIONS.iter().any(|it| description.starts_with(it)).then_some((unit, *state == "failed"))
+    DESCRIPTIONS
+        .iter()
+        .any(|start| description.starts_with(start))
+        .then_some((unit, *state == "failed"))
 }
 
 /// systemd puts its units where it was started, which in a container may be far below the top.
@@ -134,7 +140,7 @@ impl SystemdTree {
 pub struct ScopeDirectories(BTreeMap<String, PathBuf>);
 
 impl ScopeDirectories {
-    /// One that cannot be read counts as having some.
+    /// A scope that cannot be read counts as having processes.
     pub fn has_processes(&self, unit: &str) -> bool {
         self.0
             .get(unit.trim_start_matches('_'))

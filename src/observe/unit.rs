@@ -36,7 +36,7 @@ pub fn load(named: Option<&str>, deadline: Deadline) -> Option<Loaded> {
 }
 
 pub fn is_installed(unit: &str) -> bool {
-    UNIT_DIRECTORIES.iter().any(|it| Path::new(it).join(unit).is_file())
+    UNIT_DIRECTORIES.iter().any(|directory| Path::new(directory).join(unit).is_file())
 }
 
 pub fn is_enabled(unit: &str) -> bool {
@@ -58,7 +58,9 @@ pub fn command_line(unit: &str, loaded: Option<&Loaded>) -> Result<CommandLine> 
     let command = CommandLine {
         working_directory: Path::new("/").join(path(&service.working_directory)),
         gets_link: link::is_taken_by(service)
-            || environment.get(&b"PATH"[..]).is_some_and(|it| link::leads(OsStr::from_bytes(it))),
+            || environment
+                .get(&b"PATH"[..])
+                .is_some_and(|path| link::leads(OsStr::from_bytes(path))),
         environment_files: service
             .environment_files
             .iter()
@@ -143,15 +145,16 @@ fn files_on_disk(unit: &str) -> io::Result<Vec<PathBuf>> {
         }
     }
     Ok(fragment
-        .map(|it| [it].into_iter().chain(drop_ins.into_values()).collect())
+        .map(|path| [path].into_iter().chain(drop_ins.into_values()).collect())
         .unwrap_or_default())
 }
 
 fn matches(pattern: &[u8]) -> Result<Vec<PathBuf>> {
     let options =
         glob::MatchOptions { require_literal_leading_dot: true, ..glob::MatchOptions::new() };
-    let wildcard = str::from_utf8(pattern).ok().filter(|it| it.contains(['*', '?', '[']));
-    match wildcard.and_then(|it| glob::glob_with(it, options).ok()) {
+    let wildcard =
+        str::from_utf8(pattern).ok().filter(|wildcard| wildcard.contains(['*', '?', '[']));
+    match wildcard.and_then(|wildcard| glob::glob_with(wildcard, options).ok()) {
         Some(files) => {
             files.map(|file| file.with_context(|| cannot_read(&path(pattern)))).collect()
         }

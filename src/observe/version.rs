@@ -20,9 +20,9 @@ pub enum Source {
     Kubelet(PathBuf),
     /// A program that holds its release as text, such as `v1.30.3+k3s1` for the mark `+k3s`.
     Launcher(PathBuf, &'static str),
-    /// Its snap.yaml.
+    /// The snap.yaml of a snap.
     Snap(PathBuf),
-    /// With the reason.
+    /// Why the version cannot be learnt.
     Nowhere(String),
 }
 
@@ -42,7 +42,8 @@ impl Source {
     ) -> Vec<Self> {
         let changed = |file: &Option<PathBuf>| Some(fs::metadata(file.as_ref()?).ok()?.ctime());
         let is_current = changed(&kubelet) >= changed(&launcher);
-        let mut sources = [kubelet.map(Self::Kubelet), launcher.map(|it| Self::Launcher(it, mark))];
+        let mut sources =
+            [kubelet.map(Self::Kubelet), launcher.map(|path| Self::Launcher(path, mark))];
         sources.rotate_left(usize::from(!is_current));
         sources.into_iter().flatten().collect()
     }
@@ -66,7 +67,7 @@ impl Source {
             stat.ctime(),
             stat.ctime_nsec()
         );
-        if let Some(memo) = VersionMemo::load().filter(|it| it.binary == identity) {
+        if let Some(memo) = VersionMemo::load().filter(|memo| memo.binary == identity) {
             log::debug!("the kubelet's version is {}, as an earlier run noted", memo.version);
             return Ok(Answer { version: memo.version, origin, memo: None });
         }
@@ -103,18 +104,18 @@ fn printed_by(binary: &Path, deadline: Deadline) -> Result<Version> {
     let version = String::from_utf8_lossy(&printed)
         .trim()
         .strip_prefix("Kubernetes ")
-        .and_then(|it| it.parse().ok());
+        .and_then(|version| version.parse().ok());
     version.with_context(|| format!("`{name} --version` failed: it printed no Kubernetes version"))
 }
 
 fn in_manifest(file: &Path) -> io::Result<Option<Version>> {
     let text = String::from_utf8_lossy(&files::read_small(file)?).into_owned();
-    Ok(text
-        .lines()
-        .find_map(|it| it.strip_prefix("version:")?.trim().trim_matches(['"', '\'']).parse().ok()))
+    Ok(text.lines().find_map(|line| {
+        line.strip_prefix("version:")?.trim().trim_matches(['"', '\'']).parse().ok()
+    }))
 }
 
-/// Absent unless the file names exactly one release.
+/// Returns None unless the file names exactly one release.
 fn in_text_of(file: &Path, mark: &str) -> io::Result<Option<Version>> {
     const CHUNK: u64 = 1 << 20;
     const LONGEST_RELEASE: usize = 24;
@@ -123,7 +124,9 @@ fn in_text_of(file: &Path, mark: &str) -> io::Result<Option<Version>> {
         for end in memchr::memmem::find_iter(&window, mark) {
             let before = &window[end.saturating_sub(LONGEST_RELEASE)..end];
             let release = memchr::memmem::rfind(before, b"v1.").map(|start| &before[start..]);
-            found.extend(release.and_then(|it| str::from_utf8(it).ok()?.parse::<Version>().ok()));
+            found.extend(
+                release.and_then(|release| str::from_utf8(release).ok()?.parse::<Version>().ok()),
+            );
         }
         window.drain(..window.len().saturating_sub(2 * LONGEST_RELEASE));
     }

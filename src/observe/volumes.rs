@@ -23,12 +23,12 @@ pub fn dead_mounts(tree: &Tree, root_dir: &BytePath, deadline: Deadline) -> Resu
     let is_remote = |mount: &Mount| {
         REMOTE_KINDS.contains(&mount.filesystem.kind.split('.').next().unwrap_or_default())
     };
-    let visible = tree.tops().filter(|&it| {
-        (tree[it].is_nfs() || is_remote(&tree[it]) && tree[it].point.is_within(root_dir))
-            && tree.is_visible(it)
+    let visible = tree.tops().filter(|&top| {
+        (tree[top].is_nfs() || is_remote(&tree[top]) && tree[top].point.is_within(root_dir))
+            && tree.is_visible(top)
     });
     let mut by_device = BTreeMap::<_, Vec<&Mount>>::new();
-    visible.for_each(|it| by_device.entry(tree[it].device).or_default().push(&tree[it]));
+    visible.for_each(|mount| by_device.entry(tree[mount].device).or_default().push(&tree[mount]));
 
     let prober = LazyCell::new(Prober::new);
     let (mut dead, mut trouble) = (Vec::new(), None);

@@ -11,7 +11,7 @@ use rustix::io::Errno;
 
 use super::deadline::Deadline;
 
-/// Only root may open it, so no user can hold the guard up.
+/// Only root may open the file, so no user can hold the guard up.
 pub fn open(path: &Path) -> io::Result<OwnedFd> {
     let flags = OFlags::RDONLY | OFlags::CREATE | OFlags::NOFOLLOW | OFlags::CLOEXEC;
     Ok(rustix::fs::open(path, flags, Mode::RUSR | Mode::WUSR)?)

@@ -31,7 +31,7 @@ pub fn own_task() -> String {
 
 pub fn is_pinned_at(file: &Path) -> bool {
     const NSFS_MAGIC: i128 = 0x6e73_6673;
-    statfs(file).is_ok_and(|it| i128::from(it.f_type) == NSFS_MAGIC)
+    statfs(file).is_ok_and(|stat| i128::from(stat.f_type) == NSFS_MAGIC)
 }
 
 /// Moves the calling thread, and what it starts from now on, into the namespace that `file` pins.

@@ -26,10 +26,9 @@ pub fn search_path() -> OsString {
 pub fn executables(name: impl AsRef<Path>) -> impl Iterator<Item = PathBuf> {
     let mut directories: Vec<_> = env::split_paths(&search_path()).collect();
     directories.extend(env::split_paths(DEFAULT_PATH));
-    directories
-        .into_iter()
-        .map(move |directory| Path::new(".").join(directory).join(&name))
-        .filter(|file| fs::metadata(file).is_ok_and(|it| it.is_file() && it.mode() & 0o111 != 0))
+    directories.into_iter().map(move |directory| Path::new(".").join(directory).join(&name)).filter(
+        |file| fs::metadata(file).is_ok_and(|stat| stat.is_file() && stat.mode() & 0o111 != 0),
+    )
 }
 
 /// Whether `file` is this program: a link to it, a copy of it or another release of it.

@@ -9,7 +9,7 @@ use rustix::net::{self, AddressFamily, SocketAddrUnix, SocketFlags, SocketType};
 
 use crate::os::deadline::Deadline;
 
-/// As much as the kubelet takes from a runtime.
+/// The largest reply that the kubelet takes from a runtime.
 pub const MAX_REPLY_BYTES: u32 = 16 << 20;
 
 pub struct Socket {

@@ -56,7 +56,7 @@ impl<T> Note<T> {
         Self { path, mode: 0o644, contents: PhantomData }
     }
 
-    /// Only root may read it.
+    /// A note that only root may read.
     pub const fn secret(path: &'static str) -> Self {
         Self { path, mode: 0o600, contents: PhantomData }
     }

@@ -19,7 +19,7 @@ pub fn directory_under(root: impl AsFd, path: &[u8]) -> Result<OwnedFd> {
     components(path).try_fold(fcntl_dupfd_cloexec(root, 0)?, subdirectory)
 }
 
-/// It may end in a file.
+/// Opens `path` below `root`. Its last component may be a file.
 pub fn path_under(root: impl AsFd, path: &BytePath) -> Result<OwnedFd> {
     match path.directory_and_name() {
         (directory, b"") => directory_under(root, directory),

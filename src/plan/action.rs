@@ -100,12 +100,12 @@ impl Action {
     /// What `actions`, which belong together, unmount.
     pub fn describe_layers(actions: &[impl std::borrow::Borrow<Self>]) -> Option<String> {
         let unmounts: Vec<_> =
-            actions.iter().map(|it| it.borrow().step.duplicate()).collect::<Option<_>>()?;
+            actions.iter().map(|action| action.borrow().step.duplicate()).collect::<Option<_>>()?;
         let first = unmounts.first()?;
         let path = &first.target().point;
         let layers = match actions[0].borrow().status {
             Status::Refused(_) => "the duplicate layers".into(),
-            _ => count(unmounts.iter().map(|it| it.layers()).sum(), "duplicate layer"),
+            _ => count(unmounts.iter().map(|unmount| unmount.layers()).sum(), "duplicate layer"),
         };
         Some(
             match (first.namespace, unmounts.chunk_by(|a, b| a.namespace == b.namespace).count()) {

@@ -6,7 +6,7 @@ use super::Action;
 use crate::facts::trial::Quote;
 use crate::model::kubelet::pods::{Pod, Volume};
 
-/// In the order in which findings are shown.
+/// The gravest comes first, as in a report.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Severity {
     Error,
@@ -70,13 +70,13 @@ pub struct NoteToOwner {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum PodRole {
-    /// Its volumes cause the fault.
+    /// The pod's volumes cause the fault.
     Culprit,
     /// A mount of its own keeps the repair from going ahead.
     Blocker,
-    /// Its volume shows other files than its own.
+    /// The pod's volume shows other files than its own, or cannot be torn down.
     Victim,
-    /// Its volume is the one that is mounted where it should not be.
+    /// The pod's volume is mounted where it should not be.
     Source,
 }
 
@@ -168,10 +168,10 @@ impl Finding {
     /// What is left for the operator to do.
     pub fn advice(&self) -> impl Iterator<Item = &str> {
         let remedy = Some(&*self.remedy).filter(|_| !self.fixed);
-        remedy.into_iter().chain([&*self.prevention]).filter(|it| !it.is_empty())
+        remedy.into_iter().chain([&*self.prevention]).filter(|advice| !advice.is_empty())
     }
 
-    /// Whether it is `unknown` because of the kind of file that was judged.
+    /// Whether the finding is `unknown` because of the kind of file that was judged.
     pub fn is_beyond_the_file(&self) -> bool {
         matches!(self.lacks, Some(Lack::LiveNode | Lack::NewerSnapshot))
     }
@@ -190,7 +190,7 @@ impl Finding {
         const_fnv1a_hash::fnv1a_hash_str_64(&subject)
     }
 
-    /// Whether it has a repair, and all of that is done.
+    /// Whether the finding has a repair, and all of the repair is done.
     pub fn is_carried_out(&self) -> bool {
         !self.actions.is_empty() && self.actions.iter().all(Action::is_done)
     }

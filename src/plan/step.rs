@@ -56,9 +56,9 @@ pub enum Step {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Unmount {
-    /// Absent for the guard's own.
+    /// None for the guard's own mount namespace.
     pub namespace: Option<NamespaceName>,
-    /// All that go in that namespace, the target first.
+    /// All the mounts that go in that namespace, the target first.
     pub mounts: Box<[Mount]>,
     pub purpose: Purpose,
 }
@@ -69,12 +69,12 @@ impl Unmount {
     }
 
     pub fn has_mounts_inside(&self) -> bool {
-        self.mounts.iter().any(|it| it.parent_id == self.target().id)
+        self.mounts.iter().any(|mount| mount.parent_id == self.target().id)
     }
 
     /// How many of the mounts are on the target's own path.
     pub fn layers(&self) -> usize {
-        self.mounts.iter().filter(|it| it.point == self.target().point).count()
+        self.mounts.iter().filter(|mount| mount.point == self.target().point).count()
     }
 }
 
@@ -131,7 +131,7 @@ impl Step {
         }
     }
 
-    /// Whether it can affect other mount namespaces.
+    /// Whether the step can affect other mount namespaces.
     pub fn changes_propagated_mounts(&self) -> bool {
         matches!(self, Self::Unmount(_) | Self::Rejoin { .. } | Self::Restrict(_))
     }

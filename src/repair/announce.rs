@@ -9,7 +9,7 @@ use crate::plan::{Action, Step, Unmount};
 /// A log can block, so the executor confirms each step after this.
 pub fn announce(actions: &[&mut Action]) {
     let planned: Vec<&Action> =
-        actions.iter().map(|it| &**it).filter(|it| it.is_planned()).collect();
+        actions.iter().map(|action| &**action).filter(|action| action.is_planned()).collect();
     for group in planned.chunk_by(|one, next| one.belongs_with(next)) {
         match (Action::describe_layers(group), &group[0].step) {
             (Some(layers), _) => log::info!("unmounting {layers}; its files and volumes stay"),

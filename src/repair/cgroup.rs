@@ -44,7 +44,7 @@ pub(super) fn create(node: &Node, hierarchy: &BytePath, cgroup: &BytePath) -> Re
             Err(errno) => return Err(errno).context("cannot create it"),
         }
         let child = confirmed(walk::subdirectory(&parent, name))?;
-        if mount.filesystem.subsystems.iter().any(|it| it == "cpuset") {
+        if mount.filesystem.subsystems.iter().any(|subsystem| subsystem == "cpuset") {
             inherit_cpuset(&parent, &child).context("cannot give it CPUs and memory nodes")?;
         }
         parent = child;
@@ -93,7 +93,7 @@ fn permit_slice(unit: &str) -> Result<()> {
 }
 
 pub(super) fn enable(directory: &BytePath, controllers: &[String]) -> Result<()> {
-    let line: Vec<_> = controllers.iter().map(|it| format!("+{it}")).collect();
+    let line: Vec<_> = controllers.iter().map(|controller| format!("+{controller}")).collect();
     write(&open_cgroup(directory)?, "cgroup.subtree_control", &line.join(" "))
         .context("cannot enable them")
 }
@@ -148,7 +148,9 @@ mod tests {
                 fs::write(directory.path().join(format!("{prefix}mems")), mems).unwrap();
                 directory
             });
-            let open = |it: &tempfile::TempDir| OwnedFd::from(File::open(it.path()).unwrap());
+            let open = |directory: &tempfile::TempDir| {
+                OwnedFd::from(File::open(directory.path()).unwrap())
+            };
             inherit_cpuset(&open(&parent), &open(&child)).unwrap();
             let has =
                 |name| fs::read_to_string(child.path().join(format!("{prefix}{name}"))).unwrap();

@@ -11,7 +11,7 @@ use crate::model::mounts::Mount;
 use crate::model::path::BytePath;
 
 pub fn is_read_only(mount: &Mount) -> bool {
-    statvfs(mount.point.as_path()).is_ok_and(|it| it.f_flag.contains(StatVfsMountFlags::RDONLY))
+    statvfs(mount.point.as_path()).is_ok_and(|stat| stat.f_flag.contains(StatVfsMountFlags::RDONLY))
 }
 
 /// Changes only this mount if that is enough, and else its filesystem, which others may share.

@@ -30,7 +30,7 @@ pub fn write_environment_file() -> io::Result<()> {
 fn directory() -> io::Result<PathBuf> {
     let guard = env::current_exe()?;
     let installed = guard.ancestors().nth(2).map(|prefix| prefix.join("lib/kubelet-guard/bin"));
-    if let Some(installed) = installed.filter(|it| process::is_the_guard(&it.join(NAME))) {
+    if let Some(installed) = installed.filter(|path| process::is_the_guard(&path.join(NAME))) {
         return Ok(installed);
     }
     let directory = state::create_directory()?.join("bin");

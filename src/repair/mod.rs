@@ -31,15 +31,18 @@ pub struct Executor<'a> {
     pub node: &'a Node,
     pub deadline: Deadline,
     pub find_kubelet: FindKubelet<'a>,
-    /// Without it nothing is unmounted.
+    /// None if the mount table is not open. Nothing is then unmounted.
     pub mounts: Option<MountRepairs<'a>>,
 }
 
 impl Executor<'_> {
     /// Carries out the planned ones of `actions`, in order, and sets their status.
     pub fn carry_out(&mut self, actions: &mut [&mut Action]) {
-        let mut planned: Vec<_> =
-            actions.iter_mut().filter(|it| it.is_planned()).map(|it| &mut **it).collect();
+        let mut planned: Vec<_> = actions
+            .iter_mut()
+            .filter(|action| action.is_planned())
+            .map(|action| &mut **action)
+            .collect();
         let mut done = 0;
         while done < planned.len() {
             progress::set("repairing", done);

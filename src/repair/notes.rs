@@ -14,7 +14,7 @@ pub(super) struct Notes(Unfinished);
 
 impl Notes {
     pub fn new(node: &Node) -> Self {
-        Self(node.live.as_ref().map(|it| it.unfinished.clone()).unwrap_or_default())
+        Self(node.live.as_ref().map(|live| live.unfinished.clone()).unwrap_or_default())
     }
 
     pub fn before_collapsing(&mut self, actions: &[&mut Action]) {
@@ -58,7 +58,7 @@ impl Notes {
 
     /// The file may lag: a note of a mount that is gone does nothing.
     pub fn after_detaching(&mut self, layer: &Mount) {
-        self.0.cut.retain(|it| it.identity() != layer.identity());
+        self.0.cut.retain(|mount| mount.identity() != layer.identity());
     }
 
     pub fn before_taking_apart(&mut self, tmpfs: &Mount) {
@@ -80,10 +80,10 @@ pub fn forget_finished(node: &Node, stack_findings: Option<&[&Finding]>) {
     let noted = state::UNFINISHED.load();
     let mut left = noted.clone();
     left.leaked_trees
-        .retain(|noted| node.table.mounts.iter().any(|it| it.identity() == noted.identity()));
+        .retain(|noted| node.table.mounts.iter().any(|mount| mount.identity() == noted.identity()));
     if let Some(findings) = stack_findings {
-        let actions = findings.iter().flat_map(|it| &it.actions);
-        let paths: BTreeSet<_> = actions.filter_map(|it| it.step.path()).collect();
+        let actions = findings.iter().flat_map(|finding| &finding.actions);
+        let paths: BTreeSet<_> = actions.filter_map(|action| action.step.path()).collect();
         let has_work = |path: &BytePath| paths.contains(path);
         left.stacks.retain(has_work);
         left.cut.retain(|layer| has_work(&layer.point));

@@ -41,8 +41,8 @@ fn still_empty<'a>(
     failed: bool,
     has_processes: &dyn Fn(&str) -> bool,
 ) -> Vec<&'a str> {
-    let empty = scopes.iter().filter(|it| it.failed == failed && !has_processes(&it.unit));
-    empty.map(|it| &*it.unit).collect()
+    let empty = scopes.iter().filter(|scope| scope.failed == failed && !has_processes(&scope.unit));
+    empty.map(|scope| &*scope.unit).collect()
 }
 
 #[cfg(test)]

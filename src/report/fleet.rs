@@ -33,7 +33,7 @@ struct Cause {
     check: &'static str,
     severity: &'static str,
     harm: bool,
-    /// As the first of the nodes has it.
+    /// The summary of the first of the nodes.
     summary: String,
     /// A node without a name goes by its file.
     nodes: Vec<String>,

@@ -95,7 +95,7 @@ struct JsonAction<'a> {
     /// Where `path` cannot be exact, because it is not UTF-8.
     #[serde(skip_serializing_if = "Option::is_none")]
     path_bytes: Option<Vec<u8>>,
-    /// In the guard's own mount namespace.
+    /// The mounts that go in the guard's own mount namespace.
     mount_ids: Vec<u32>,
     #[serde(skip_serializing_if = "Option::is_none")]
     namespace: Option<NamespaceName>,
@@ -118,8 +118,8 @@ pub fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
             cgroup_driver: overview.driver,
             cgroup_root: overview.cgroup_root.as_deref(),
             runtime_endpoint: overview.runtime_socket.as_deref().map(String::from_utf8_lossy),
-            launcher: overview.launch.as_ref().and_then(|it| it.launcher.as_deref()),
-            origins: overview.launch.as_ref().map(|it| &it.origins),
+            launcher: overview.launch.as_ref().and_then(|launch| launch.launcher.as_deref()),
+            origins: overview.launch.as_ref().map(|launch| &launch.origins),
             hook: overview.hook.map(|hook| JsonHook { loaded: hook.is_loaded, mode: hook.mode }),
         },
         cgroups: Cgroups {
@@ -183,7 +183,7 @@ fn volume(volume: &Volume) -> JsonVolume<'_> {
 
 /// There can be as many actions as mounts.
 fn stream_actions<S: Serializer>(report: &&Report, serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.collect_seq(report.actions().map(|(finding, it)| action(finding.check, it)))
+    serializer.collect_seq(report.actions().map(|(finding, other)| action(finding.check, other)))
 }
 
 fn action<'a>(check: &'a str, action: &'a Action) -> JsonAction<'a> {
@@ -202,11 +202,13 @@ fn action<'a>(check: &'a str, action: &'a Action) -> JsonAction<'a> {
     };
     match &action.step {
         Step::Unmount(it) if it.namespace.is_none() => {
-            json.mount_ids = it.mounts.iter().map(|it| it.id).collect()
+            json.mount_ids = it.mounts.iter().map(|mount| mount.id).collect()
         }
         Step::EnableControllers { controllers, .. } => json.controllers = controllers,
         Step::StartSlice { unit } | Step::KeepCpuset { unit } => json.units = vec![unit],
-        Step::ClearScopes { scopes } => json.units = scopes.iter().map(|it| &*it.unit).collect(),
+        Step::ClearScopes { scopes } => {
+            json.units = scopes.iter().map(|scope| &*scope.unit).collect()
+        }
         _ => {}
     }
     json

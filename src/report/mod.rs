@@ -30,15 +30,15 @@ pub enum Format {
 #[derive(Default)]
 pub struct Report {
     pub overview: Overview,
-    /// In the order in which their actions run.
+    /// The findings are in the order in which their actions run.
     pub findings: Vec<Finding>,
     /// The checks that ran. None did in mode `off`.
     pub checks: Vec<&'static str>,
     pub run: RunKind,
     pub mode: Mode,
-    /// It makes the exit status 1.
+    /// A finding at the --fail-on level is left, which makes the exit status 1.
     pub has_failed: bool,
-    /// From the history, if this is the local node and that could be read.
+    /// The history's totals, if this is the local node and its history could be read.
     pub totals: Option<Totals>,
 }
 
@@ -93,9 +93,9 @@ impl Report {
 
     /// Faults, mended or not, and trouble of the guard's own.
     pub fn news(&self) -> impl Iterator<Item = &Finding> {
-        self.findings
-            .iter()
-            .filter(|it| it.severity <= Severity::Warning || it.check == checks::guard::CHECK.id)
+        self.findings.iter().filter(|finding| {
+            finding.severity <= Severity::Warning || finding.check == checks::guard::CHECK.id
+        })
     }
 
     fn left(&self) -> impl Iterator<Item = &Finding> {
@@ -105,8 +105,9 @@ impl Report {
     /// What is left comes before what is fixed, and the gravest first.
     pub fn by_urgency(&self) -> Vec<&Finding> {
         let mut findings: Vec<_> = self.findings.iter().collect();
-        findings
-            .sort_by_key(|it| (it.severity > Severity::Warning, it.fixed, !it.harm, it.severity));
+        findings.sort_by_key(|finding| {
+            (finding.severity > Severity::Warning, finding.fixed, !finding.harm, finding.severity)
+        });
         findings
     }
 

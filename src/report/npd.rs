@@ -8,9 +8,13 @@ use crate::plan::Severity;
 
 pub fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
     let mut left = report.by_urgency();
-    left.retain(|it| !it.fixed && (it.severity <= Severity::Warning || it.is_open_question()));
+    left.retain(|finding| {
+        !finding.fixed && (finding.severity <= Severity::Warning || finding.is_open_question())
+    });
     // Without a failure, an open question is what sets the condition.
-    if let Some(at) = left.iter().position(|it| it.is_open_question() && !report.has_failed) {
+    if let Some(at) =
+        left.iter().position(|finding| finding.is_open_question() && !report.has_failed)
+    {
         left.swap(0, at);
     }
     // The check comes first, since the detector cuts the line at its max_output_length.

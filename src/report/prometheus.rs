@@ -45,13 +45,17 @@ pub fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
 
     let harm = usize::from(report.fails(FailOn::Harm));
     gauge("harm", "1 if starting the kubelet would harm running pods.", single(Some(harm)))?;
-    let overview = Some(&report.overview).filter(|it| it.layout.is_some());
-    gauge("mounts", "Mounts in the table.", single(overview.map(|it| it.mounts)))?;
-    gauge("mounts_max", "The limit fs.mount-max.", single(overview.and_then(|it| it.mount_max)))?;
+    let overview = Some(&report.overview).filter(|overview| overview.layout.is_some());
+    gauge("mounts", "Mounts in the table.", single(overview.map(|overview| overview.mounts)))?;
+    gauge(
+        "mounts_max",
+        "The limit fs.mount-max.",
+        single(overview.and_then(|overview| overview.mount_max)),
+    )?;
     gauge(
         "deepest_stack",
         "The most mounts on one mount point.",
-        single(overview.map(|it| it.deepest_stack)),
+        single(overview.map(|overview| overview.deepest_stack)),
     )?;
     let now = SystemTime::UNIX_EPOCH.elapsed().ok().map(|since| since.as_secs() as usize);
     gauge("last_run_timestamp_seconds", "When the last run ended.", single(now))?;

@@ -24,14 +24,15 @@ pub fn write(report: &Report, out: &mut dyn Write, destination: Destination) -> 
         );
     }
     let findings = report.by_urgency();
-    let has_fault = findings.iter().any(|it| it.severity <= Severity::Warning);
-    let is_shown =
-        |it: &&Finding| !it.is_beyond_the_file() && (has_fault || it.severity != Severity::Info);
+    let has_fault = findings.iter().any(|finding| finding.severity <= Severity::Warning);
+    let is_shown = |finding: &&Finding| {
+        !finding.is_beyond_the_file() && (has_fault || finding.severity != Severity::Info)
+    };
     let (shown, mentioned): (Vec<_>, Vec<_>) = findings.into_iter().partition(is_shown);
 
     // One cause, such as a missing configuration, can stop many checks. It is said once.
     let mut stopped = BTreeMap::<_, Vec<_>>::new();
-    for finding in shown.iter().filter(|it| it.severity == Severity::Unknown) {
+    for finding in shown.iter().filter(|finding| finding.severity == Severity::Unknown) {
         stopped.entry(&finding.summary).or_default().push(finding.check);
     }
     for finding in &shown {
@@ -59,13 +60,17 @@ pub fn write(report: &Report, out: &mut dyn Write, destination: Destination) -> 
     if has_fault {
         asides.iter().try_for_each(|aside| line(Priority::Info, "note: ", aside))
     } else if report.overview.layout.is_some() {
-        let unknowns: Vec<_> =
-            report.findings.iter().filter(|it| it.severity == Severity::Unknown).collect();
-        let (label, scope) = match unknowns.iter().all(|it| it.lacks == Some(Lack::LiveNode)) {
-            _ if unknowns.is_empty() => ("ok: ", ""),
-            true => ("ok: ", " in this table"),
-            false => ("inconclusive: ", " by the checks that could tell"),
-        };
+        let unknowns: Vec<_> = report
+            .findings
+            .iter()
+            .filter(|finding| finding.severity == Severity::Unknown)
+            .collect();
+        let (label, scope) =
+            match unknowns.iter().all(|finding| finding.lacks == Some(Lack::LiveNode)) {
+                _ if unknowns.is_empty() => ("ok: ", ""),
+                true => ("ok: ", " in this table"),
+                false => ("inconclusive: ", " by the checks that could tell"),
+            };
         let verdict = format!("no fault found{scope} ({})", figures(&report.overview));
         line(
             Priority::Info,
@@ -92,7 +97,7 @@ fn body(finding: &Finding) -> Vec<String> {
     let mut lines = finding.details.clone();
     for status in Status::NAMES {
         let actions: Vec<_> =
-            finding.actions.iter().filter(|it| it.status.name() == status).collect();
+            finding.actions.iter().filter(|action| action.status.name() == status).collect();
         let mut groups = actions.chunk_by(|one, next| one.belongs_with(next));
         let mut last_reason = None;
         for group in groups.by_ref().take(ACTIONS_SHOWN) {
@@ -103,8 +108,8 @@ fn body(finding: &Finding) -> Vec<String> {
                 None if layers.is_some() => "; its files and volumes stay".into(),
                 None => String::new(),
             };
-            let step =
-                layers.map_or_else(|| group[0].step.to_string(), |it| format!("unmount {it}"));
+            let step = layers
+                .map_or_else(|| group[0].step.to_string(), |layers| format!("unmount {layers}"));
             lines.push(format!("{status}: {step}{ending}"));
             last_reason = reason;
         }
@@ -119,13 +124,13 @@ fn body(finding: &Finding) -> Vec<String> {
 /// What does not deserve a line of its own.
 fn asides(findings: &[&Finding]) -> Vec<String> {
     let (unjudged, infos): (Vec<&Finding>, Vec<_>) =
-        findings.iter().partition(|it| it.severity == Severity::Unknown);
+        findings.iter().partition(|finding| finding.severity == Severity::Unknown);
     let mut asides: Vec<_> =
-        infos.iter().map(|it| format!("{} [{}]", it.summary, it.check)).collect();
+        infos.iter().map(|finding| format!("{} [{}]", finding.summary, finding.check)).collect();
     if !unjudged.is_empty() {
         asides.push(format!(
             "this file is not enough for {}",
-            list(unjudged.iter().map(|it| it.check))
+            list(unjudged.iter().map(|finding| finding.check))
         ));
     }
     asides
@@ -145,12 +150,12 @@ fn launch(overview: &Overview) -> Vec<String> {
         overview.node.as_ref().map(|name| format!("on the node {name}")),
         (!origins.configuration.is_empty())
             .then(|| format!("configuration from {}", list(&origins.configuration))),
-        from(overview.version.map(|it| format!("version {it}")), &origins.version),
+        from(overview.version.map(|version| format!("version {version}")), &origins.version),
         from(
-            overview.runtime_socket.as_ref().map(|it| format!("runtime {it}")),
+            overview.runtime_socket.as_ref().map(|path| format!("runtime {path}")),
             &origins.runtime_endpoint,
         ),
-        mount_namespace.as_ref().map(|it| format!("mounts as in the namespace {it}")),
+        mount_namespace.as_ref().map(|path| format!("mounts as in the namespace {path}")),
         overview.hook.and_then(describe_hook),
     ];
     lines.into_iter().flatten().collect()

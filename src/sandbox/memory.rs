@@ -13,7 +13,7 @@ const MIB: u64 = 1 << 20;
 const MOST: u64 = 512 * MIB;
 /// A kubelet needs about a third of this to start.
 const LEAST: u64 = 128 * MIB;
-/// For the guard itself, and for what the kubelet takes between two looks at it.
+/// Memory for the guard itself, and for what the kubelet takes between two measurements.
 const MARGIN: u64 = 96 * MIB;
 
 /// The bytes that the sandbox's processes and files may take, the copied programs included.

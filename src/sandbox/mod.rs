@@ -112,7 +112,7 @@ impl Sandbox<'_> {
     }
 }
 
-/// With these the kubelet would try to talk to the service manager.
+/// Whether the variable would make the kubelet talk to the service manager.
 fn is_for_systemd(variable: &[u8]) -> bool {
     [&b"NOTIFY_SOCKET"[..], b"WATCHDOG_", b"LISTEN_"]
         .iter()

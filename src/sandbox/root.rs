@@ -27,7 +27,7 @@ pub const KUBELET: &str = "/.trial/settings-trial";
 
 /// The new root is mounted here while it is built, in the new namespace alone.
 const SCAFFOLD: &str = "/run";
-/// For a kubelet that is linked dynamically.
+/// A kubelet that is linked dynamically needs these.
 const LIBRARIES: [&str; 4] = ["/lib", "/lib64", "/usr/lib", "/usr/lib64"];
 const DEVICES: [&str; 3] = ["/dev/null", "/dev/random", "/dev/urandom"];
 const MOST_FILES: usize = 10_000;
@@ -35,7 +35,7 @@ const HARMLESS: MountFlags = MountFlags::NOSUID.union(MountFlags::NODEV);
 
 pub struct Contents {
     pub guard: File,
-    /// It is copied, since a program that runs cannot be overwritten by an upgrade.
+    /// The binary is copied, since a program that runs cannot be overwritten by an upgrade.
     pub kubelet: File,
     pub files: BTreeMap<PathBuf, Vec<u8>>,
     pub directories: Vec<PathBuf>,

@@ -24,7 +24,7 @@ const MOST_BYTES_PER_CONNECTION: u64 = 1 << 20;
 /// What the real runtime says of itself.
 #[derive(Default)]
 pub struct Answers {
-    /// Its reply to Version.
+    /// The runtime's reply to Version.
     pub version: Option<Vec<u8>>,
     pub driver: Option<Driver>,
 }

@@ -18,7 +18,7 @@ use crate::os::process::OWN_EXECUTABLE;
 
 /// What a pass gets beyond its own deadline, to report that it has met it.
 const GRACE: Duration = Duration::from_secs(15);
-/// What it gets to finish when the watcher is stopped. A repair may be killed at any moment.
+/// How long a pass may go on when the watcher is stopped. A repair may be killed at any moment.
 const LAST_WORDS: Duration = Duration::from_secs(3);
 const MOST_STUCK: usize = 8;
 

@@ -13,19 +13,19 @@ const LONGEST_REMEDY: usize = 90;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Notice {
-    /// Without one it is about the node.
+    /// None for an Event about the node.
     pub pod: Option<Pod>,
     pub reason: String,
     /// Tells notices with one reason apart.
     pub subject: u64,
     pub message: String,
     pub is_warning: bool,
-    /// It tells of something that was done, so each one counts. A fault that stays counts once.
+    /// The notice tells of something that was done, so each one counts. A fault that stays counts once.
     pub is_an_action: bool,
 }
 
 impl Notice {
-    /// One for whoever runs the node, and one for the owner of each culprit.
+    /// A notice for whoever runs the node, and one for the owner of each culprit.
     pub fn all_of(finding: &Finding, hook: Hook) -> Vec<Self> {
         let reason = reason_of(finding.check);
         let (suffix, prefix) = if finding.fixed { ("Repaired", "repaired: ") } else { ("", "") };

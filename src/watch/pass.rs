@@ -37,13 +37,13 @@ const MOST_NOTICES: usize = 64;
 pub enum Kind {
     /// Tells cheaply whether a look is needed, and changes nothing
     Glance,
-    /// Does what the timer does
+    /// Runs every check, and the repairs that are safe while a kubelet runs
     Look,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Summary {
-    /// Of a glance. It differs from the last one if a fault or its plan has changed.
+    /// What a glance has found. The list differs from the last one if a fault or its plan has changed.
     pub faults: Vec<String>,
     pub has_repaired: bool,
     /// The pass died, or left work that another try may get done.
@@ -71,9 +71,14 @@ impl Summary {
     /// Leaves out the words of a finding, which may count mounts and so change with each.
     pub fn of_glance(report: &Report) -> Self {
         let depth = report.overview.deepest_stack.next_power_of_two();
-        let describe = |it: &Finding| {
-            let planned = it.actions.iter().filter(|it| it.is_planned()).count();
-            format!("{} {} {planned} {} {depth}", it.check, it.severity.name(), it.pods.len())
+        let describe = |finding: &Finding| {
+            let planned = finding.actions.iter().filter(|action| action.is_planned()).count();
+            format!(
+                "{} {} {planned} {} {depth}",
+                finding.check,
+                finding.severity.name(),
+                finding.pods.len()
+            )
         };
         Self { faults: report.news().map(describe).collect(), ..Self::default() }
     }
@@ -99,12 +104,12 @@ impl Summary {
                 .overview
                 .launch
                 .as_ref()
-                .and_then(|it| it.mount_namespace.clone()),
+                .and_then(|launch| launch.mount_namespace.clone()),
             ..Self::default()
         }
     }
 
-    /// For a pass that gave none. The metrics stay as they are, and so go stale.
+    /// The summary of a pass that has failed. The metrics stay as they are, and so go stale.
     pub fn of_trouble(trouble: String) -> Self {
         let finding = Finding { check: guard::CHECK.id, ..Finding::unknown(trouble.clone()) };
         Self {

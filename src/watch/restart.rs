@@ -18,7 +18,8 @@ const HOUR: u32 = 3600;
 /// A stack whose only obstacle is the running kubelet.
 pub fn stack_for_the_hook(report: &Report) -> Option<&Finding> {
     report.findings.iter().find(|finding| {
-        let mut reasons = finding.actions.iter().filter_map(|it| it.status.reason()).peekable();
+        let mut reasons =
+            finding.actions.iter().filter_map(|action| action.status.reason()).peekable();
         finding.check == mount_stack::CHECK.id
             && !finding.fixed
             && reasons.peek().is_some()
@@ -54,8 +55,9 @@ pub fn for_stack(
 /// A clock that was set back makes the wait longer, never shorter.
 fn confirm_rate(history: &History, now: u32) -> Result<()> {
     let Some(at) = history.last_restart() else { return Ok(()) };
-    let has_helped = history.entries[at..].iter().any(|it| {
-        (it.outcome, it.by, &*it.check) == (Outcome::Repaired, Caller::Hook, mount_stack::CHECK.id)
+    let has_helped = history.entries[at..].iter().any(|entry| {
+        (entry.outcome, entry.by, &*entry.check)
+            == (Outcome::Repaired, Caller::Hook, mount_stack::CHECK.id)
     });
     match now.saturating_sub(history.entries[at].time) / HOUR {
         0 => bail!("the last restart is less than an hour ago"),
@@ -66,19 +68,20 @@ fn confirm_rate(history: &History, now: u32) -> Result<()> {
 
 /// What `check` could not tell is not safe either.
 fn confirm_safe(check: &Report, unit: &str) -> Result<()> {
-    let is_a_doubt = |it: &&Finding| matches!(it.severity, Severity::Error | Severity::Unknown);
+    let is_a_doubt =
+        |finding: &&Finding| matches!(finding.severity, Severity::Error | Severity::Unknown);
     if let Some(doubt) = check.findings.iter().find(is_a_doubt) {
         bail!("`check` does not show its start to be safe: {} [{}]", doubt.summary, doubt.check);
     }
     ensure!(
-        check.overview.unit.as_ref().is_some_and(|it| it.name == unit && it.is_up()),
+        check.overview.unit.as_ref().is_some_and(|loaded| loaded.name == unit && loaded.is_up()),
         "{unit} has stopped"
     );
     ensure!(stack_for_the_hook(check).is_some() || has_plan(check), "the stack no longer needs it");
     Ok(())
 }
 
-/// That a layer is in use shows only when it is unmounted, so `check` plans that.
+/// That a layer is in use shows only when it is unmounted, so `check` plans its unmount.
 fn has_plan(check: &Report) -> bool {
     check
         .actions()
@@ -104,7 +107,7 @@ mod tests {
         };
         history.entries.push(restart);
         let allowed = |history: &History| {
-            [50, 100, 101, 124].map(|it| confirm_rate(history, it * HOUR).is_ok())
+            [50, 100, 101, 124].map(|hours| confirm_rate(history, hours * HOUR).is_ok())
         };
         assert_eq!(allowed(&history), [false, false, false, true]);
         history.entries.push(Entry::new(Outcome::Repaired, Caller::Hook, &stack));

@@ -28,7 +28,7 @@ pub struct Signals(UnixStream);
 pub struct Tables {
     node: File,
     node_root: BytePath,
-    /// With the inode of its namespace.
+    /// The kubelet's table, with the inode of its namespace.
     kubelets: Option<(u64, File)>,
 }
 
@@ -80,8 +80,10 @@ impl Tables {
 
     /// A change since the last call counts, so none is missed during a pass.
     pub fn await_change(&self, signals: &Signals, deadline: Deadline) -> Result<(), Interrupt> {
-        let tables = [&self.node].into_iter().chain(self.kubelets.as_ref().map(|it| &it.1));
-        signals.wait(tables.map(|it| PollFd::new(it, PollFlags::PRI)).collect(), deadline).map(drop)
+        let tables = [&self.node].into_iter().chain(self.kubelets.as_ref().map(|table| &table.1));
+        signals
+            .wait(tables.map(|file| PollFd::new(file, PollFlags::PRI)).collect(), deadline)
+            .map(drop)
     }
 
     /// Under kubens the pods' mounts never reach the host's table.
@@ -89,7 +91,7 @@ impl Tables {
         let path = self.node_root.join(&**pin);
         let mut open = || -> io::Result<()> {
             let inode = fs::metadata(path.as_path())?.ino();
-            if self.kubelets.as_ref().is_none_or(|it| it.0 != inode) {
+            if self.kubelets.as_ref().is_none_or(|table| table.0 != inode) {
                 let (table, _) =
                     namespace::open_table_and_root(&File::open(path.as_path())?.into())?;
                 self.kubelets = Some((inode, table));

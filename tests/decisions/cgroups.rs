@@ -72,7 +72,7 @@ fn no_root_is_made_valid_while_pods_run_under_another() {
                 others;
             let report = node.live("1.34", "--fail-on harm");
             assert!(
-                report.actions().iter().all(|it| it.starts_with("refused"))
+                report.actions().iter().all(|action| action.starts_with("refused"))
                     && !report.actions().is_empty()
             );
             assert_eq!(report.status, 0);
@@ -310,7 +310,7 @@ fn a_gate_that_is_not_named_follows_its_stage() {
         |node: &Node, version| node.live(version, "").json["kubelet"]["cgroup_driver"].clone();
     (node.settings["all_alpha"], node.settings["all_beta"]) = (true.into(), false.into());
     assert_eq!(
-        ["1.27", "1.30", "1.31", "1.34"].map(|it| driver(&node, it)),
+        ["1.27", "1.30", "1.31", "1.34"].map(|version| driver(&node, version)),
         ["cgroupfs", "systemd", "cgroupfs", "systemd"]
     );
     node.settings["driver_from_runtime"] = true.into();

@@ -7,7 +7,8 @@ use crate::support::{CONTAINER, Node, ROOT, Report, guard};
 
 fn text(arguments: &str, input: &str) -> (String, String, i32) {
     let output = guard(&arguments.split(' ').collect::<Vec<_>>(), input.as_bytes());
-    let [stdout, stderr] = [output.stdout, output.stderr].map(|it| String::from_utf8(it).unwrap());
+    let [stdout, stderr] =
+        [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
     (stdout, stderr, output.status.code().unwrap())
 }
 

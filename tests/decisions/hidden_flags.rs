@@ -46,7 +46,7 @@ fn a_stale_setting_warns_and_creates_nothing() {
         report(&node).says("may not start").verdicts(),
         ["swap error", "cgroup-root warning"]
     );
-    assert!(report(&node).actions().iter().all(|it| it.starts_with("refused")));
+    assert!(report(&node).actions().iter().all(|action| action.starts_with("refused")));
 }
 
 #[test]

@@ -29,7 +29,7 @@ fn flat(node: &Node) -> [String; 2] {
             false => format!("{source} {point} {kind} {options} 0 0"),
         }
     };
-    [false, true].map(|is_of_mount| each_line(&node.mountinfo(), |it| line(it, is_of_mount)))
+    [false, true].map(|is_of_mount| each_line(&node.mountinfo(), |text| line(text, is_of_mount)))
 }
 
 const DRESSES: [fn(&str) -> String; 9] = [

@@ -121,7 +121,9 @@ fn thousands_of_mounts_in_one_directory_are_named_and_a_full_node_is_not() {
         }
     }
     assert!(judge(&node).verdicts().is_empty());
-    (0..2000).for_each(|it| _ = node.filesystem(RUN, &format!("/run/scanner/{it}/root"), "tmpfs"));
+    (0..2000).for_each(|number| {
+        _ = node.filesystem(RUN, &format!("/run/scanner/{number}/root"), "tmpfs")
+    });
     let report = judge(&node);
     assert_eq!(
         report.says("2000 mounts have gathered under /run/scanner").verdicts(),

@@ -96,7 +96,9 @@ fn cpuset_is_kept_on_for_the_kubelets_that_lose_it() {
         assert_eq!(node.live(version, "").verdicts(), ["cpuset error"]);
         assert_eq!(node.live(version, "").actions(), ["planned keep-cpuset kubelet_guard.slice"]);
     }
-    ["1.21", "1.32"].iter().for_each(|it| assert_eq!(node.live(it, "").verdicts(), NOTHING));
+    ["1.21", "1.32"]
+        .iter()
+        .for_each(|version| assert_eq!(node.live(version, "").verdicts(), NOTHING));
     node.settings["managers"] = json!({"cpu_policy": "static"});
     assert_eq!(node.live("1.34", "").verdicts(), ["cpuset error"]);
     assert_eq!(without_cpuset(&["cpu", "memory"]).live("1.29", "").verdicts(), ["cpuset warning"]);
@@ -105,10 +107,10 @@ fn cpuset_is_kept_on_for_the_kubelets_that_lose_it() {
 #[test]
 fn cpuset_is_left_to_a_unit_that_may_yet_ask_for_it() {
     let edits: [fn(&mut Node); 4] = [
-        |it| it.live["runtime"]["is_silent"] = true.into(),
-        |it| it.live["unit"] = json!({"Ok": {"delegates_cpuset": true}}),
-        |it| it.live["systemd"]["release"] = 239.into(),
-        |it| it.settings["cgroup_driver"] = "cgroupfs".into(),
+        |node| node.live["runtime"]["is_silent"] = true.into(),
+        |node| node.live["unit"] = json!({"Ok": {"delegates_cpuset": true}}),
+        |node| node.live["systemd"]["release"] = 239.into(),
+        |node| node.settings["cgroup_driver"] = "cgroupfs".into(),
     ];
     for edit in edits {
         let mut node = without_cpuset(&["memory", "pids"]);
@@ -136,7 +138,10 @@ fn a_checkpoint_counts_only_for_the_kubelets_that_read_it() {
             with_host("checkpoints", json!([{"kind": kind, "inode": 1, "state": {state: "x"}}]));
         let report = node.live(version, "");
         assert_eq!(report.severities("checkpoints").join(" "), severity, "{kind} {version}");
-        assert!(report.actions().iter().all(|it| it.starts_with("refused")), "pods may be running");
+        assert!(
+            report.actions().iter().all(|action| action.starts_with("refused")),
+            "pods may be running"
+        );
     }
 }
 
@@ -263,7 +268,7 @@ fn an_error_or_a_log_names_the_checks_that_explain_it() {
 #[test]
 fn every_error_that_the_manual_quotes_leads_to_its_check() {
     for check in kubelet_guard::internals::CHECKS {
-        for quoted in check.explanation.lines().filter(|it| it.starts_with("    ")) {
+        for quoted in check.explanation.lines().filter(|line| line.starts_with("    ")) {
             assert!(explained(&[quoted], "").0.contains(&check.id.into()), "{quoted}");
         }
     }

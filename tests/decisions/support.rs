@@ -63,7 +63,9 @@ impl Report {
     pub fn actions(&self) -> Vec<String> {
         let line = |action: &Value| {
             let target = action.get("path").unwrap_or(&action["units"][0]);
-            [&action["status"], &action["op"], target].map(|it| it.as_str().unwrap()).join(" ")
+            [&action["status"], &action["op"], target]
+                .map(|field| field.as_str().unwrap())
+                .join(" ")
         };
         self.list("actions").map(line).collect()
     }
@@ -75,18 +77,21 @@ impl Report {
 
     /// "CHECK SEVERITY" for each finding; `harm` stands for an error that is one.
     pub fn verdicts(&self) -> Vec<String> {
-        let line = |it: &Value| {
-            let severity =
-                if it["harm"] == true { "harm" } else { it["severity"].as_str().unwrap() };
-            format!("{} {severity}", it["check"].as_str().unwrap())
+        let line = |finding: &Value| {
+            let severity = if finding["harm"] == true {
+                "harm"
+            } else {
+                finding["severity"].as_str().unwrap()
+            };
+            format!("{} {severity}", finding["check"].as_str().unwrap())
         };
         self.list("findings").map(line).collect()
     }
 
     /// "ROLE UID" for each pod that a finding names.
     pub fn pods(&self) -> Vec<String> {
-        let pods = self.list("findings").flat_map(|it| it["pods"].as_array().unwrap());
-        pods.map(|it| ["role", "uid"].map(|key| it[key].as_str().unwrap()).join(" ")).collect()
+        let pods = self.list("findings").flat_map(|finding| finding["pods"].as_array().unwrap());
+        pods.map(|pod| ["role", "uid"].map(|key| pod[key].as_str().unwrap()).join(" ")).collect()
     }
 
     #[track_caller]
@@ -172,14 +177,14 @@ impl Node {
 
     /// The canonical mount of a hierarchy of `V1`.
     pub fn real(name: &str) -> u32 {
-        TOP + 1 + V1.iter().position(|it| *it == name).unwrap() as u32
+        TOP + 1 + V1.iter().position(|known| *known == name).unwrap() as u32
     }
 
     /// A new filesystem, in a peer group of its own.
     pub fn filesystem(&mut self, parent: u32, point: &str, kind: &str) -> u32 {
         let id = self.mounts.len() as u32 + 1;
         let flags = ["read_only", "nosuid", "nodev", "noexec", "idmapped", "unbindable"]
-            .map(|it| (it, false));
+            .map(|flag| (flag, false));
         self.mounts.push(json!({
             "id": id, "parent_id": parent, "device": [0, id], "root": "/", "point": point,
             "filesystem": {"kind": kind, "subsystems": []}, "flags": Value::from_iter(flags),
@@ -237,16 +242,17 @@ impl Node {
     }
 
     pub fn mountinfo(&self) -> String {
-        let line = |it: &Value| {
+        let line = |mount: &Value| {
             let text = |value: &Value| value.as_str().unwrap().to_owned();
             let tag = |name: &str| {
-                it[name].as_u64().map(|group| format!(" {name}:{group}")).unwrap_or_default()
+                mount[name].as_u64().map(|group| format!(" {name}:{group}")).unwrap_or_default()
             };
-            let subsystems = it["filesystem"]["subsystems"].as_array().unwrap().iter().map(text);
+            let subsystems = mount["filesystem"]["subsystems"].as_array().unwrap().iter().map(text);
             let options: Vec<_> = ["rw".to_owned()].into_iter().chain(subsystems).collect();
-            let (ids, device) = (format!("{} {}", it["id"], it["parent_id"]), &it["device"][1]);
+            let (ids, device) =
+                (format!("{} {}", mount["id"], mount["parent_id"]), &mount["device"][1]);
             let (root, point, kind) =
-                (text(&it["root"]), text(&it["point"]), text(&it["filesystem"]["kind"]));
+                (text(&mount["root"]), text(&mount["point"]), text(&mount["filesystem"]["kind"]));
             format!(
                 "{ids} 0:{device} {root} {point} rw{}{} - {kind} x {}\n",
                 tag("shared"),
@@ -282,7 +288,7 @@ impl Node {
         let table = json!({"mounts": self.mounts, "incomplete": self.live["incomplete"]});
         let mut live = self.live.clone();
         if let Some(runtime) =
-            live["runtime"].as_object_mut().filter(|it| it.contains_key("serves_v1"))
+            live["runtime"].as_object_mut().filter(|keys| keys.contains_key("serves_v1"))
         {
             runtime.entry("driver").or_insert(self.settings.get("cgroup_driver").cloned().into());
         }

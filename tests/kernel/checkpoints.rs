@@ -12,8 +12,8 @@ fn guard() -> Guard {
 }
 
 fn files() -> Vec<(String, String)> {
-    let paths = fs::read_dir(KUBELET_DIRECTORY).unwrap().map(|it| it.unwrap().path());
-    paths.map(|it| (it.display().to_string(), fs::read_to_string(it).unwrap())).collect()
+    let paths = fs::read_dir(KUBELET_DIRECTORY).unwrap().map(|entry| entry.unwrap().path());
+    paths.map(|path| (path.display().to_string(), fs::read_to_string(path).unwrap())).collect()
 }
 
 #[test]

@@ -58,7 +58,7 @@ impl Server {
     fn counts(&self) -> Value {
         self.events
             .values()
-            .map(|it| (it["reason"].as_str().unwrap(), it["count"].clone()))
+            .map(|event| (event["reason"].as_str().unwrap(), event["count"].clone()))
             .collect()
     }
 }
@@ -66,7 +66,7 @@ impl Server {
 fn serve(stream: impl Read + Write, server: &Mutex<Server>) -> io::Result<()> {
     let (mut stream, mut head) = (BufReader::new(stream), String::new());
     while !head.ends_with("\r\n\r\n") && stream.read_line(&mut head)? > 0 {}
-    let length = head.lines().find_map(|it| it.strip_prefix("content-length: ")?.parse().ok());
+    let length = head.lines().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
     let mut body = vec![0; length.unwrap_or(0)];
     stream.read_exact(&mut body)?;
     let (status, answer) = server.lock().unwrap().answer(&head, serde_json::from_slice(&body)?);

@@ -17,7 +17,7 @@ fn a_cgroup_is_made_once_in_each_hierarchy() {
         mkdir("/sys/fs/cgroup/no-hierarchy");
         let created = create("fleet/kubepods");
         assert_eq!((created.status, created.stdout.lines().count()), (Some(0), 2));
-        assert!(node.directories("/fleet/kubepods").iter().all(|it| exists(it)));
+        assert!(node.directories("/fleet/kubepods").iter().all(|directory| exists(directory)));
         assert!(!exists("/sys/fs/cgroup/no-hierarchy/fleet") && !exists("/sys/fs/cgroup/fleet"));
 
         for spelling in ["fleet/kubepods", "/fleet/kubepods/", "/sys/fs/cgroup/link/fleet/kubepods"]
@@ -94,13 +94,13 @@ fn nothing_is_made_outside_the_hierarchies() {
 #[test]
 fn read_only_hierarchies_are_remounted_only_on_request() {
     sandbox(|node| {
-        node.hierarchies.iter().for_each(|it| make_read_only(it));
+        node.hierarchies.iter().for_each(|hierarchy| make_read_only(hierarchy));
         make_read_only("/sys/fs/cgroup");
         let refused = Guard::bare().run_idle("create fleet");
         assert!(refused.status == Some(1) && refused.says("--remount-rw"));
         assert_eq!(Guard::bare().run_idle("create --remount-rw --dry-run fleet").status, Some(0));
 
         assert_eq!(create("--remount-rw fleet").status, Some(0));
-        assert!(node.directories("/fleet").iter().all(|it| exists(it)));
+        assert!(node.directories("/fleet").iter().all(|directory| exists(directory)));
     });
 }

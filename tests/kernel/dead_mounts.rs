@@ -49,7 +49,7 @@ fn repairs_go_on_beside_volumes_that_never_answer() {
         let _daemons = [TOKEN, "/run/covered", &covered].map(fuse);
         bind(&node.directory(&node.container(1)), "/run/m");
         let fix = Guard::new().only("").with("--timeout 10").run("fix --pre-start");
-        assert!(fix.verdicts().iter().all(|it| !it.starts_with("guard")));
+        assert!(fix.verdicts().iter().all(|verdict| !verdict.starts_with("guard")));
         assert_eq!(Table::read().depth("/run/m"), 0);
     });
 }

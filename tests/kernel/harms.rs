@@ -57,7 +57,7 @@ fn a_volume_that_the_kubelet_mounts_during_the_repair_survives() {
                 }
                 Next::Continue
             });
-            assert!(volumes.into_iter().all(|it| volume_at(&it) == Some(it)));
+            assert!(volumes.into_iter().all(|volume| volume_at(&volume) == Some(volume)));
             assert_eq!(fix.verdicts(), LEFT);
             assert!(fix.says("Restarting the kubelet clears it and keeps the pods"));
         }
@@ -168,9 +168,11 @@ fn so_does_one_whose_processes_are_chrooted() {
         let handle = container.into_handle();
         // The whole table shows only to a process whose root is that of the namespace.
         let jailed = enter(&handle, || {
-            ["/usr", "/lib", "/lib64"].into_iter().filter(|it| exists(it)).for_each(|it| {
-                rbind(it, &format!("/jail{it}"));
-            });
+            ["/usr", "/lib", "/lib64"].into_iter().filter(|directory| exists(directory)).for_each(
+                |directory| {
+                    rbind(directory, &format!("/jail{directory}"));
+                },
+            );
             std::os::unix::fs::chroot("/jail").unwrap();
             Process::sleeping("/usr/bin/sleep")
         });

@@ -14,8 +14,9 @@ fn history() -> Outcome {
 
 /// Each entry as "BY OUTCOME CHECK COUNT".
 fn entries() -> Vec<String> {
-    let describe = |it: &Value| {
-        format!("{} {} {} {}", it["by"], it["outcome"], it["check"], it["count"]).replace('"', "")
+    let describe = |entry: &Value| {
+        format!("{} {} {} {}", entry["by"], entry["outcome"], entry["check"], entry["count"])
+            .replace('"', "")
     };
     history().report["entries"].as_array().unwrap().iter().map(describe).collect()
 }
@@ -36,7 +37,7 @@ fn it_lists_repairs_refusals_and_held_starts_and_nothing_else() {
         node.double_token(5);
         ["check", "fix --dry-run", "fix --mode report"]
             .into_iter()
-            .for_each(|it| drop(Guard::new().run_idle(it)));
+            .for_each(|verb| drop(Guard::new().run_idle(verb)));
         assert!(!exists("/var/lib/kubelet-guard"));
         assert!(Guard::bare().run("history").stdout.starts_with("nothing has been"));
 
@@ -86,7 +87,7 @@ fn the_counters_outlive_a_check_and_the_loss_of_run() {
 fn a_torn_write_costs_one_entry() {
     sandbox(|node| {
         node.double_token(1);
-        ["fix", "fix --periodic"].into_iter().for_each(|it| drop(repair_a_stack(it)));
+        ["fix", "fix --periodic"].into_iter().for_each(|verb| drop(repair_a_stack(verb)));
         let text = fs::read_to_string(FILE).unwrap();
         write(FILE, &text[..text.len() - 20]);
         assert!(history().stderr.contains(&format!("{FILE}, line 3: it is damaged")));

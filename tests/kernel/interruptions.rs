@@ -12,9 +12,10 @@ const STRAY: &str = "/kubepods.slice/kubepods";
 /// All that a repair may change, apart from the mounts' ids and from identical layers: a stack
 /// that the killed run took below the threshold is no fault any more.
 fn state(node: &Node) -> BTreeSet<String> {
-    let describe = |it: &Mount| format!("{} {} shared={}", it.point, it.root, it.shared.is_some());
+    let describe =
+        |mount: &Mount| format!("{} {} shared={}", mount.point, mount.root, mount.shared.is_some());
     let mut state: BTreeSet<_> = Table::read().iter().map(describe).collect();
-    state.extend(node.directories(STRAY).into_iter().filter(|it| exists(it)));
+    state.extend(node.directories(STRAY).into_iter().filter(|directory| exists(directory)));
     state
 }
 
@@ -31,14 +32,16 @@ fn kill_at_every_step<T>(options: &str, break_node: impl Fn(&Node) -> T) {
             // strace counts by thread, and each line starts with that.
             let callers: Vec<_> = trace
                 .iter()
-                .filter_map(|it| Some(it.split_once(&format!(" {call}("))?.0))
+                .filter_map(|line| Some(line.split_once(&format!(" {call}("))?.0))
                 .collect();
             let calls = callers
                 .iter()
-                .map(|one| callers.iter().filter(|it| *it == one).count())
+                .map(|one| callers.iter().filter(|caller| *caller == one).count())
                 .max()
                 .unwrap_or(0);
-            for (count, moment) in (1..=calls).flat_map(|it| [(it, "before"), (it, "after")]) {
+            for (count, moment) in
+                (1..=calls).flat_map(|count| [(count, "before"), (count, "after")])
+            {
                 take_notes();
                 node.reboot();
                 let _held = break_node(node);
@@ -76,7 +79,7 @@ fn among_leaks_and_strays() {
 fn in_a_tree_that_only_one_mount_shows_to_be_a_leak() {
     kill_at_every_step("", |node| {
         let [leak, whole] =
-            node.names.each_ref().map(|it| format!("/var/rootfs/sys/fs/cgroup/{it}"));
+            node.names.each_ref().map(|name| format!("/var/rootfs/sys/fs/cgroup/{name}"));
         bind(&node.directory(&node.container(1)), &leak);
         bind(&node.hierarchies[1], &whole);
     });

@@ -66,6 +66,9 @@ fn k3s_merges_its_files_its_arguments_and_the_kubelets_drop_ins() {
             &format!("{directory}/50.conf"),
             &format!("{HEAD}containerRuntimeEndpoint: /later\n"),
         );
+        // Before 1.32 it writes no defaults there, and passes its choices as flags.
+        assert_eq!(found(), "k3s 1.30.3 systemd /a /run/k3s/containerd/containerd.sock");
+        write(&format!("{directory}/00-k3s-defaults.conf"), HEAD);
         assert_eq!(found(), "k3s 1.30.3 cgroupfs /a /later");
         assert_eq!(kubelet()["origins"]["runtime_endpoint"], format!("{directory}/50.conf"));
 
@@ -106,7 +109,7 @@ fn k0s_and_the_snaps_are_read() {
             "k0sworker",
             "/usr/local/bin/k0s worker --kubelet-extra-args=--v=2\\x20--cgroup-root=/a",
         );
-        assert_eq!(found(), "k0s 1.31.2 - - -");
+        assert_eq!(found(), "k0s 1.31.2 cgroupfs /a /run/k0s/containerd.sock");
         write("/run/k0s/kubelet/config.yaml", &format!("{HEAD}cgroupDriver: systemd\n"));
         assert_eq!(found(), "k0s 1.31.2 systemd /a /run/k0s/containerd.sock");
 
@@ -186,7 +189,7 @@ fn under_kubens_the_kubelets_namespace_is_judged_and_repaired() {
 #[test]
 fn with_no_kubelet_in_sight_a_stray_beside_pods_is_removed_or_holds_the_start() {
     sandbox(|node| {
-        [STRAY, POD_SLICE].iter().for_each(|it| node.create_cgroup(it));
+        [STRAY, POD_SLICE].iter().for_each(|cgroup| node.create_cgroup(cgroup));
         assert_eq!(guard().run("fix --pre-start").verdicts(), ["nested-kubepods unknown"]);
         let _pod = node.run_in(POD_SLICE);
         assert_eq!(guard().repair().verdicts(), ["nested-kubepods fixed"]);

@@ -221,7 +221,7 @@ fn a_peer_copy_with_a_leak_on_top_goes_without_the_real_mounts() {
         Guard::new().repair();
         let table = Table::read();
         assert!(table.iter().all(|mount| !mount.root.contains(POD)));
-        assert!(node.hierarchies.iter().all(|it| table.depth(it) == 1));
+        assert!(node.hierarchies.iter().all(|hierarchy| table.depth(hierarchy) == 1));
     });
 }
 
@@ -325,7 +325,7 @@ fn a_running_kubelet_holds_a_leak_that_it_may_have_picked() {
         // From 1.21 it cannot have picked the long path.
         let fix = Guard::new().repair();
         assert_eq!(fix.verdicts(), [FIXED[0], "cgroup-leak warning"]);
-        assert_eq!([SHORT, ROOTFS].map(|it| Table::read().depth(it)), [1, 0]);
+        assert_eq!([SHORT, ROOTFS].map(|path| Table::read().depth(path)), [1, 0]);
         assert!(kubelet.is_alive());
 
         drop(kubelet);
@@ -371,9 +371,11 @@ fn anyone_can_check_and_only_root_can_fix() {
 #[test]
 fn the_table_is_read_once_before_the_repair_and_once_after() {
     sandbox_with(&[Strace::NEED], |node| {
-        (1..=3).for_each(|it| bind(&node.directory(&node.container(it)), &format!("/run/{it}")));
+        (1..=3).for_each(|number| {
+            bind(&node.directory(&node.container(number)), &format!("/run/{number}"))
+        });
         let fix = Strace::around(&Guard::new(), "-e trace=%file").run("fix");
         assert_eq!(fix.actions("done").len(), 3);
-        assert_eq!(Strace::log().iter().filter(|it| it.contains("/mountinfo\"")).count(), 2);
+        assert_eq!(Strace::log().iter().filter(|line| line.contains("/mountinfo\"")).count(), 2);
     });
 }

@@ -17,7 +17,7 @@ fn a_mount_over_the_root_stays_and_hides_no_leak() {
 fn assert_no_fault(guard: Guard) {
     for version in ["1.18.8", "1.30.3"] {
         let fix = guard.clone().version(version).run_idle("fix");
-        assert!(fix.verdicts().iter().all(|it| it.ends_with(" info")));
+        assert!(fix.verdicts().iter().all(|verdict| verdict.ends_with(" info")));
         assert_eq!(fix.status, Some(0));
     }
 }
@@ -27,7 +27,7 @@ fn kinds_binds_stay() {
     sandbox(|node| {
         for cgroup in ["/kubelet", "/kubelet.slice"] {
             node.create_cgroup(cgroup);
-            node.directories(cgroup).iter().for_each(|it| bind(it, it));
+            node.directories(cgroup).iter().for_each(|directory| bind(directory, directory));
         }
         let kubelet = "kubelet --cgroup-root=/kubelet";
         assert_no_fault(Guard::new().kubelet(kubelet).with("--unmount-copies"));

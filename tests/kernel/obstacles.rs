@@ -152,7 +152,10 @@ fn without_proc_nothing_is_known_and_the_kubelet_starts() {
         let (fix, exec) = (guard.run("fix --pre-start"), guard.run("exec"));
         let create = Guard::bare().run("create fleet");
         unmount("/proc");
-        assert!(fix.verdicts().iter().all(|it| it.ends_with(" unknown")) && fix.says("mountinfo"));
+        assert!(
+            fix.verdicts().iter().all(|verdict| verdict.ends_with(" unknown"))
+                && fix.says("mountinfo")
+        );
         assert_eq!([fix.status, exec.status, create.status], [Some(0), Some(0), Some(1)]);
         assert_eq!(Table::read(), broken);
     });

@@ -15,7 +15,7 @@ fn at_debug_level_each_mount_is_logged_with_its_id_root_and_path() {
         node.double_token(5);
         let before = Table::read();
         let fix = Guard::new().with("--log debug").repair();
-        for mount in before.iter().filter(|it| fix.mount_ids("done").contains(&it.id)) {
+        for mount in before.iter().filter(|mount| fix.mount_ids("done").contains(&mount.id)) {
             let ending = format!(" root={} path={}", mount.root, mount.point);
             let lists = fix.stderr.lines().filter_map(|line| line.strip_suffix(&ending));
             let mut ids = lists.flat_map(|line| line.split(['=', ',']));

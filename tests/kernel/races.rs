@@ -175,11 +175,16 @@ fn guards_started_together_unmount_each_mount_once() {
         node.double_token(1);
         let healthy = Table::read();
         (0..6).for_each(|_| bind(TOKEN, ACCOUNT));
-        (0..30).for_each(|it| drop(node.leak_tree(&node.container(it), &format!("/run/{it}"))));
+        (0..30).for_each(|number| {
+            drop(node.leak_tree(&node.container(number), &format!("/run/{number}")))
+        });
         let faults = Table::read().len() - healthy.len();
         let fixes = [(); 6].map(|()| Guard::new().spawn("fix")).map(Outcome::of);
-        assert_eq!(fixes.iter().map(|it| it.mount_ids("done").len()).sum::<usize>(), faults);
-        assert!(fixes.iter().all(|it| it.actions("failed").is_empty()));
+        assert_eq!(
+            fixes.iter().map(|outcome| outcome.mount_ids("done").len()).sum::<usize>(),
+            faults
+        );
+        assert!(fixes.iter().all(|outcome| outcome.actions("failed").is_empty()));
         assert_eq!(Table::read(), healthy);
     });
 }
@@ -188,7 +193,7 @@ fn guards_started_together_unmount_each_mount_once() {
 fn repair_amid_churn(node: &Node, guard: impl Fn() -> Guard) {
     const VOLUMES: usize = 200;
     let volume = |number| format!("/var/volumes/{number}");
-    let points = || Table::read().iter().map(|it| it.point.clone()).collect::<BTreeSet<_>>();
+    let points = || Table::read().iter().map(|mount| mount.point.clone()).collect::<BTreeSet<_>>();
     rbind("/sys/fs/cgroup", "/var/rkt/sys/fs/cgroup");
     (0..VOLUMES).for_each(|number| tmpfs(&volume(number)));
     node.double_token(1);

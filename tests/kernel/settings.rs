@@ -185,7 +185,7 @@ fn the_kubelet_is_run_for_its_version_only_when_that_decides() {
             let guard = Guard::new().version("").only("cgroup-version").kubelet(kubelet);
             Strace::around(&guard, "-e trace=execve").run("fix");
             assert_eq!(
-                Strace::log().iter().filter(|it| it.contains("\"--version\"")).count(),
+                Strace::log().iter().filter(|line| line.contains("\"--version\"")).count(),
                 runs
             );
         }

@@ -23,8 +23,8 @@ fn offender(uid: &str, starts: u32) -> Namespace {
 
 /// "ROLE UID" for each pod that a finding names.
 fn pods(outcome: &Outcome) -> Vec<String> {
-    let pods = outcome.findings().iter().flat_map(|it| it["pods"].as_array().unwrap());
-    let line = |it: &Value| ["role", "uid"].map(|key| it[key].as_str().unwrap()).join(" ");
+    let pods = outcome.findings().iter().flat_map(|finding| finding["pods"].as_array().unwrap());
+    let line = |pod: &Value| ["role", "uid"].map(|key| pod[key].as_str().unwrap()).join(" ");
     pods.map(line).collect()
 }
 
@@ -39,18 +39,22 @@ fn assert_collapses(build: impl FnOnce() -> Namespace) {
     ]);
     let plugin = Container::start(&[(KUBELET_DIRECTORY, KUBELET_DIRECTORY, BIDIRECTIONAL)]);
     let all = [Namespace::current(), exporter, plugin, build()];
-    let tables = all.each_ref().map(|it| it.enter(Table::read));
+    let tables = all.each_ref().map(|namespace| namespace.enter(Table::read));
     let files = || -> Vec<_> {
-        let sights = all.iter().zip(&tables).flat_map(|(it, table)| it.enter(|| table.sights()));
-        sights.map(|(path, sight)| (path, sight.map(|it| it.file))).collect()
+        let sights = all
+            .iter()
+            .zip(&tables)
+            .flat_map(|(namespace, table)| namespace.enter(|| table.sights()));
+        sights.map(|(path, sight)| (path, sight.map(|sight| sight.file))).collect()
     };
-    let deepest = |table: &Table| table.iter().map(|it| table.depth(&it.point)).max().unwrap();
+    let deepest =
+        |table: &Table| table.iter().map(|mount| table.depth(&mount.point)).max().unwrap();
     assert!(deepest(&tables[0]) >= 16);
 
     let before = files();
     assert_eq!(Guard::new().run("fix").verdicts(), ["mount-stack fixed"]);
     assert_eq!(files(), before);
-    assert!(all.iter().all(|it| deepest(&it.enter(Table::read)) <= 2));
+    assert!(all.iter().all(|namespace| deepest(&namespace.enter(Table::read)) <= 2));
     let published = all[2].enter(|| mount_volume(&format!("{PODS}/1/volumes/data")));
     let seen = [volume_at(&published), all[1].enter(|| volume_at(&format!("/host{published}")))];
     assert_eq!(seen, [Some(published.clone()), Some(published)]);

@@ -12,9 +12,12 @@ const LEFT: [&str; 1] = ["mount-stack warning"];
 fn collapse(watchers: &[Namespace]) -> Outcome {
     let here = Namespace::current();
     let everywhere = || watchers.iter().chain([&here]);
-    let tables: Vec<_> = everywhere().map(|it| it.enter(Table::read)).collect();
+    let tables: Vec<_> = everywhere().map(|namespace| namespace.enter(Table::read)).collect();
     let sights = || -> Vec<Sights> {
-        everywhere().zip(&tables).map(|(it, table)| it.enter(|| table.sights())).collect()
+        everywhere()
+            .zip(&tables)
+            .map(|(namespace, table)| namespace.enter(|| table.sights()))
+            .collect()
     };
     let before = sights();
     let fix = Guard::new().repair();
@@ -367,7 +370,8 @@ fn the_kubelet_is_asked_for_its_version_only_after_the_attempt_on_a_slow_table()
         node.double_token(10);
         for (fault, depth) in [("-e inject=umount2:error=EINVAL", 512), ("", 1)] {
             let fix = Strace::around(&guard, &format!("{slow} {fault}")).run("fix");
-            let position = |call| Strace::log().iter().position(|it| it.contains(call)).unwrap();
+            let position =
+                |call| Strace::log().iter().position(|line| line.contains(call)).unwrap();
             assert!(position("umount2(") < position("\"--version\""));
             assert!(fix.says("printed no Kubernetes version"));
             assert_eq!(depths([TOKEN, ACCOUNT]), [depth; 2]);

@@ -27,8 +27,15 @@ fn empty_strays_go_from_every_hierarchy_and_pods_stay() {
         let fix = guard().repair();
         assert_eq!(fix.verdicts(), ["nested-kubepods fixed"]);
         assert_eq!((fix.status, fix.actions("done").len()), (Some(0), 4));
-        assert!(!strays.iter().flat_map(|it| node.directories(it)).any(|it| exists(&it)));
-        assert!(node.directories(pod).iter().all(|it| exists(it)) && container.is_alive());
+        assert!(
+            !strays
+                .iter()
+                .flat_map(|stray| node.directories(stray))
+                .any(|directory| exists(&directory))
+        );
+        assert!(
+            node.directories(pod).iter().all(|directory| exists(directory)) && container.is_alive()
+        );
     });
 }
 

@@ -12,9 +12,9 @@ use crate::model::mounts::{MountSet, Tree};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Fate {
     Goes,
-    /// It would go, but a running kubelet may have picked it.
+    /// The mount would go, but a running kubelet may have picked it.
     Held,
-    /// It goes under one kubelet version, or one set of flags, and not under another.
+    /// The mount goes under one kubelet version, or one set of flags, and not under another.
     Undecided,
     /// A leak that has processes and misleads nobody.
     InUse,
@@ -39,7 +39,7 @@ impl<'a> Judge<'a> {
     ) -> Self {
         let suspect_groups = groups.filter(|group| worst(group) >= Kind::Misleading);
         let leaks: MountSet =
-            suspect_groups.flat_map(|group| group.iter().map(|it| it.mount)).collect();
+            suspect_groups.flat_map(|group| group.iter().map(|suspect| suspect.mount)).collect();
         Self { view, tree, picks: view.picks_among(tree, |mount| !leaks.contains(mount)) }
     }
 
@@ -47,7 +47,7 @@ impl<'a> Judge<'a> {
         let fate = match worst(group) {
             Kind::Deliberate => Fate::Ignored,
             Kind::Dead => Fate::Goes,
-            Kind::Live if group.iter().any(|it| self.runtime_may_pick(it)) => Fate::Goes,
+            Kind::Live if group.iter().any(|suspect| self.runtime_may_pick(suspect)) => Fate::Goes,
             Kind::Live => self.if_picked(group.iter(), Fate::InUse),
             Kind::Copy | Kind::Misleading
                 if self.view.policy.unmount_copies && self.is_whole(group) =>
@@ -56,9 +56,9 @@ impl<'a> Judge<'a> {
             }
             Kind::Copy => Fate::Reported,
             Kind::Misleading => {
-                let fatal = group.iter().filter(|it| {
-                    it.kind == Kind::Misleading
-                        && insists_on(self.view, it.hierarchy).unwrap_or(true)
+                let fatal = group.iter().filter(|suspect| {
+                    suspect.kind == Kind::Misleading
+                        && insists_on(self.view, suspect.hierarchy).unwrap_or(true)
                 });
                 match (self.if_picked(fatal, Fate::Reported), self.view.settings()) {
                     (Fate::Goes, Err(_)) => Fate::Undecided,
@@ -67,12 +67,12 @@ impl<'a> Judge<'a> {
                 }
             }
         };
-        let is_held = group.iter().any(|it| self.running_kubelet_may_use(it));
+        let is_held = group.iter().any(|suspect| self.running_kubelet_may_use(suspect));
         if fate == Fate::Goes && is_held { Fate::Held } else { fate }
     }
 
     fn is_whole(&self, group: &[Suspect]) -> bool {
-        group.iter().all(|it| self.tree[it.mount].root == it.hierarchy.mount.root)
+        group.iter().all(|suspect| self.tree[suspect.mount].root == suspect.hierarchy.mount.root)
     }
 
     fn if_picked<'s>(
@@ -81,8 +81,10 @@ impl<'a> Judge<'a> {
         otherwise: Fate,
     ) -> Fate {
         let takes = |picks: &&Picks| {
-            let mut candidates = suspects.clone().filter(|it| self.is_candidate(it));
-            candidates.any(|it| picks.would_take(self.tree, it.hierarchy.canonical, it.mount))
+            let mut candidates = suspects.clone().filter(|suspect| self.is_candidate(suspect));
+            candidates.any(|suspect| {
+                picks.would_take(self.tree, suspect.hierarchy.canonical, suspect.mount)
+            })
         };
         match self.picks.values().filter(takes).count() {
             0 => otherwise,
@@ -115,7 +117,7 @@ impl<'a> Judge<'a> {
         };
         let has_shortest_rule = self.picks.keys().eq([&Rule::Shortest])
             && match live.running_kubelet.known() {
-                Some(running) => running.as_ref().is_none_or(|it| it.is_installed_binary),
+                Some(running) => running.as_ref().is_none_or(|kubelet| kubelet.is_installed_binary),
                 None => false,
             };
         let is_short = self.tree[suspect.mount].point.len() <= suspect.hierarchy.mount.point.len();

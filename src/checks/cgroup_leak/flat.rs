@@ -10,16 +10,17 @@ pub fn findings(view: &View, tree: &Tree, suspects: &[Suspect]) -> Vec<Finding> 
     // Inside its own hierarchy, the path of a mount tells whose cgroup it has.
     let (likely, others): (Vec<_>, Vec<_>) = suspects
         .iter()
-        .filter(|it| it.kind != Kind::Deliberate)
-        .partition(|it| it.kind == Kind::Dead);
-    let describe = |it: &&Suspect| {
+        .filter(|suspect| suspect.kind != Kind::Deliberate)
+        .partition(|suspect| suspect.kind == Kind::Dead);
+    let describe = |suspect: &&Suspect| {
         let mut rules = view.picks(tree).iter();
-        let picking = rules.find(|(_, picks)| picks.of(it.hierarchy.canonical) == Some(it.mount));
+        let picking =
+            rules.find(|(_, picks)| picks.of(suspect.hierarchy.canonical) == Some(suspect.mount));
         let picked = picking.map(|(rule, _)| format!(", which {} pick", rule.kubelets()));
         format!(
             "line {}: {}{}",
-            tree[it.mount].id,
-            tree[it.mount].point,
+            tree[suspect.mount].id,
+            tree[suspect.mount].point,
             picked.unwrap_or_default()
         )
     };

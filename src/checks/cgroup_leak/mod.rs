@@ -73,10 +73,11 @@ impl Group<'_> {
 type Culprits = BTreeMap<Rule, Vec<Index>>;
 
 fn needs(view: &View, tree: &Tree) -> Vec<Need> {
-    let may_go =
-        |it: &Suspect| it.kind > Kind::Copy || it.kind == Kind::Copy && view.policy.unmount_copies;
+    let may_go = |suspect: &Suspect| {
+        suspect.kind > Kind::Copy || suspect.kind == Kind::Copy && view.policy.unmount_copies
+    };
     let has_work = suspects::find(view, tree).iter().any(may_go)
-        || tree.tops().any(|it| is_emptied_tree(view, tree, it));
+        || tree.tops().any(|top| is_emptied_tree(view, tree, top));
     let for_unmounts = [Need::Namespaces, Need::RunningKubelet].into_iter().filter(|_| has_work);
     [Need::MountedCgroups].into_iter().chain(for_unmounts).collect()
 }
@@ -94,13 +95,15 @@ fn judge(view: &View, planner: &mut Planner) -> Verdict {
         known(&live.memberships, "which cgroups the node itself lives in")?;
     }
     findings.extend(leaks(view, planner, &suspects));
-    let unreadable = |it: &Suspect| {
-        let mount = &planner.tree()[it.mount];
-        let why = view.why_unreadable(it.hierarchy, &mount.root)?;
+    let unreadable = |suspect: &Suspect| {
+        let mount = &planner.tree()[suspect.mount];
+        let why = view.why_unreadable(suspect.hierarchy, &mount.root)?;
         Some(Finding::unknown(format!("cannot read the cgroup that {} shows: {why}", mount.point)))
     };
-    findings.extend(suspects.iter().filter(|it| it.kind != Kind::Deliberate).find_map(unreadable));
-    if findings.iter().all(|it| it.severity == Severity::Info) {
+    findings.extend(
+        suspects.iter().filter(|suspect| suspect.kind != Kind::Deliberate).find_map(unreadable),
+    );
+    if findings.iter().all(|finding| finding.severity == Severity::Info) {
         view.whole_table()?;
     }
     Ok(findings)
@@ -108,20 +111,20 @@ fn judge(view: &View, planner: &mut Planner) -> Verdict {
 
 /// The tmpfs of a leaked tree, from which an interrupted run has taken every cgroup mount.
 fn is_emptied_tree(view: &View, tree: &Tree, mount: Index) -> bool {
-    view.node.live.as_ref().is_some_and(|it| {
-        it.unfinished.leaked_trees.iter().any(|it| it.identity() == tree[mount].identity())
+    view.node.live.as_ref().is_some_and(|live| {
+        live.unfinished.leaked_trees.iter().any(|other| other.identity() == tree[mount].identity())
     }) && !tree.has_mounts_inside(mount)
 }
 
 fn emptied_trees(view: &View, planner: &mut Planner) -> Option<Finding> {
     let tree = planner.tree();
-    let emptied: Vec<_> = tree.tops().filter(|&it| is_emptied_tree(view, tree, it)).collect();
+    let emptied: Vec<_> = tree.tops().filter(|&top| is_emptied_tree(view, tree, top)).collect();
     let summary = format!(
         "the empty tmpfs of a leaked cgroup tree is left on {}",
         tree[*emptied.first()?].point
     );
     let unmount = |tmpfs| match planner.removal(tmpfs, Purpose::Leak) {
-        Ok(removal) if removal.propagated().iter().all(|&it| !planner.tree().is_own(it)) => {
+        Ok(removal) if removal.propagated().iter().all(|&mount| !planner.tree().is_own(mount)) => {
             planner.unmount(&removal, Purpose::Leak)
         }
         Ok(_) => planner.refusal(tmpfs, Purpose::Leak, "another mount would go with it".into()),
@@ -154,8 +157,9 @@ fn leaks(view: &View, planner: &mut Planner, suspects: &[Suspect]) -> Vec<Findin
 
     let tree = planner.tree();
     for fate in [Fate::Held, Fate::Undecided, Fate::InUse, Fate::Reported, Fate::Ignored] {
-        let left: Vec<_> =
-            with_fate(fate).filter(|group| group.mounts().any(|it| tree.contains(it))).collect();
+        let left: Vec<_> = with_fate(fate)
+            .filter(|group| group.mounts().any(|mount| tree.contains(mount)))
+            .collect();
         findings.push(wording.staying(tree, fate, &left));
     }
     findings.push(wording.open_question(tree, &groups));
@@ -174,13 +178,14 @@ fn groups<'a>(
     let group = |suspects: &'a [Suspect]| Group {
         suspects,
         fate: judge.fate(suspects),
-        is_culprit: suspects.iter().any(|it| culprits.contains(it.mount)),
-        may_be_in_use: suspects.iter().any(|it| judge.running_kubelet_may_use(it)),
+        is_culprit: suspects.iter().any(|suspect| culprits.contains(suspect.mount)),
+        may_be_in_use: suspects.iter().any(|suspect| judge.running_kubelet_may_use(suspect)),
     };
     let groups: Vec<_> = chunks().map(group).collect();
     if log::log_enabled!(Level::Debug) {
-        for (group, suspect) in
-            groups.iter().flat_map(|group| group.suspects.iter().map(move |it| (group, it)))
+        for (group, suspect) in groups
+            .iter()
+            .flat_map(|group| group.suspects.iter().map(move |suspect| (group, suspect)))
         {
             let Mount { id, point, root, .. } = &tree[suspect.mount];
             log::debug!("mount {id} on {point} shows {root}, {}: {}", suspect.kind, group.fate);
@@ -191,20 +196,20 @@ fn groups<'a>(
 
 /// The kubelet creates the pod root through the canonical mount, and looks for it through its pick.
 fn culprits(view: &View, tree: &Tree) -> Culprits {
-    let validates =
-        view.layout().is_v1() && view.settings().ok().is_none_or(|it| it.cgroups_per_qos);
+    let validates = view.layout().is_v1()
+        && view.settings().ok().is_none_or(|settings| settings.cgroups_per_qos);
     let mut culprits = Culprits::new();
     for (&rule, picks) in view.picks(tree) {
         let misled = view
             .hierarchies
             .validated()
-            .filter(|it| validates && insists_on(view, it).unwrap_or(true))
+            .filter(|hierarchy| validates && insists_on(view, hierarchy).unwrap_or(true))
             .filter_map(|hierarchy| {
                 let picked = picks.of(hierarchy.canonical)?;
                 let point = &tree[picked].point;
                 let on_top = tree
                     .resolve(point)
-                    .filter(|&it| tree[it].point == *point && tree[it].is_cgroup());
+                    .filter(|&mount| tree[mount].point == *point && tree[mount].is_cgroup());
                 (hierarchy.cgroup_at(tree, point)
                     != hierarchy.cgroup_at(tree, &hierarchy.mount.point))
                 .then_some(on_top.unwrap_or(picked))

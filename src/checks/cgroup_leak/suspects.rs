@@ -46,11 +46,16 @@ impl fmt::Display for Kind {
 
 /// Every mount of a hierarchy but its canonical one, those of one group together.
 pub fn find<'a>(view: &'a View, tree: &Tree) -> Vec<Suspect<'a>> {
-    let all: Vec<_> = view.hierarchies.all.iter().map(|it| (it, view.seen(it).ok())).collect();
+    let all: Vec<_> = view
+        .hierarchies
+        .all
+        .iter()
+        .map(|hierarchy| (hierarchy, view.seen(hierarchy).ok()))
+        .collect();
     let suspect = |(mount, position): (Index, usize)| {
         let (hierarchy, seen) = all[position];
         (mount != hierarchy.canonical).then(|| {
-            let seen = seen.and_then(|it| it.get(&tree[mount].root));
+            let seen = seen.and_then(|cgroups| cgroups.get(&tree[mount].root));
             Suspect {
                 mount,
                 hierarchy,
@@ -75,7 +80,7 @@ fn kind(
         Kind::Dead
     } else if hierarchy.owner(mount).is_some() {
         let is_idle =
-            view.node.live.is_none() || seen.is_some_and(|it| it.populated == Some(false));
+            view.node.live.is_none() || seen.is_some_and(|cgroup| cgroup.populated == Some(false));
         if is_idle { Kind::Dead } else { Kind::Live }
     } else if is_deliberate(view, hierarchy, mount) {
         Kind::Deliberate
@@ -96,7 +101,7 @@ fn is_deliberate(view: &View, hierarchy: &Hierarchy, mount: &Mount) -> bool {
     // kind binds the kubelet's cgroup root onto itself, so that runc leaves it alone.
     let is_kubelets = |cgroup: &[u8]| {
         matches!(cgroup, b"/kubelet" | b"/kubelet.slice")
-            || view.pods().is_some_and(|it| *it.cgroup_root == *cgroup)
+            || view.pods().is_some_and(|pods| *pods.cgroup_root == *cgroup)
     };
     mount.is_in_standard_place()
         || is_whole && OWNERS.iter().any(|owner| contains(&mount.point, owner))
@@ -111,7 +116,7 @@ fn is_deliberate(view: &View, hierarchy: &Hierarchy, mount: &Mount) -> bool {
 /// named for their hierarchies.
 fn gather_trees(tree: &Tree, suspects: &mut [Suspect]) {
     let mut first_in = HashMap::with_capacity_and_hasher(suspects.len(), <_>::default());
-    for suspect in suspects.iter_mut().filter(|it| it.kind != Kind::Deliberate) {
+    for suspect in suspects.iter_mut().filter(|suspect| suspect.kind != Kind::Deliberate) {
         let mount = &tree[suspect.mount];
         let (directory, name) = mount.point.directory_and_name();
         if is_named_for(suspect.hierarchy, name) {
@@ -121,7 +126,7 @@ fn gather_trees(tree: &Tree, suspects: &mut [Suspect]) {
     suspects.sort_unstable_by_key(|suspect| (suspect.group, suspect.mount));
     for members in suspects.chunk_by_mut(|one, other| one.group == other.group) {
         if members.len() > 1 && !is_one_tree(tree, members) {
-            members.iter_mut().for_each(|it| it.group = it.mount);
+            members.iter_mut().for_each(|suspect| suspect.group = suspect.mount);
         }
     }
 }
@@ -129,25 +134,26 @@ fn gather_trees(tree: &Tree, suspects: &mut [Suspect]) {
 /// A container's tree shows its own cgroup in nearly every hierarchy. A leak among an operator's
 /// whole copies is no such tree, whatever the directory is called.
 fn is_one_tree(tree: &Tree, members: &[Suspect]) -> bool {
-    let leaks = members.iter().filter(|it| it.kind >= Kind::Dead).count();
+    let leaks = members.iter().filter(|suspect| suspect.kind >= Kind::Dead).count();
     let is_named_so =
         tree[members[0].mount].point.directory().ends_with(CGROUP_DIRECTORY.as_bytes());
     match leaks {
-        0 => is_named_so || members.iter().all(|it| it.kind == Kind::Copy),
+        0 => is_named_so || members.iter().all(|suspect| suspect.kind == Kind::Copy),
         _ => leaks * 2 >= members.len() && (leaks > 1 || is_named_so),
     }
 }
 
 fn is_named_for(hierarchy: &Hierarchy, name: &[u8]) -> bool {
-    let is_subsystem = |word: &[u8]| hierarchy.subsystems.iter().any(|it| it.as_bytes() == word);
+    let is_subsystem =
+        |word: &[u8]| hierarchy.subsystems.iter().any(|subsystem| subsystem.as_bytes() == word);
     name.split(|&byte| byte == b',').all(is_subsystem)
 }
 
 /// The mount on /sys/fs/cgroup.
 pub fn real_tmpfs<'a>(tree: &Tree<'a>) -> Option<&'a Mount> {
     tree.resolve(CGROUP_DIRECTORY.as_bytes())
-        .map(|it| tree.get(it))
-        .filter(|it| it.is_in_standard_place())
+        .map(|mount| tree.get(mount))
+        .filter(|mount| mount.is_in_standard_place())
 }
 
 /// The tmpfs of the tree of which `mount` is a member, as `real` is that of the real one.
@@ -156,7 +162,7 @@ pub fn tmpfs_around(tree: &Tree, mount: Index, real: Option<&Mount>) -> Option<I
         let tmpfs = &tree[parent];
         tmpfs.is("tmpfs")
             && (tmpfs.point.ends_with(CGROUP_DIRECTORY.as_bytes())
-                || real.is_some_and(|it| it.shows_same(tmpfs)))
+                || real.is_some_and(|mount| mount.shows_same(tmpfs)))
             && *tmpfs.point == *tree[mount].point.directory()
     })
 }

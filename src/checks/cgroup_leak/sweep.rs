@@ -34,12 +34,12 @@ impl<'p, 'a> Sweep<'p, 'a> {
         let tree = planner.tree();
         let real_tmpfs = suspects::real_tmpfs(tree);
         let around = mounts_of(|group| group.fate == Fate::Goes)
-            .filter_map(|it| suspects::tmpfs_around(tree, it, real_tmpfs));
+            .filter_map(|mount| suspects::tmpfs_around(tree, mount, real_tmpfs));
         let mut seen = MountSet::default();
         for tmpfs in around.filter(|&tmpfs| seen.insert(tmpfs)) {
             if tree.subtree(tmpfs)[1..]
                 .iter()
-                .all(|&it| going.contains(it) || dispensable.contains(it))
+                .all(|&mount| going.contains(mount) || dispensable.contains(mount))
             {
                 going.insert(tmpfs);
             }
@@ -53,12 +53,13 @@ impl<'p, 'a> Sweep<'p, 'a> {
         // A tree goes in one step with its tmpfs. Without one, the mounts that show it to be a
         // leak go last, so that a run which is cut short leaves the evidence. Then the table's last
         // first, which puts a mount before the one that it is in.
-        let rank = |it: &Suspect| match self.going_tmpfs(tree, it.mount) {
+        let rank = |suspect: &Suspect| match self.going_tmpfs(tree, suspect.mount) {
             Some(_) => 0,
-            None => 1 + u32::from(it.kind >= Kind::Misleading),
+            None => 1 + u32::from(suspect.kind >= Kind::Misleading),
         };
         let suspects = groups.iter().flat_map(|group| group.suspects);
-        let mut leaks: Vec<_> = suspects.map(|it| (rank(it), Reverse(it.mount))).collect();
+        let mut leaks: Vec<_> =
+            suspects.map(|suspect| (rank(suspect), Reverse(suspect.mount))).collect();
         leaks.sort_unstable();
         let mut actions = Vec::with_capacity(groups.len());
         for (_, Reverse(leak)) in leaks {
@@ -80,9 +81,9 @@ impl<'p, 'a> Sweep<'p, 'a> {
         let left = groups
             .iter()
             .flat_map(|group| group.mounts())
-            .filter(|&it| self.planner.tree().contains(it));
-        left.filter_map(|it| {
-            Some(self.planner.refusal(it, Purpose::Leak, self.obstacles.get(&it)?.clone()))
+            .filter(|&mount| self.planner.tree().contains(mount));
+        left.filter_map(|mount| {
+            Some(self.planner.refusal(mount, Purpose::Leak, self.obstacles.get(&mount)?.clone()))
         })
         .collect()
     }
@@ -99,7 +100,7 @@ impl<'p, 'a> Sweep<'p, 'a> {
         let mut removal = self.removal(target);
         if removal.is_err()
             && let Some(cover) =
-                tree.resolve(&tree[leak].point).filter(|&it| self.going.contains(it))
+                tree.resolve(&tree[leak].point).filter(|&mount| self.going.contains(mount))
         {
             target = with_tmpfs(cover);
             removal = self.removal(target);
@@ -119,15 +120,16 @@ impl<'p, 'a> Sweep<'p, 'a> {
             return Err(obstacle.clone());
         }
         let removal = self.planner.removal(target, Purpose::Leak)?;
-        let innocent = removal.all().iter().find(|&&it| {
-            tree.is_own(it) && !self.going.contains(it) && !self.dispensable.contains(it)
+        let innocent = removal.all().iter().find(|&&mount| {
+            tree.is_own(mount) && !self.going.contains(mount) && !self.dispensable.contains(mount)
         });
-        match innocent.map(|&it| &tree[it]) {
+        match innocent.map(|&mount| &tree[mount]) {
             None => Ok(removal),
-            Some(it) => {
-                Err(format!("mount {} on {} would go with it, and has to stay", it.id, it.point)
-                    .into())
-            }
+            Some(mount) => Err(format!(
+                "mount {} on {} would go with it, and has to stay",
+                mount.id, mount.point
+            )
+            .into()),
         }
     }
 }

@@ -22,8 +22,9 @@ impl Wording<'_> {
     }
 
     pub fn going(&self, tree: &Tree, groups: &[&Group]) -> Option<Finding> {
-        let only_copies =
-            groups.iter().all(|group| group.suspects.iter().all(|it| it.kind == Kind::Copy));
+        let only_copies = groups
+            .iter()
+            .all(|group| group.suspects.iter().all(|suspect| suspect.kind == Kind::Copy));
         let what = if only_copies { "copied" } else { "leaked" };
         let finding =
             self.finding(tree, groups, Severity::Warning, &format!("{what} cgroup mount"), "")?;
@@ -102,12 +103,15 @@ impl Wording<'_> {
         let picks = self.view.picks(tree);
         let rules_that_pick = |group: &Group| {
             let takes = |picks: &&Picks| {
-                group.suspects.iter().any(|it| picks.of(it.hierarchy.canonical) == Some(it.mount))
+                group
+                    .suspects
+                    .iter()
+                    .any(|suspect| picks.of(suspect.hierarchy.canonical) == Some(suspect.mount))
             };
             picks.values().filter(takes).count()
         };
         let group =
-            groups.iter().find(|it| self.view.layout().is_v1() && rules_that_pick(it) > 0)?;
+            groups.iter().find(|group| self.view.layout().is_v1() && rules_that_pick(group) > 0)?;
         let verb = if rules_that_pick(group) == picks.len() { "picks" } else { "may pick" };
         Some(format!(
             "the kubelet {verb} {}, and unmounting that under a running kubelet kills its pods",
@@ -132,7 +136,7 @@ impl Wording<'_> {
             _ => format!(
                 "{} pick {} and fail",
                 rule.kubelets(),
-                list(mounts.iter().map(|&it| &tree[it].point))
+                list(mounts.iter().map(|&mount| &tree[mount].point))
             ),
         };
         let finding = Finding::from(why).details(self.culprits.iter().map(outcome));
@@ -154,7 +158,7 @@ impl Wording<'_> {
             .iter()
             .filter(|group| group.is_culprit)
             .flat_map(|group| group.mounts())
-            .find(|it| self.culprits.values().flatten().any(|culprit| culprit == it));
+            .find(|mount| self.culprits.values().flatten().any(|culprit| culprit == mount));
         let finding = match culprit.filter(|_| self.kubelet_fails()) {
             Some(culprit) => Finding::error(format!(
                 "the kubelet would not start: it takes a leak, {}, for a real cgroup mount",
@@ -179,8 +183,12 @@ fn place(tree: &Tree, group: &Group) -> BytePath {
 }
 
 fn describe(view: &View, tree: &Tree, group: &Group) -> String {
-    let telling =
-        group.suspects.iter().rev().max_by_key(|it| it.kind).unwrap_or(&group.suspects[0]);
+    let telling = group
+        .suspects
+        .iter()
+        .rev()
+        .max_by_key(|suspect| suspect.kind)
+        .unwrap_or(&group.suspects[0]);
     let mount = &tree[telling.mount];
     let shown = match (telling.hierarchy.owner(mount), telling.kind) {
         (Some(owner), Kind::Live) => format!("the cgroup of {owner}, which still has processes"),

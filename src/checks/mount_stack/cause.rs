@@ -17,7 +17,7 @@ const ADVICE_FOR_ANY_POD: &str = "In a pod, keep every other volume out of a Bid
 
 pub enum Cause<'a> {
     Overlaps(Vec<Overlap<'a>>),
-    /// It publishes the volumes of these pods.
+    /// A volume driver, which publishes the volumes of the pods with these UIDs.
     Driver(BTreeSet<String>),
     /// The runtime lists no container that would.
     NoContainer,
@@ -40,12 +40,18 @@ impl<'a> Cause<'a> {
     /// them is no place for a volume, so that a container may have put it there.
     pub fn of(view: &View<'a>, points: &BTreeSet<&BytePath>, is_astray: bool) -> Self {
         let containers = view.containers();
-        let overlaps =
-            containers.unwrap_or_default().iter().flat_map(|it| overlaps(view, it, points));
-        let (of_this_volume, others): (Vec<_>, Vec<_>) = overlaps.partition(|it| {
-            it.inner.host_path.as_ref().is_some_and(|it| points.contains(&real_path(view, it)))
+        let overlaps = containers
+            .unwrap_or_default()
+            .iter()
+            .flat_map(|container| overlaps(view, container, points));
+        let (of_this_volume, others): (Vec<_>, Vec<_>) = overlaps.partition(|overlap| {
+            overlap
+                .inner
+                .host_path
+                .as_ref()
+                .is_some_and(|path| points.contains(&real_path(view, path)))
         });
-        let volumes = points.iter().filter_map(|it| PodVolume::of(it));
+        let volumes = points.iter().filter_map(|point| PodVolume::of(point));
         let published: BTreeSet<_> = volumes
             .filter(|volume| volume.is_published_by_a_driver())
             .map(PodVolume::uid)
@@ -66,11 +72,12 @@ impl<'a> Cause<'a> {
         }
     }
 
-    /// For the end of a summary.
+    /// Who is to blame, in words that can end a summary.
     pub fn culprit(&self) -> Option<String> {
         match self {
             Self::Overlaps(overlaps) => {
-                let pods: BTreeSet<_> = overlaps.iter().map(|it| &it.container.pod).collect();
+                let pods: BTreeSet<_> =
+                    overlaps.iter().map(|overlap| &overlap.container.pod).collect();
                 Some(list(pods))
             }
             Self::Driver(_) => Some("a volume driver that binds it again".into()),
@@ -82,16 +89,16 @@ impl<'a> Cause<'a> {
     pub fn add_to(&self, finding: Finding, view: &View, is_pod_volume: bool) -> Finding {
         match self {
             Self::Overlaps(overlaps) => {
-                let advice: BTreeSet<_> = overlaps.iter().map(|it| it.advice(view)).collect();
+                let advice: BTreeSet<_> = overlaps.iter().map(|overlap| overlap.advice(view)).collect();
                 finding
                     .details(overlaps.iter().map(Overlap::describe))
-                    .pods(overlaps.iter().map(|it| it.involved_pod(view)))
+                    .pods(overlaps.iter().map(|overlap| overlap.involved_pod(view)))
                     .prevention(Vec::from_iter(advice).join(" "))
             }
             Self::Driver(uids) => finding
                 .detail(format!(
                     "The driver mounts it each time that it publishes the volume of {}. That is no pod's fault.",
-                    list(uids.iter().map(|it| view.pod(it)))
+                    list(uids.iter().map(|uid| view.pod(uid)))
                 ))
                 .prevention("Have the driver's NodePublishVolume do nothing if the target is mounted already."),
             Self::NoContainer if is_pod_volume => finding
@@ -174,7 +181,7 @@ impl Overlap<'_> {
 }
 
 fn name_of(Volume { host_path, container_path, .. }: &Volume) -> String {
-    match host_path.as_ref().filter(|it| *it != container_path) {
+    match host_path.as_ref().filter(|path| *path != container_path) {
         Some(host_path) => format!("{container_path} (the host's {host_path})"),
         None => container_path.to_string(),
     }
@@ -187,22 +194,25 @@ fn overlaps<'a>(
     points: &BTreeSet<&BytePath>,
 ) -> Vec<Overlap<'a>> {
     let mut found = Vec::new();
-    for outer in container.volumes.iter().filter(|it| it.propagation == Propagation::Bidirectional)
+    for outer in
+        container.volumes.iter().filter(|volume| volume.propagation == Propagation::Bidirectional)
     {
-        let Some(outer_source) = outer.host_path.as_ref().map(|it| real_path(view, it)) else {
+        let Some(outer_source) = outer.host_path.as_ref().map(|path| real_path(view, path)) else {
             continue;
         };
         let of_runtime = RUNTIME_MOUNTS
             .map(BytePath::new)
             .into_iter()
-            .filter(|path| container.volumes.iter().all(|it| it.container_path != *path))
+            .filter(|path| container.volumes.iter().all(|volume| volume.container_path != *path))
             .map(|container_path| Volume {
                 host_path: None,
                 container_path,
                 propagation: Propagation::None,
             });
-        for inner in container.volumes.iter().filter(|it| *it != outer).cloned().chain(of_runtime) {
-            let source = inner.host_path.as_ref().map(|it| real_path(view, it));
+        for inner in
+            container.volumes.iter().filter(|volume| *volume != outer).cloned().chain(of_runtime)
+        {
+            let source = inner.host_path.as_ref().map(|path| real_path(view, path));
             let by_path = without_var_run(&inner.container_path)
                 .below(&without_var_run(&outer.container_path))
                 .map(|rest| outer_source.join(rest));
@@ -210,15 +220,15 @@ fn overlaps<'a>(
             let by_link = || {
                 let source = source
                     .as_ref()
-                    .filter(|it| points.contains(it) && !it.is_within(&outer_source))?;
-                let is_landing = |it: &&&BytePath| {
-                    **it != source
-                        && it.is_within(&outer_source)
-                        && it.name() == inner.container_path.name()
+                    .filter(|path| points.contains(path) && !path.is_within(&outer_source))?;
+                let is_landing = |path: &&&BytePath| {
+                    **path != source
+                        && path.is_within(&outer_source)
+                        && path.name() == inner.container_path.name()
                 };
-                points.iter().find(is_landing).map(|&it| it.clone())
+                points.iter().find(is_landing).map(|&path| path.clone())
             };
-            if let Some(landing) = by_path.or_else(by_link).filter(|it| points.contains(it)) {
+            if let Some(landing) = by_path.or_else(by_link).filter(|path| points.contains(path)) {
                 found.push(Overlap {
                     container,
                     outer,

@@ -21,7 +21,7 @@ pub struct Plan {
     pub blockers: BTreeSet<Blocker>,
 }
 
-/// Its mount would go with the duplicates, or lies on them.
+/// The owner of a mount that would go with the duplicates, or that lies on them.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 pub enum Blocker {
     Pod(Pod),
@@ -31,7 +31,7 @@ pub enum Blocker {
 /// `stacks` have one source.
 pub fn plan(view: &View, planner: &mut Planner, stacks: &[Stack]) -> Plan {
     let (own, others): (Vec<_>, Vec<_>) =
-        stacks.iter().partition(|it| planner.tree().is_own(it.highest()));
+        stacks.iter().partition(|stack| planner.tree().is_own(stack.highest()));
     let mut collapse = Collapse { view, planner, plan: Plan::default(), visits: 0 };
     collapse.all(&own);
     if collapse.plan.actions.iter().all(Action::is_planned) {
@@ -54,7 +54,7 @@ impl Collapse<'_, '_> {
         for (stack, obstacle) in stacks.iter().zip(obstacles) {
             let tree = self.planner.tree();
             let layers: Vec<_> =
-                stack.layers.iter().copied().filter(|&it| tree.contains(it)).collect();
+                stack.layers.iter().copied().filter(|&layer| tree.contains(layer)).collect();
             let Some(&highest) = layers.first() else { continue };
             let left = Stack { layers, depth: stack.depth };
             let is_unshared = cut::is_unshared(self.view, tree, highest);
@@ -75,7 +75,7 @@ impl Collapse<'_, '_> {
         let tree = self.planner.tree();
         if self
             .next_target(stack)
-            .is_some_and(|top| tree.downwards(top).any(|it| tree[it].is("autofs")))
+            .is_some_and(|top| tree.downwards(top).any(|mount| tree[mount].is("autofs")))
         {
             return Err("it lies over autofs, whose daemon owns these mounts".into());
         }
@@ -95,10 +95,10 @@ impl Collapse<'_, '_> {
         Ok(())
     }
 
-    /// All that are in the way of the next unmount. Absent if the host's own mounts are.
+    /// What is in the way of the next unmount. Returns None if the host's own mounts are.
     fn blockers(&self, stack: &Stack) -> Option<Vec<Blocker>> {
         let (planner, tree) = (&*self.planner, self.planner.tree());
-        let top = tree.top(stack.highest()).filter(|&it| tree.is_visible(it))?;
+        let top = tree.top(stack.highest()).filter(|&mount| tree.is_visible(mount))?;
         let in_the_way = match self.next_target(stack) {
             Some(target) => safety::objecting_mounts(tree, &tree.removal(target)),
             None => vec![top],

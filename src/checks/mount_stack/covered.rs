@@ -25,16 +25,16 @@ pub fn volumes<'a>(tree: &Tree<'a>) -> Vec<CoveredVolume<'a>> {
     let volume_on =
         |top| PodVolume::of(&tree.get(top).point).filter(|_| !bottom(top).filesystem.is_users_fuse);
     let suspects: Vec<_> =
-        tree.tops().filter(|&it| is_foreign(it) && volume_on(it).is_some()).collect();
+        tree.tops().filter(|&top| is_foreign(top) && volume_on(top).is_some()).collect();
     if suspects.is_empty() {
         return Vec::new();
     }
-    let private = tree
-        .tops()
-        .filter_map(|top| Some((bottom(top), volume_on(top).filter(|it| it.is_private())?)));
+    let private = tree.tops().filter_map(|top| {
+        Some((bottom(top), volume_on(top).filter(|volume| volume.is_private())?))
+    });
     let owners: HashMap<_, _> = private
-        .filter(|(it, _)| it.is("tmpfs") && *it.root == *b"/")
-        .map(|(it, volume)| (it.source(), volume))
+        .filter(|(mount, _)| mount.is("tmpfs") && *mount.root == *b"/")
+        .map(|(mount, volume)| (mount.source(), volume))
         .collect();
     let covered = |top| {
         let (mount, volume) = (tree.get(top), volume_on(top)?);
@@ -64,12 +64,12 @@ fn volume_on_disk<'a>(tree: &Tree<'a>, mount: &'a Mount) -> Option<PodVolume<'a>
 /// A FUSE daemon may mount over its own dead mount, and autofs has its mounts on top of itself.
 pub fn staged_twice(view: &View, tree: &Tree) -> Vec<Index> {
     let is_expected =
-        |it: Index| tree[it].filesystem.kind.starts_with("fuse") || tree[it].is("autofs");
+        |mount: Index| tree[mount].filesystem.kind.starts_with("fuse") || tree[mount].is("autofs");
     let is_fault = |&top: &Index| {
         tree.below(top).is_some_and(|below| !is_expected(below))
             && is_staging_path(&tree[top].point)
             && tree.is_visible(top)
-            && !tree.stacks(top).iter().any(|it| find::is_too_large(view, tree, it))
+            && !tree.stacks(top).iter().any(|stack| find::is_too_large(view, tree, stack))
     };
     tree.tops().filter(is_fault).collect()
 }
@@ -80,11 +80,11 @@ pub fn network_namespaces(tree: &Tree) -> Vec<Index> {
         let pin = &tree[top];
         pin.is("nsfs")
             && pin.point.directory().ends_with(b"/netns")
-            && tree.resolve(&pin.point).is_some_and(|it| tree[it].point != pin.point)
+            && tree.resolve(&pin.point).is_some_and(|mount| tree[mount].point != pin.point)
     };
     let mut hidden: Vec<_> = tree.tops().filter(is_hidden).collect();
-    hidden.sort_by_key(|&it| &tree[it].point);
-    hidden.dedup_by_key(|it| &tree[*it].point);
+    hidden.sort_by_key(|&mount| &tree[mount].point);
+    hidden.dedup_by_key(|mount| &tree[*mount].point);
     hidden
 }
 
@@ -99,7 +99,7 @@ pub fn findings(view: &View, tree: &Tree) -> impl Iterator<Item = Finding> {
 }
 
 fn describe_volumes(view: &View, volumes: &[CoveredVolume]) -> Option<Finding> {
-    let files = |it: &CoveredVolume| match &it.source {
+    let files = |volume: &CoveredVolume| match &volume.source {
         Some(uid) => format!("the files of {}", view.pod(uid)),
         None => "other files than its own".into(),
     };
@@ -108,7 +108,7 @@ fn describe_volumes(view: &View, volumes: &[CoveredVolume]) -> Option<Finding> {
         if volumes.len() > 1 { format!(", one of {} such", volumes.len()) } else { String::new() };
     let mut finding = Finding::warning(format!("a volume of {} shows {}{more}", view.pod(&first.victim), files(first)))
         .about("covered volumes")
-        .details(volumes.iter().map(|it| format!("{} shows {}", it.top.point, files(it))))
+        .details(volumes.iter().map(|volume| format!("{} shows {}", volume.top.point, files(volume))))
         .detail("Pods with a volume inside a Bidirectional one mount over each other. A container that starts now gets the wrong files.")
         .remedy("Mend the volumes of those pods and delete them. Treat the secrets of each as known to the others.");
     for volume in volumes {
@@ -139,7 +139,7 @@ fn describe_network_namespaces(tree: &Tree, hidden: &[Index]) -> Option<Finding>
     let directory = BytePath::new(tree[*hidden.first()?].point.directory());
     let finding = Finding::warning(format!("a later mount on {directory} hides {}", count(hidden.len(), "network namespace")))
         .about("network namespaces")
-        .details(hidden.iter().map(|&it| tree[it].point.to_string()))
+        .details(hidden.iter().map(|&mount| tree[mount].point.to_string()))
         .detail("Their pods run on, but the runtime and the CNI plugin can no longer enter or remove them.")
         .remedy("Drain the node and reboot it. Unmounting the later mount would hide the namespaces of newer pods instead.")
         .prevention(format!("Whatever binds {directory} onto itself must use `mount --rbind`, or run before the first pod."));

@@ -14,20 +14,23 @@ const FEWEST_COSTLY_LAYERS: usize = 3;
 /// first. The shallow ones are among them, or they would start the next.
 pub fn stacks_by_source(view: &View, tree: &Tree) -> Vec<Vec<Stack>> {
     let mut by_source = BTreeMap::<Source, Vec<Stack>>::new();
-    let tops = tree.namespaces().flat_map(|it| tree.tops_in(it));
+    let tops = tree.namespaces().flat_map(|namespace| tree.tops_in(namespace));
     for stack in tops.flat_map(|top| stacks_in(view, tree, top)) {
         by_source.entry(tree[stack.highest()].source()).or_default().push(stack);
     }
     // What a container stacks by itself, out of the host's reach, is its own affair.
     let fed_by_host = LazyCell::new(|| tree.groups_fed_by_own());
-    let receives =
-        |it: &Mount| it.shared.into_iter().chain(it.master).any(|it| fed_by_host.contains(&it));
-    let is_the_hosts =
-        |it: &Stack| tree.is_own(it.highest()) || it.layers.iter().any(|&it| receives(&tree[it]));
-    let is_fault = |it: &Stack| is_too_large(view, tree, it) || is_unfinished(view, tree, it);
+    let receives = |mount: &Mount| {
+        mount.shared.into_iter().chain(mount.master).any(|group| fed_by_host.contains(&group))
+    };
+    let is_the_hosts = |stack: &Stack| {
+        tree.is_own(stack.highest()) || stack.layers.iter().any(|&layer| receives(&tree[layer]))
+    };
+    let is_fault =
+        |stack: &Stack| is_too_large(view, tree, stack) || is_unfinished(view, tree, stack);
     let faults = by_source
         .into_values()
-        .filter(|stacks| stacks.iter().any(|it| is_fault(it) && is_the_hosts(it)));
+        .filter(|stacks| stacks.iter().any(|stack| is_fault(stack) && is_the_hosts(stack)));
     faults.map(|stacks| stacks.into_iter().filter(is_the_hosts).collect()).collect()
 }
 
@@ -38,7 +41,7 @@ pub fn mixed_piles(view: &View, tree: &Tree) -> Vec<Index> {
             tree.downwards(top).filter(|&layer| !tree[layer].filesystem.is_users_fuse);
         roots_layers.nth(mount_limit(view) - 1).is_some()
             && (has_many_sources(view, tree, top)
-                || !tree.stacks(top).iter().any(|it| is_too_large(view, tree, it)))
+                || !tree.stacks(top).iter().any(|stack| is_too_large(view, tree, stack)))
     };
     tree.tops().filter(is_fault).collect()
 }
@@ -60,7 +63,7 @@ pub fn cost(tree: &Tree, stack: &Stack) -> usize {
 fn stacks_in(view: &View, tree: &Tree, top: Index) -> Vec<Stack> {
     let mut stacks = tree.stacks(top);
     if stacks.len() > 1 && has_many_sources(view, tree, top) {
-        stacks.retain(|it| it.highest() == top);
+        stacks.retain(|stack| stack.highest() == top);
     }
     stacks
 }

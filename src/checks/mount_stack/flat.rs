@@ -9,9 +9,9 @@ use crate::plan::Finding;
 
 pub fn findings(view: &View) -> Option<Finding> {
     let mut counts = HashMap::<_, usize>::default();
-    view.node.table.mounts.iter().for_each(|it| *counts.entry(&it.point).or_default() += 1);
+    view.node.table.mounts.iter().for_each(|mount| *counts.entry(&mount.point).or_default() += 1);
     let mut piles: Vec<_> =
-        counts.into_iter().filter(|it| it.1 >= view.policy.stack_depth).collect();
+        counts.into_iter().filter(|pile| pile.1 >= view.policy.stack_depth).collect();
     piles.sort_unstable_by_key(|&(point, count)| (Reverse(count), point.len(), point));
     let (point, count) = piles.first()?;
     let finding = Finding::warning(format!("{count} mounts are stacked on {point}"))

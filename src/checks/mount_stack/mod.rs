@@ -89,7 +89,8 @@ fn judge(view: &View, planner: &mut Planner) -> Verdict {
     }
     let mut findings = Vec::from_iter(restrictions::finding(view, planner));
     for stacks in find::stacks_by_source(view, planner.tree()) {
-        let is_too_large = stacks.iter().any(|it| find::is_too_large(view, planner.tree(), it));
+        let is_too_large =
+            stacks.iter().any(|stack| find::is_too_large(view, planner.tree(), stack));
         let finding = wording::stacks(view, planner, &stacks);
         let plan = collapse::plan(view, planner, &stacks);
         // What an earlier run left small is a fault only while more of it can go.
@@ -99,7 +100,9 @@ fn judge(view: &View, planner: &mut Planner) -> Verdict {
     }
     let tree = planner.tree();
     findings.extend(
-        find::mixed_piles(view, tree).into_iter().map(|it| wording::mixed_pile(view, tree, it)),
+        find::mixed_piles(view, tree)
+            .into_iter()
+            .map(|mount| wording::mixed_pile(view, tree, mount)),
     );
     findings.extend(covered::findings(view, tree));
     findings.extend(wording::left_with_users(view));
@@ -107,9 +110,9 @@ fn judge(view: &View, planner: &mut Planner) -> Verdict {
         view.whole_table()?;
     }
     let has_searched =
-        view.node.live.as_ref().is_some_and(|it| !matches!(it.namespaces, Fact::NotRead));
+        view.node.live.as_ref().is_some_and(|live| !matches!(live.namespaces, Fact::NotRead));
     if has_searched
-        && findings.iter().all(|it| it.actions.is_empty())
+        && findings.iter().all(|finding| finding.actions.is_empty())
         && let Err(unknown) = view.whole_namespaces()
     {
         findings.push(unknown.into());

@@ -18,13 +18,14 @@ use crate::plan::{Action, Finding, InvolvedPod, PodRole, Reason};
 /// `stacks` have one source.
 pub fn stacks(view: &View, planner: &Planner, stacks: &[Stack]) -> Finding {
     let tree = planner.tree();
-    let (own, others) = stacks.split_at(stacks.partition_point(|it| tree.is_own(it.highest())));
+    let (own, others) =
+        stacks.split_at(stacks.partition_point(|stack| tree.is_own(stack.highest())));
     let shown = if own.is_empty() { others } else { own };
     let deepest = shown.iter().max_by_key(|stack| stack.depth).unwrap_or(&stacks[0]);
     let layer = &tree[deepest.highest()];
     let subject = format!("{:?}", layer.source());
 
-    if let Some(stack) = stacks.iter().find(|it| cut::is_unshared(view, tree, it.highest())) {
+    if let Some(stack) = stacks.iter().find(|stack| cut::is_unshared(view, tree, stack.highest())) {
         let place = planner.place(stack.highest());
         return Finding::warning(format!("mounts made under {place} no longer propagate"))
             .about(subject)
@@ -33,7 +34,7 @@ pub fn stacks(view: &View, planner: &Planner, stacks: &[Stack]) -> Finding {
     }
 
     let points = host_paths(tree, shown);
-    let is_astray = own.iter().any(|it| is_astray(tree, it));
+    let is_astray = own.iter().any(|stack| is_astray(tree, stack));
     let cause = Cause::of(view, &points.iter().collect(), is_astray);
     let source = planner.pod_shown_by(deepest.highest());
     let by = cause.culprit().or(source.as_ref().map(|pod| format!("a volume of {pod}")));
@@ -42,7 +43,7 @@ pub fn stacks(view: &View, planner: &Planner, stacks: &[Stack]) -> Finding {
         if view.node.table.incomplete.is_some() { "at least " } else { "" },
         deepest.depth,
         planner.place(deepest.highest()),
-        by.map(|it| format!(", by {it}")).unwrap_or_default()
+        by.map(|culprit| format!(", by {culprit}")).unwrap_or_default()
     );
     let line = |stack: &Stack| {
         let (place, kind) = (planner.place(stack.highest()), &layer.filesystem.kind);
@@ -75,7 +76,7 @@ pub fn stacks(view: &View, planner: &Planner, stacks: &[Stack]) -> Finding {
 pub fn mixed_pile(view: &View, tree: &Tree, top: Index) -> Finding {
     let point = &tree[top].point;
     let cause = Cause::of(view, &BTreeSet::from([point]), false);
-    let by = cause.culprit().map(|it| format!(", by {it}")).unwrap_or_default();
+    let by = cause.culprit().map(|culprit| format!(", by {culprit}")).unwrap_or_default();
     let summary = format!("{} mounts are piled on {point}{by}", tree.downwards(top).count());
     let is_pods = matches!(point.name(), b"serviceaccount" | b"termination-log");
     let finding = Finding::warning(summary)
@@ -105,7 +106,7 @@ pub fn left_with_users(view: &View) -> Option<Finding> {
 
 pub fn with_plan(view: &View, mut finding: Finding, plan: Plan) -> Finding {
     let Plan { actions, blockers } = plan;
-    let reasons: Vec<_> = actions.iter().filter_map(|it| it.status.reason()).collect();
+    let reasons: Vec<_> = actions.iter().filter_map(|action| action.status.reason()).collect();
     let remedy = if view.node.table.incomplete.is_some() {
         "`kubelet-guard fix --only mount-stack --timeout 0` collapses it, however long that takes."
             .into()
@@ -124,7 +125,9 @@ pub fn with_plan(view: &View, mut finding: Finding, plan: Plan) -> Finding {
     } else {
         "Unmount it by hand if that change is acceptable, or drain the node and reboot it.".into()
     };
-    let is_plain = |it: &Action| it.step.duplicate().is_some_and(|it| !it.has_mounts_inside());
+    let is_plain = |action: &Action| {
+        action.step.duplicate().is_some_and(|unmount| !unmount.has_mounts_inside())
+    };
     if reasons.is_empty() && actions.iter().all(is_plain) && !finding.prevention.is_empty() {
         finding.prevention += " Until then, `kubelet-guard watch` or `systemctl enable --now kubelet-guard.timer` keeps it small.";
     }
@@ -153,23 +156,28 @@ fn host_paths(tree: &Tree, stacks: &[Stack]) -> BTreeSet<BytePath> {
         if tree.is_own(stack.highest()) {
             return vec![layer.point.clone()];
         }
-        let same_device = tree.indices().map(|it| &tree[it]).filter(|it| it.device == layer.device);
-        same_device.filter_map(|it| Some(it.point.join(layer.root.below(&it.root)?))).collect()
+        let same_device =
+            tree.indices().map(|mount| &tree[mount]).filter(|mount| mount.device == layer.device);
+        same_device
+            .filter_map(|mount| Some(mount.point.join(layer.root.below(&mount.root)?)))
+            .collect()
     };
     let distinct = if tree.is_own(stacks[0].highest()) { stacks } else { &stacks[..1] };
     distinct.iter().flat_map(on_host).collect()
 }
 
-/// Whether it is on a path where neither the kubelet nor a driver mounts, and that is not its source.
+/// Whether the stack is on a path where neither the kubelet nor a driver mounts, other than its source.
 fn is_astray(tree: &Tree, stack: &Stack) -> bool {
     let layer = &tree[stack.highest()];
-    let is_source = tree.outer(stack.highest()).is_some_and(|it| shows_through(&tree[it], layer));
+    let is_source =
+        tree.outer(stack.highest()).is_some_and(|mount| shows_through(&tree[mount], layer));
     !is_source && PodVolume::of(&layer.point).is_none() && !contains(&layer.point, "/plugins/")
 }
 
 fn is_doubling(tree: &Tree, stack: &Stack) -> bool {
-    stack.layers.windows(2).any(|it| {
-        let [upper, lower] = [it[0], it[1]].map(|it| tree[it].shared.or(tree[it].master));
+    stack.layers.windows(2).any(|pair| {
+        let [upper, lower] =
+            [pair[0], pair[1]].map(|mount| tree[mount].shared.or(tree[mount].master));
         upper.is_some() && upper == lower
     })
 }

@@ -27,7 +27,7 @@ impl<'a> Planner<'a> {
             Ok(is_sandboxed) => is_sandboxed.then(|| SANDBOXED.into()),
             Err(unknown) => Some(unknown.why.into()),
         };
-        let unread_namespace = view.whole_namespaces().err().map(|it| it.why.into());
+        let unread_namespace = view.whole_namespaces().err().map(|unknown| unknown.why.into());
         Self { tree, view, barrier, unread_namespace }
     }
 
@@ -47,13 +47,15 @@ impl<'a> Planner<'a> {
             return Err(why.clone());
         }
         let removal = tree.removal(target);
-        if self.view.node.live.is_some() && !removal.all().iter().all(|&it| tree.is_in_order(it)) {
+        if self.view.node.live.is_some()
+            && !removal.all().iter().all(|&mount| tree.is_in_order(mount))
+        {
             return Err("this kernel has put mounts side by side on one mount point, and which is seen is not certain".into());
         }
-        if !tree.is_own(target) && removal.all().iter().any(|&it| tree.is_own(it)) {
+        if !tree.is_own(target) && removal.all().iter().any(|&mount| tree.is_own(mount)) {
             return Err("mounts of the host would go with it".into());
         }
-        safety::confirm(tree, &removal, purpose).map_err(|it| self.explain(it))?;
+        safety::confirm(tree, &removal, purpose).map_err(|objection| self.explain(objection))?;
         self.confirm_none_is_kept(removal.all())?;
         // A leaked tree can go one mount at a time. A layer's volumes would vanish meanwhile.
         if purpose != Purpose::Leak
@@ -103,7 +105,10 @@ impl<'a> Planner<'a> {
 
     /// The namespace of `mount`, unless it is the guard's own.
     pub fn namespace(&self, mount: Index) -> Option<NamespaceName> {
-        self.tree.namespace(mount).among_others().map(|it| self.view.node.namespaces()[it].name)
+        self.tree
+            .namespace(mount)
+            .among_others()
+            .map(|position| self.view.node.namespaces()[position].name)
     }
 
     /// The pod whose container has `mount`: by its cgroup, or else by the volume that `mount` shows.
@@ -121,10 +126,11 @@ impl<'a> Planner<'a> {
         let tree = &self.tree;
         let same = tree
             .indices()
-            .filter(|&it| tree[it].shows_same(&tree[mount]) && tree.below(it).is_none());
-        let paths = [&tree[mount].root].into_iter().chain(same.map(|it| &tree[it].point));
-        let volume =
-            paths.filter_map(|it| PodVolume::of(it)).find(|it| !it.is_published_by_a_driver());
+            .filter(|&other| tree[other].shows_same(&tree[mount]) && tree.below(other).is_none());
+        let paths = [&tree[mount].root].into_iter().chain(same.map(|mount| &tree[mount].point));
+        let volume = paths
+            .filter_map(|path| PodVolume::of(path))
+            .find(|volume| !volume.is_published_by_a_driver());
         Some(self.view.pod(&volume?.uid()))
     }
 
@@ -158,7 +164,9 @@ impl<'a> Planner<'a> {
 
     fn confirm_none_is_kept(&self, mounts: &[Index]) -> Result<(), Reason> {
         let protects = |kept: &&BytePath| {
-            mounts.iter().any(|&it| self.tree.is_own(it) && self.tree[it].point.is_within(kept))
+            mounts
+                .iter()
+                .any(|&mount| self.tree.is_own(mount) && self.tree[mount].point.is_within(kept))
         };
         match self.view.policy.keep.iter().find(protects) {
             Some(kept) => {
@@ -182,8 +190,8 @@ impl<'a> Planner<'a> {
 
     fn step(&self, mounts: &[Index], purpose: Purpose) -> Step {
         let (tree, target) = (&self.tree, mounts[0]);
-        let here = mounts.iter().filter(|&&it| tree.namespace(it) == tree.namespace(target));
-        let mounts = here.map(|&it| tree[it].clone()).collect();
+        let here = mounts.iter().filter(|&&mount| tree.namespace(mount) == tree.namespace(target));
+        let mounts = here.map(|&mount| tree[mount].clone()).collect();
         Step::Unmount(Unmount { namespace: self.namespace(target), mounts, purpose })
     }
 }

@@ -34,8 +34,9 @@ impl<'a> Required<'a> {
             missing
                 .extend((!self.view.cgroup(hierarchy, &self.cgroup)?.exists).then_some(hierarchy));
         }
-        let answers: Vec<_> = missing.iter().map(|it| insists_on(self.view, it)).collect();
-        if answers.iter().any(|it| matches!(it, Ok(true))) {
+        let answers: Vec<_> =
+            missing.iter().map(|hierarchy| insists_on(self.view, hierarchy)).collect();
+        if answers.iter().any(|answer| matches!(answer, Ok(true))) {
             return Ok(missing);
         }
         answers.into_iter().find_map(Result::err).map_or(Ok(Vec::new()), Err)
@@ -46,8 +47,9 @@ impl<'a> Required<'a> {
         let Some(unified) = self.unified() else { return Ok(Vec::new()) };
         let available = &self.view.cgroup(unified, &BytePath::root())?.controllers;
         let enabled = &self.view.cgroup(unified, ancestor)?.enabled;
-        let needed = available.iter().filter(|it| NEEDED_ON_V2.contains(&it.as_str()));
-        Ok(needed.filter(|it| !enabled.contains(it)).cloned().collect())
+        let needed =
+            available.iter().filter(|controller| NEEDED_ON_V2.contains(&controller.as_str()));
+        Ok(needed.filter(|controller| !enabled.contains(controller)).cloned().collect())
     }
 
     /// On v2, the needed controllers that the cgroup does not get.
@@ -56,7 +58,7 @@ impl<'a> Required<'a> {
     }
 
     pub fn ancestors(&self) -> impl Iterator<Item = BytePath> {
-        self.cgroup.descent().filter(|it| **it != *self.cgroup).map(BytePath::new)
+        self.cgroup.descent().filter(|step| **step != *self.cgroup).map(BytePath::new)
     }
 
     /// Creates the cgroup wherever it is missing, with its controllers.
@@ -73,14 +75,14 @@ impl<'a> Required<'a> {
             }));
         }
         let actions = steps.into_iter().map(Action::planned).chain(self.enabling()?);
-        let refusal = if self.cgroup.descent().any(|it| orphans::is_mistakable(&BytePath::new(it)))
-        {
-            Some("a kubelet would take it for an orphaned pod")
-        } else if self.driver == Driver::Systemd && self.view.live()?.systemd.is_none() {
-            Some("a slice belongs to systemd, which does not run here")
-        } else {
-            None
-        };
+        let refusal =
+            if self.cgroup.descent().any(|step| orphans::is_mistakable(&BytePath::new(step))) {
+                Some("a kubelet would take it for an orphaned pod")
+            } else if self.driver == Driver::Systemd && self.view.live()?.systemd.is_none() {
+                Some("a slice belongs to systemd, which does not run here")
+            } else {
+                None
+            };
         Ok(refused_if(refusal, actions))
     }
 
@@ -152,10 +154,13 @@ fn refused_if(reason: Option<&str>, actions: impl IntoIterator<Item = Action>) -
 
 /// Whether the kubelet fails if its cgroups are missing in `hierarchy`.
 pub fn insists_on(view: &View, hierarchy: &Hierarchy) -> Result<bool, Unknown> {
-    if hierarchy.subsystems == ["pids"] && view.settings().is_ok_and(|it| it.ignores_pids) {
+    if hierarchy.subsystems == ["pids"]
+        && view.settings().is_ok_and(|settings| settings.ignores_pids)
+    {
         return Ok(false);
     }
-    view.by_version("whether the kubelet needs its cgroups in hugetlb", |it| {
-        hierarchy.is_validated() && (it.validates_v1_hugetlb || hierarchy.subsystems != ["hugetlb"])
+    view.by_version("whether the kubelet needs its cgroups in hugetlb", |kubelet| {
+        hierarchy.is_validated()
+            && (kubelet.validates_v1_hugetlb || hierarchy.subsystems != ["hugetlb"])
     })
 }

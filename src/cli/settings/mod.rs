@@ -197,7 +197,10 @@ impl TypedValueParser for CheckOrText {
 }
 
 fn seconds(text: &str) -> Result<f64> {
-    text.parse().ok().filter(|it| (0.0..=1e9).contains(it)).context("expected a number of seconds")
+    text.parse()
+        .ok()
+        .filter(|seconds| (0.0..=1e9).contains(seconds))
+        .context("expected a number of seconds")
 }
 
 fn address(text: &str) -> Result<SocketAddr> {

@@ -191,7 +191,7 @@ fn paths(mut list: &[u8]) -> Vec<&[u8]> {
     let mut paths = Vec::new();
     while let Some(end) = list.windows(2).position(|pair| is_separator(&pair[0]) && pair[1] == b'/')
     {
-        let padding = list[..end].iter().rev().take_while(|it| is_separator(it)).count();
+        let padding = list[..end].iter().rev().take_while(|byte| is_separator(byte)).count();
         paths.push(&list[..end - padding]);
         list = &list[end + 1..];
     }

@@ -219,7 +219,7 @@ impl<'a> Reader<'a> {
     }
 }
 
-/// It is also the size of a number, and of a text's length.
+/// The alignment of a type, which is also the size of a number and of a text's length.
 fn alignment(signature: &[u8]) -> usize {
     match signature.first() {
         Some(b'y' | b'g' | b'v') => 1,

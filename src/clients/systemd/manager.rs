@@ -117,7 +117,8 @@ pub fn load(unit: &str, deadline: Deadline) -> Option<Loaded> {
         inherited,
         version,
     ] = get(unit, names, deadline).ok()?;
-    let texts = |list: &Value| list.items().iter().map(|it| it.text().to_vec()).collect::<Vec<_>>();
+    let texts =
+        |list: &Value| list.items().iter().map(|item| item.text().to_vec()).collect::<Vec<_>>();
 
     // Every release has these, so their absence is an error, not an empty list.
     let command = commands
@@ -137,23 +138,26 @@ pub fn load(unit: &str, deadline: Deadline) -> Option<Loaded> {
         exec_start: [program].into_iter().chain(arguments).collect(),
         exec_start_pre: pre_start.items().iter().map(|command| texts(command.item(1))).collect(),
         environment: syntax::variables(texts(&environment)),
-        environment_files: files.items().iter().map(|it| it.item(0).text().into()).collect(),
+        environment_files: files.items().iter().map(|file| file.item(0).text().into()).collect(),
         working_directory: directory.into(),
     };
     // Old releases write "never" as 0, and new ones as the largest number.
-    let timeout = timeout.number().filter(|it| (1..u64::MAX).contains(it));
+    let timeout = timeout.number().filter(|microseconds| (1..u64::MAX).contains(microseconds));
     Some(Loaded {
         service,
         control_pid: control_pid.number()?,
         start_timeout: timeout.map(Duration::from_micros),
         unit: Unit {
             name: unit.into(),
-            main_pid: main_pid.number().and_then(|it| it.try_into().ok()).unwrap_or(0),
+            main_pid: main_pid.number().and_then(|pid| pid.try_into().ok()).unwrap_or(0),
             has_failed: state.text() == b"failed",
             is_stopped: state.text() == b"dead",
             awaits_restart: state.text().starts_with(b"auto-restart"),
             restarts: restarts.number(),
-            seconds_since_start: started.number().filter(|&it| it > 0).map(seconds_since),
+            seconds_since_start: started
+                .number()
+                .filter(|&microseconds| microseconds > 0)
+                .map(seconds_since),
             delegates_cpuset: texts(&delegated).contains(&b"cpuset".into()),
             has_exited_badly: last_status.number().is_some_and(|status| status != 0),
             starts_a_runtime: Some(
@@ -177,7 +181,7 @@ fn seconds_since(monotonic_microseconds: u64) -> u64 {
 
 /// The release in `252.38-1`, `v255-stable` or the output of `--version`.
 pub fn release(version: &[u8]) -> Option<u32> {
-    let digits = version.split(|byte| !byte.is_ascii_digit()).find(|it| !it.is_empty())?;
+    let digits = version.split(|byte| !byte.is_ascii_digit()).find(|digits| !digits.is_empty())?;
     str::from_utf8(digits).ok()?.parse().ok()
 }
 

@@ -153,7 +153,7 @@ impl Hierarchy<'_> {
 }
 
 impl Mount {
-    /// Whether it is on /sys/fs/cgroup or directly in it.
+    /// Whether the hierarchy is mounted on /sys/fs/cgroup or directly in it.
     pub fn is_in_standard_place(&self) -> bool {
         self.point
             .below(CGROUP_DIRECTORY.as_bytes())
@@ -173,7 +173,7 @@ impl<'a> Members<'a> {
     /// The position of `mount`'s hierarchy.
     fn find_or_add(known: &mut Vec<Self>, mount: &'a Mount) -> Option<usize> {
         let key = subsystems(mount).min()?;
-        Some(known.iter().position(|it| it.key == key).unwrap_or_else(|| {
+        Some(known.iter().position(|members| members.key == key).unwrap_or_else(|| {
             known.push(Self { key, all: Vec::new(), standard: Vec::new() });
             known.len() - 1
         }))
@@ -181,7 +181,11 @@ impl<'a> Members<'a> {
 }
 
 fn subsystems(mount: &Mount) -> impl Iterator<Item = &str> {
-    let v1 = mount.filesystem.subsystems.iter().map(|it| it.strip_prefix("name=").unwrap_or(it));
+    let v1 = mount
+        .filesystem
+        .subsystems
+        .iter()
+        .map(|subsystem| subsystem.strip_prefix("name=").unwrap_or(subsystem));
     v1.chain(mount.is("cgroup2").then_some(UNIFIED))
 }
 
@@ -210,9 +214,12 @@ fn layout(tree: &Tree, all: &[Hierarchy]) -> Layout {
     let top = BytePath::new(CGROUP_DIRECTORY);
     if tree.resolve(&top).is_some_and(|mount| tree[mount].is("cgroup2")) {
         Layout::V2
-    } else if all.iter().any(|it| it.is_unified() && it.mount.point.directory() == &*top) {
+    } else if all
+        .iter()
+        .any(|hierarchy| hierarchy.is_unified() && hierarchy.mount.point.directory() == &*top)
+    {
         Layout::Hybrid
-    } else if all.iter().any(|it| !it.is_unified()) {
+    } else if all.iter().any(|hierarchy| !hierarchy.is_unified()) {
         Layout::V1
     } else {
         Layout::None

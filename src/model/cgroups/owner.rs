@@ -11,7 +11,7 @@ pub struct Owner<'a>(&'a [u8]);
 impl<'a> Owner<'a> {
     pub fn of_cgroup(cgroup: &'a [u8]) -> Option<Self> {
         Some(Self(cgroup))
-            .filter(|it| it.pods().next().or_else(|| it.containers().next()).is_some())
+            .filter(|owner| owner.pods().next().or_else(|| owner.containers().next()).is_some())
     }
 
     pub fn pod_uid(self) -> Option<String> {

@@ -64,8 +64,10 @@ pub fn parse(bytes: &[u8]) -> Result<Value> {
 /// In a drop-in, a key in the wrong case may count or not, depending on how it sorts.
 pub fn parse_drop_in(bytes: &[u8]) -> Result<Value> {
     let document = parse(bytes)?;
-    for key in document.as_object().into_iter().flat_map(|it| it.keys()) {
-        if let Some(right) = flags::keys().find(|it| it != key && it.eq_ignore_ascii_case(key)) {
+    for key in document.as_object().into_iter().flat_map(|keys| keys.keys()) {
+        if let Some(right) =
+            flags::keys().find(|known| known != key && known.eq_ignore_ascii_case(key))
+        {
             bail!(
                 "{}{key} should be {right}; as it is, the kubelet may or may not take it",
                 where_is(key, &String::from_utf8_lossy(bytes))

@@ -68,7 +68,10 @@ impl Flags {
     /// The error names the flag but not its value.
     pub fn parse(arguments: &[OsString]) -> Result<Self> {
         let mut flags = Self::default();
-        let mut arguments = arguments.iter().map(|it| it.as_bytes()).take_while(|it| *it != b"--");
+        let mut arguments = arguments
+            .iter()
+            .map(|argument| argument.as_bytes())
+            .take_while(|argument| *argument != b"--");
         // The kubelet takes no positional argument, so other words are other flags' values.
         while let Some(argument) = arguments.next() {
             let Some(flag) = argument.strip_prefix(b"--") else { continue };

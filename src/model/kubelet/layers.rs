@@ -45,7 +45,7 @@ impl Inputs {
 
     pub fn resolve(self) -> Result<Settings> {
         let stale_keys = flags::keys().filter(|key| self.is_stale(key)).map(Into::into).collect();
-        let documents = self.layers.into_iter().map(|it| it.document).collect();
+        let documents = self.layers.into_iter().map(|layer| layer.document).collect();
         let settings = Settings::resolve(documents, self.flags)
             .context("the kubelet's settings are invalid")?;
         Ok(Settings { stale_keys, ..settings })
@@ -53,9 +53,9 @@ impl Inputs {
 
     /// A stale layer that repeats what a fresh one says adds no doubt.
     fn is_stale(&self, key: &str) -> bool {
-        let value = |layer: Option<&Layer>| layer.map(|it| it.document[key].clone());
+        let value = |layer: Option<&Layer>| layer.map(|layer| layer.document[key].clone());
         let (winner, fresh) =
-            (self.layers_with(key).next(), self.layers_with(key).find(|it| !it.is_stale));
+            (self.layers_with(key).next(), self.layers_with(key).find(|layer| !layer.is_stale));
         !self.flags.overrides.contains_key(key)
             && !key.starts_with("--")
             && (self.is_stale_but_for_flags || value(winner) != value(fresh))
@@ -63,6 +63,6 @@ impl Inputs {
 
     /// The strongest first.
     fn layers_with(&self, key: &str) -> impl Iterator<Item = &Layer> {
-        self.layers.iter().rev().filter(move |it| !it.document[key].is_null())
+        self.layers.iter().rev().filter(move |layer| !layer.document[key].is_null())
     }
 }

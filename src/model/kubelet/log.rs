@@ -40,6 +40,10 @@ fn fatal_message(lines: &[&str]) -> Option<String> {
             lines.iter().take_while(is_part).take(8).copied().collect::<Vec<_>>().join(" "),
         );
     }
+    // The flag parser of an old kubelet, whose log may go to a file.
+    if ["unknown flag: ", "flag needs an argument: "].iter().any(|start| line.starts_with(start)) {
+        return Some(line.into());
+    }
     // k3s, RKE2 and k0s log with logrus.
     if let Some((_, message)) =
         line.split_once("level=fatal msg=").or(line.split_once("level=error msg=\"Error: "))
@@ -87,6 +91,7 @@ mod tests {
                 "E1102 15:04:05.000000 7 run.go:72] \"command failed\" err=<\n\ta\n\tb\n >",
                 "\"command failed\" err=< a b >",
             ),
+            ("  --v Level\nflag needs an argument: --a", "flag needs an argument: --a"),
             ("Error: unknown flag: --a\nUsage:\n  kubelet [flags]", "Error: unknown flag: --a"),
             (
                 "panic: unrecognized feature gate: A\n\ngoroutine 1",

@@ -27,7 +27,7 @@ impl Rule {
 /// The outcome of one kubelet's scan of the table.
 pub struct Picks {
     rule: Rule,
-    /// By the hierarchy's canonical mount.
+    /// The mount that the kubelet picks, by the canonical mount of its hierarchy.
     picked: HashMap<Index, Index>,
     /// Where the scan stopped, if before the table's end.
     stopped_at: Option<Index>,

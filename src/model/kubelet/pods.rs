@@ -34,7 +34,7 @@ pub struct Container {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Volume {
-    /// Absent for a mount that the runtime adds by itself.
+    /// None for a mount that the runtime adds by itself.
     pub host_path: Option<BytePath>,
     pub container_path: BytePath,
     pub propagation: Propagation,
@@ -102,17 +102,17 @@ impl<'a> PodVolume<'a> {
         self.depth.checked_sub(1).filter(|_| self.plugin == EMPTY_DIR)
     }
 
-    /// Whether it is the top directory of a service-account token.
+    /// Whether the path is the top directory of a service-account token.
     pub fn is_token(self) -> bool {
         self.is_written_by_the_kubelet() && self.name.starts_with(b"kube-api-access-")
     }
 
-    /// Whether it is the top directory of a volume that no other pod can have.
+    /// Whether the path is the top directory of a volume that no other pod can have.
     pub fn is_private(self) -> bool {
         self.depth == 1 && PRIVATE_PLUGINS.contains(&self.plugin)
     }
 
-    /// Whether it is the top directory of a token, a Secret or the like.
+    /// Whether the path is the top directory of a token, a Secret or the like.
     pub fn is_written_by_the_kubelet(self) -> bool {
         self.is_private() && self.plugin != EMPTY_DIR
     }

@@ -128,14 +128,14 @@ const REACHED_THE_CGROUPS: &[&str] =
 
 #[derive(Debug, PartialEq)]
 pub enum Reading<'a> {
-    /// It refuses this part of its settings, and no sandbox can be the reason.
+    /// The kubelet refuses this part of its settings, and no sandbox can be the reason.
     Refuses(&'static str),
-    /// The same, provided that the file is missing on the node too.
+    /// The kubelet misses a file. That is a refusal only if the file is missing on the node too.
     Misses {
         part: &'static str,
         file: &'a str,
     },
-    /// It may be this checkpoint that it refuses.
+    /// The kubelet may be refusing this checkpoint.
     Suspects(Kind),
     ReachedTheCgroups,
     ReachedDocker,

@@ -18,7 +18,7 @@ const DOCKER: &str = "unix:///var/run/docker.sock";
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Settings {
-    /// As configured. Some kubelets take the runtime's instead.
+    /// The configured driver. Some kubelets take the runtime's instead.
     pub cgroup_driver: Driver,
     pub cgroup_root: String,
     pub cgroups_per_qos: bool,
@@ -97,7 +97,7 @@ pub struct Reserved {
 
 impl Settings {
     pub fn is_stale(&self, key: &str) -> bool {
-        self.stale_keys.iter().any(|it| it == key)
+        self.stale_keys.iter().any(|stale| stale == key)
     }
 
     /// `files` are --config and then the files of --config-dir; later ones win, and flags over all.
@@ -130,7 +130,9 @@ impl Settings {
                 .into_iter()
                 .filter(|(kind, _)| {
                     let name = format!("{kind}-reserved");
-                    enforced.iter().any(|it| it.strip_suffix("-compressible").unwrap_or(it) == name)
+                    enforced.iter().any(|option| {
+                        option.strip_suffix("-compressible").unwrap_or(option) == name
+                    })
                 })
                 .map(|(kind, cgroup)| Reserved { kind: kind.into(), cgroup: or(cgroup, "") });
         // dockershim listens on the endpoint, so one of another runtime rules it out.

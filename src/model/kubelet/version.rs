@@ -26,7 +26,7 @@ pub struct Behaviour {
     user_namespace: Stage,
     /// cAdvisor asks each NFS mount for its size at the start, with no deadline.
     pub waits_for_nfs: bool,
-    /// It enables cpuset behind systemd's back: under CPU manager policy `none`, and under `static`.
+    /// Whether the kubelet enables cpuset behind systemd's back: under CPU policy `none`, and under `static`.
     enables_cpuset_itself: (bool, bool),
     /// The gates MemoryManager, InPlacePodVerticalScaling and DynamicResourceAllocation.
     memory_manager: Stage,
@@ -80,13 +80,13 @@ impl Behaviour {
         self.driver_from_runtime.is_on(settings.driver_from_runtime, settings)
     }
 
-    /// Whether it fails when systemd turns cpuset off under it: kubernetes issue 122955.
+    /// Whether the kubelet fails when systemd turns cpuset off under it: kubernetes issue 122955.
     pub fn loses_cpuset(self, settings: &Settings) -> bool {
         let (under_none, under_static) = self.enables_cpuset_itself;
         if settings.managers.cpu_policy == "static" { under_static } else { under_none }
     }
 
-    /// Whether it puts up with what a user namespace denies it.
+    /// Whether the kubelet starts in spite of what a user namespace denies it.
     pub fn tolerates_a_user_namespace(self, settings: &Settings) -> bool {
         self.user_namespace.is_on(settings.in_user_namespace, settings)
     }
@@ -117,7 +117,7 @@ enum Stage {
 impl Stage {
     /// The gate reached its stages in these releases.
     fn at(minor: u16, releases: [u16; 3]) -> Self {
-        let reached = releases.iter().filter(|&&it| minor >= it).count();
+        let reached = releases.iter().filter(|&&release| minor >= release).count();
         [Self::Absent, Self::Alpha, Self::Beta, Self::Locked][reached]
     }
 

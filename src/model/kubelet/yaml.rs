@@ -17,7 +17,10 @@ pub fn first_document_if_any(text: &str) -> Result<Option<Value>> {
     options.with_snippet = false;
     let document = serde_saphyr::read_with_options(&mut text.as_bytes(), options).next();
     document.transpose().map_err(|error| {
-        let line = error.location().map(|it| format!("line {}: ", it.line())).unwrap_or_default();
+        let line = error
+            .location()
+            .map(|location| format!("line {}: ", location.line()))
+            .unwrap_or_default();
         let message = error.to_string();
         let cause = message.split(" at line ").next().unwrap_or_default();
         anyhow!("{line}not valid YAML or JSON: {cause}")

@@ -68,7 +68,7 @@ pub struct Flags {
     pub relatime: bool,
     pub idmapped: bool,
     pub unbindable: bool,
-    /// It has a flag that is newer than this list.
+    /// The mount has a flag that is newer than this list.
     pub has_unknown: bool,
 }
 
@@ -77,7 +77,7 @@ pub struct MountTable {
     pub mounts: Vec<Mount>,
     /// Why lines may be missing. Nothing is unmounted from such a table.
     pub incomplete: Option<String>,
-    /// It was saved from /proc/mounts or mount(8), so its roots and its parents are guesses.
+    /// The table was saved from /proc/mounts or mount(8), so its roots and its parents are guesses.
     #[serde(skip)]
     pub is_flat: bool,
     /// Whoever pasted it marked lines as left out.

@@ -65,11 +65,12 @@ impl TableBuilder {
     /// A line that is there twice, from a paste or a read during changes, counts once.
     pub fn finish(mut self) -> Vec<Mount> {
         let mut ids = HashSet::with_capacity_and_hasher(self.mounts.len(), <_>::default());
-        if self.mounts.iter().all(|it| ids.insert(it.id)) {
+        if self.mounts.iter().all(|mount| ids.insert(mount.id)) {
             return self.mounts;
         }
         let mut seen = HashSet::default();
-        let is_new: Vec<_> = self.mounts.iter().map(|it| seen.insert(it.identity())).collect();
+        let is_new: Vec<_> =
+            self.mounts.iter().map(|mount| seen.insert(mount.identity())).collect();
         let mut is_new = is_new.into_iter();
         self.mounts.retain(|_| is_new.next() == Some(true));
         self.mounts
@@ -105,8 +106,8 @@ impl TableBuilder {
             id,
             parent_id,
             device,
-            root: self.path(live_root.unwrap_or(root), |it| &it.root),
-            point: self.path(point, |it| &it.point),
+            root: self.path(live_root.unwrap_or(root), |mount| &mount.root),
+            point: self.path(point, |mount| &mount.point),
             filesystem: self.filesystem(line)?,
             flags,
             shared,
@@ -124,7 +125,7 @@ impl TableBuilder {
             return unescaped(field);
         }
         let mut recent = self.mounts.iter().rev().take(4).map(of);
-        recent.find(|it| ***it == *field).cloned().unwrap_or_else(|| BytePath::new(field))
+        recent.find(|path| ***path == *field).cloned().unwrap_or_else(|| BytePath::new(field))
     }
 
     /// `ending` is what follows the `-`: the type, the source and the options.
@@ -230,7 +231,9 @@ fn word_count(text: &[u8]) -> usize {
             .is_none();
     if has_only_plain_spaces {
         let mut rest = text;
-        return iter::repeat_with(|| take_field(&mut rest)).take_while(|it| !it.is_empty()).count();
+        return iter::repeat_with(|| take_field(&mut rest))
+            .take_while(|field| !field.is_empty())
+            .count();
     }
     String::from_utf8_lossy(text).split_whitespace().count()
 }

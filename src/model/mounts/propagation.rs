@@ -59,7 +59,7 @@ pub(super) struct Groups {
 impl Groups {
     fn new(tree: &Tree) -> Self {
         let mut groups = Self::default();
-        let all = || tree.namespaces().flat_map(|it| tree.indices_in(it));
+        let all = || tree.namespaces().flat_map(|namespace| tree.indices_in(namespace));
         for mount in all() {
             let Mount { shared, master, propagate_from, .. } = tree[mount];
             for group in shared.into_iter().chain(master) {
@@ -73,7 +73,8 @@ impl Groups {
         }
         for (&group, mounts) in &groups.mounts {
             // For a slave in the guard's own table, the kernel names any group there above it.
-            if mounts.iter().all(|&it| tree[it].shared != Some(group) && !tree.is_own(it)) {
+            if mounts.iter().all(|&mount| tree[mount].shared != Some(group) && !tree.is_own(mount))
+            {
                 groups.unseen_masters.entry(tree[mounts[0]].device).or_default().insert(group);
             }
         }
@@ -141,7 +142,7 @@ impl Tree<'_> {
             .into_iter()
             .flatten()
             .copied()
-            .filter(|&it| self.contains(it))
+            .filter(|&mount| self.contains(mount))
     }
 
     /// The peer groups that receive mounts from the guard's own namespace.
@@ -151,7 +152,7 @@ impl Tree<'_> {
 
     /// Whether the unmount of `target` can reach other mounts.
     pub fn propagates(&self, target: Index) -> bool {
-        self.parent(target).is_some_and(|it| self[it].shared.is_some())
+        self.parent(target).is_some_and(|mount| self[mount].shared.is_some())
     }
 
     /// The other mounts that the unmount of `target` propagates to, whether or not they can go.
@@ -174,7 +175,7 @@ impl Tree<'_> {
             return Removal { mounts, subtree_length };
         };
         let mut going: MountSet = mounts.iter().copied().collect();
-        candidates.retain(|&it| !going.contains(it));
+        candidates.retain(|&mount| !going.contains(mount));
         // One candidate can be all that is mounted inside another, so repeat until none is freed.
         loop {
             let before = candidates.len();

@@ -37,7 +37,7 @@ pub enum Difference {
 /// for the path to stay as restricted as it was.
 pub type Restriction = (Index, Flags);
 
-/// Which mounts of the guard's own namespace are leaks is for the caller to judge.
+/// Checks that the removal is safe. The caller judges which of the guard's own mounts are leaks.
 pub fn confirm(
     tree: &Tree,
     removal: &Removal,
@@ -50,12 +50,13 @@ pub fn confirm(
 }
 
 fn confirm_others_lose_only_copies(tree: &Tree, removal: &Removal) -> Result<(), Objection> {
-    let (own, others): (Vec<_>, Vec<_>) = removal.all().iter().partition(|&&it| tree.is_own(it));
+    let (own, others): (Vec<_>, Vec<_>) =
+        removal.all().iter().partition(|&&mount| tree.is_own(mount));
     if others.is_empty() {
         return Ok(());
     }
-    let leaked: BTreeSet<_> = own.into_iter().map(|it| tree.get(it).source()).collect();
-    match others.into_iter().find(|&it| !leaked.contains(&tree[it].source())) {
+    let leaked: BTreeSet<_> = own.into_iter().map(|mount| tree.get(mount).source()).collect();
+    match others.into_iter().find(|&mount| !leaked.contains(&tree[mount].source())) {
         Some(mount) => Err(Objection { mount, difference: Difference::Files }),
         None => Ok(()),
     }
@@ -99,11 +100,12 @@ pub fn shows_through(lower: &Mount, upper: &Mount) -> bool {
 
 /// Whether `mount` is a container's, on a parent from which mounts propagate to the host. Each
 /// mount that a container makes there adds to the stack.
-fn is_offenders(tree: &Tree, mount: Index) -> bool {
-    let group = tree.parent(mount).and_then(|it| tree[it].shared).filter(|_| !tree.is_own(mount));
+fn is_own_remount_of_the_offender(tree: &Tree, mount: Index) -> bool {
+    let group =
+        tree.parent(mount).and_then(|mount| tree[mount].shared).filter(|_| !tree.is_own(mount));
     group.is_some_and(|group| {
-        let mut own = tree.mounts_of_group(group).take_while(|&it| tree.is_own(it));
-        own.any(|it| tree[it].shared == Some(group))
+        let mut own = tree.mounts_of_group(group).take_while(|&mount| tree.is_own(mount));
+        own.any(|mount| tree[mount].shared == Some(group))
     })
 }
 
@@ -151,7 +153,7 @@ impl<'t, 'a> Comparison<'t, 'a> {
     ) -> Result<(), Difference> {
         let tree = self.tree;
         let is_duplicate =
-            tree.parent(mount).is_some_and(|it| shows_through(&tree[it], &tree[mount]));
+            tree.parent(mount).is_some_and(|other| shows_through(&tree[other], &tree[mount]));
         if !is_duplicate || !is_target && tree.has_mounts_inside(mount) {
             return Err(Difference::Files);
         }
@@ -159,8 +161,9 @@ impl<'t, 'a> Comparison<'t, 'a> {
         if !is_target && !tree.is_visible(mount) {
             return Ok(());
         }
-        let next = tree.downwards(mount).find(|&it| !self.going.contains(it)).or(tree.outer(mount));
-        let flags = if is_offenders(tree, mount) {
+        let next =
+            tree.downwards(mount).find(|&mount| !self.going.contains(mount)).or(tree.outer(mount));
+        let flags = if is_own_remount_of_the_offender(tree, mount) {
             FlagLeeway::Offender
         } else if tree.is_service(tree.namespace(mount)) {
             FlagLeeway::Service
@@ -181,9 +184,11 @@ impl<'t, 'a> Comparison<'t, 'a> {
         self.compare_flags(old, new, leeway.flags)?;
         let may_be_shared_again = leeway.may_be_shared_again
             && before.shared.is_none()
-            && before.master.is_none_or(|it| groups(after).contains(&Some(it)));
+            && before.master.is_none_or(|group| groups(after).contains(&Some(group)));
         if groups(before) != groups(after) && !may_be_shared_again {
-            if groups(before).map(|it| it.is_some()) != groups(after).map(|it| it.is_some()) {
+            if groups(before).map(|group| group.is_some())
+                != groups(after).map(|group| group.is_some())
+            {
                 return Err(Difference::Propagation);
             }
             self.regrouped.push((old, new));
@@ -240,9 +245,11 @@ impl<'t, 'a> Comparison<'t, 'a> {
         is_counted: impl Fn(Index) -> bool,
     ) -> BTreeMap<&'a BytePath, Vec<Index>> {
         let tree = self.tree;
-        let is_below = |top: &Index| tree[*top].point.below(path).is_some_and(|it| !it.is_empty());
+        let is_below =
+            |top: &Index| tree[*top].point.below(path).is_some_and(|rest| !rest.is_empty());
         let pile = |top| {
-            let mut layers: Vec<_> = tree.downwards(top).filter(|&it| is_counted(it)).collect();
+            let mut layers: Vec<_> =
+                tree.downwards(top).filter(|&mount| is_counted(mount)).collect();
             layers.dedup_by(|lower, upper| self.repeats(*upper, *lower, leeway));
             (!layers.is_empty()).then_some((&tree.get(top).point, layers))
         };
@@ -270,8 +277,8 @@ impl<'t, 'a> Comparison<'t, 'a> {
         }
         for ((before, after), pairs) in pairs_by_groups {
             let (old, new): (BTreeSet<_>, BTreeSet<_>) = pairs.iter().copied().unzip();
-            if !tree.mounts_of_group(before).all(|it| old.contains(&it))
-                || !tree.mounts_of_group(after).all(|it| new.contains(&it))
+            if !tree.mounts_of_group(before).all(|mount| old.contains(&mount))
+                || !tree.mounts_of_group(after).all(|mount| new.contains(&mount))
             {
                 return Err(Objection { mount: pairs[0].0, difference: Difference::Propagation });
             }

@@ -12,9 +12,9 @@ pub type Source<'a> = ((u32, u32), &'a BytePath);
 
 /// The layers of one pile that have one source.
 pub struct Stack {
-    /// From the top down. There are two or more.
+    /// Two or more layers, from the top down.
     pub layers: Vec<Index>,
-    /// Of the whole pile.
+    /// The number of all the mounts on that mount point.
     pub depth: usize,
 }
 
@@ -27,7 +27,7 @@ impl Stack {
 impl Tree<'_> {
     /// How many different things are mounted in the pile under `top`.
     pub fn count_sources(&self, top: Index) -> usize {
-        self.downwards(top).map(|it| self[it].source()).collect::<HashSet<_>>().len()
+        self.downwards(top).map(|mount| self[mount].source()).collect::<HashSet<_>>().len()
     }
 
     /// The stacks in the pile under `top`.
@@ -36,7 +36,8 @@ impl Tree<'_> {
             return Vec::new();
         }
         let mut by_source = BTreeMap::<_, Vec<_>>::new();
-        self.downwards(top).for_each(|it| by_source.entry(self[it].source()).or_default().push(it));
+        self.downwards(top)
+            .for_each(|mount| by_source.entry(self[mount].source()).or_default().push(mount));
         let depth = by_source.values().map(Vec::len).sum();
         let repeated = by_source.into_values().filter(|layers| layers.len() > 1);
         repeated.map(|layers| Stack { layers, depth }).collect()

@@ -33,12 +33,12 @@ impl NamespaceIndex {
     /// The guard's, which methods mean unless they take another.
     pub const OWN: Self = Self(0);
 
-    /// Its position among all of them.
+    /// The namespace's position among all of the tree's.
     pub fn position(self) -> usize {
         self.0 as usize
     }
 
-    /// Its position in the `others` that the tree was made with.
+    /// The namespace's position in the `others` that the tree was made with.
     pub fn among_others(self) -> Option<usize> {
         (self.0 as usize).checked_sub(1)
     }
@@ -51,9 +51,9 @@ struct Entry<'a> {
     parent: Option<Index>,
     below: Option<Index>,
     above: Option<Index>,
-    /// Its position in `Tree::piles`.
+    /// The position of the mount's pile in `Tree::piles`.
     pile: u32,
-    /// It is on its pile, and has not been taken away.
+    /// The mount is on its pile, and has not been taken away.
     is_present: bool,
     /// The first of the piles inside it. `Pile::next` leads to the others.
     first_inside: Option<u32>,
@@ -98,7 +98,7 @@ impl<'a> Tree<'a> {
     /// Peer group ids are the same in every namespace, so propagation is followed across them all.
     pub fn with_others(own: &'a [Mount], others: impl IntoIterator<Item = &'a [Mount]>) -> Self {
         let tables: Vec<_> = [own].into_iter().chain(others).collect();
-        let count = tables.iter().map(|it| it.len()).sum();
+        let count = tables.iter().map(|table| table.len()).sum();
         let mut tree = Self {
             entries: Vec::with_capacity(count),
             piles: Vec::with_capacity(count),
@@ -118,7 +118,7 @@ impl<'a> Tree<'a> {
         self.entries.extend(mounts.iter().zip(parents(mounts)).map(|(mount, parent)| Entry {
             mount,
             namespace,
-            parent: parent.map(|it| Index::at(first + it)),
+            parent: parent.map(|position| Index::at(first + position)),
             below: None,
             above: None,
             pile: 0,
@@ -163,12 +163,13 @@ impl<'a> Tree<'a> {
             if let Some(below) = below {
                 self.entry_mut(below).above = Some(mount);
                 self.piles[pile as usize].is_forked |=
-                    self.parent(mount).is_some_and(|it| it != below);
+                    self.parent(mount).is_some_and(|mount| mount != below);
             }
             let entry = self.entry_mut(mount);
             (entry.below, entry.pile, entry.is_present) = (below, pile, true);
             let start = overmounts.partition_point(|&(parent, _)| parent < mount);
-            let count = overmounts[start..].iter().take_while(|it| it.0 == mount).count();
+            let count =
+                overmounts[start..].iter().take_while(|overmount| overmount.0 == mount).count();
             let layers = overmounts[start..][..count].iter().rev().map(|&(_, layer)| layer);
             waiting.extend(layers.filter(|&layer| !self.contains(layer)));
         }
@@ -180,7 +181,8 @@ impl<'a> Tree<'a> {
         *self.places.entry((namespace, outer, &mount.point)).or_insert_with(|| {
             self.point_lengths.grow_and_insert(mount.point.len());
             let pile = self.piles.len() as u32;
-            let next = outer.and_then(|it| self.entries[it.position()].first_inside.replace(pile));
+            let next =
+                outer.and_then(|mount| self.entries[mount.position()].first_inside.replace(pile));
             self.piles.push(Pile { outer, bottom, top: None, next, is_forked: false });
             pile
         })
@@ -288,7 +290,9 @@ impl<'a> Tree<'a> {
     }
 
     pub fn tops_in(&self, namespace: NamespaceIndex) -> impl Iterator<Item = Index> {
-        self.piles[self.tables[namespace.0 as usize].piles.clone()].iter().filter_map(|it| it.top)
+        self.piles[self.tables[namespace.0 as usize].piles.clone()]
+            .iter()
+            .filter_map(|pile| pile.top)
     }
 
     /// The top of each pile inside `outer`.
@@ -322,8 +326,9 @@ impl<'a> Tree<'a> {
         let top_at =
             |outer, point| self.piles[*self.places.get(&(namespace, outer, point))? as usize].top;
         let root = self.root(namespace).filter(|_| path.starts_with(b"/"));
-        let lengths = self.point_lengths.ones().take_while(|&it| it <= path.len());
-        let directories = lengths.filter(|&it| it > 1 && matches!(path.get(it), None | Some(b'/')));
+        let lengths = self.point_lengths.ones().take_while(|&length| length <= path.len());
+        let directories =
+            lengths.filter(|&length| length > 1 && matches!(path.get(length), None | Some(b'/')));
         directories.map(|length| &path[..length]).fold(root, |current, point| {
             top_at(current, point).or_else(|| has_gaps.then(|| top_at(None, point))?).or(current)
         })
@@ -333,7 +338,7 @@ impl<'a> Tree<'a> {
     fn root(&self, namespace: NamespaceIndex) -> Option<Index> {
         let pile = &self.piles[*self.places.get(&(namespace, None, &b"/"[..]))? as usize];
         let mut upwards = successors(Some(pile.bottom), |&layer| self.above(layer));
-        upwards.find(|&it| self.entry(it).first_inside.is_some()).or(pile.top)
+        upwards.find(|&mount| self.entry(mount).first_inside.is_some()).or(pile.top)
     }
 
     /// Whether its mount point leads to `mount`. No other mount can be named to the kernel.
@@ -351,7 +356,7 @@ impl<'a> Tree<'a> {
     pub fn remove(&mut self, mounts: &[Index]) {
         let mut groups = self.groups.take();
         for &mount in mounts {
-            groups.iter_mut().for_each(|it| it.detach(self, mount));
+            groups.iter_mut().for_each(|groups| groups.detach(self, mount));
         }
         let mut slid = Vec::new();
         for &mount in mounts {
@@ -366,13 +371,15 @@ impl<'a> Tree<'a> {
             };
             self.entry_mut(above).below = below;
             if self.parent(above) == Some(mount) {
-                groups.iter_mut().for_each(|it| it.detach(self, above));
+                groups.iter_mut().for_each(|groups| groups.detach(self, above));
                 self.entry_mut(above).parent = parent;
                 slid.push(above);
             }
         }
         if let Some(mut groups) = groups {
-            slid.into_iter().filter(|&it| self.contains(it)).for_each(|it| groups.attach(self, it));
+            slid.into_iter()
+                .filter(|&mount| self.contains(mount))
+                .for_each(|mount| groups.attach(self, mount));
             self.groups = groups.into();
         }
     }
@@ -380,7 +387,7 @@ impl<'a> Tree<'a> {
     /// The table that the kernel has once the removals have been carried out.
     pub fn remaining(&self, namespace: NamespaceIndex) -> Vec<Mount> {
         let line = |mount| Mount {
-            parent_id: self.parent(mount).map_or(self[mount].parent_id, |it| self[it].id),
+            parent_id: self.parent(mount).map_or(self[mount].parent_id, |mount| self[mount].id),
             flags: self.flags(mount),
             ..self[mount].clone()
         };

@@ -6,7 +6,7 @@ use super::syntax::{self, Word};
 pub struct Line {
     pub number: usize,
     pub name: Word,
-    /// Absent on a line that is no assignment, which systemd passes over.
+    /// None on a line that is no assignment, which systemd passes over.
     pub value: Option<Word>,
     pub has_open_quote: bool,
     /// Where a shell would end the value. systemd knows no comment after one.
@@ -146,7 +146,7 @@ mod tests {
             let lines = parse(b"# A=1 \\\nB=2\nC='x \\\ny'\nD=\"\\n\"", Some(release));
             lines
                 .into_iter()
-                .map(|it| String::from_utf8(it.value.unwrap()).unwrap())
+                .map(|line| String::from_utf8(line.value.unwrap()).unwrap())
                 .collect::<Vec<_>>()
         };
         assert_eq!(values(240), ["x y", "n"]);

@@ -16,7 +16,7 @@ use crate::observe::version::Source;
 
 pub const K0S: Distribution = Distribution {
     units: &["k0sworker.service", "k0scontroller.service"],
-    recognises: |it| it.is_called(&["k0s"]),
+    recognises: |command| command.is_called(&["k0s"]),
     recipe,
 };
 
@@ -38,16 +38,16 @@ fn inputs(command: &CommandLine, data: &Path) -> Result<Inputs> {
         bail!("this k0s controller runs no kubelet");
     }
     let root_dir = value(command, "--kubelet-root-dir")
-        .map_or(data.join("kubelet"), |it| command.working_directory.join(it));
+        .map_or(data.join("kubelet"), |word| command.working_directory.join(word));
     // Its value is `remote:ENDPOINT`.
-    let socket =
-        value(command, "--cri-socket").and_then(|it| Some(it.to_str()?.split_once(':')?.1.into()));
+    let socket = value(command, "--cri-socket")
+        .and_then(|word| Some(word.to_str()?.split_once(':')?.1.into()));
     let endpoint = socket.unwrap_or(OsString::from("unix:///run/k0s/containerd.sock"));
     let mut arguments =
         vec!["--root-dir".into(), root_dir.into(), "--container-runtime-endpoint".into(), endpoint];
     let extra = value(command, "--kubelet-extra-args").unwrap_or_default();
     arguments.extend(
-        extra.as_bytes().split(|&byte| byte == b' ').map(|it| OsStr::from_bytes(it).into()),
+        extra.as_bytes().split(|&byte| byte == b' ').map(|flag| OsStr::from_bytes(flag).into()),
     );
 
     let mut inputs = config::inputs(&arguments, &command.working_directory)?;
@@ -66,5 +66,5 @@ fn inputs(command: &CommandLine, data: &Path) -> Result<Inputs> {
 }
 
 fn value(command: &CommandLine, flag: &str) -> Option<OsString> {
-    command.values_of(&[flag]).last().filter(|it| !it.is_empty()).map(Into::into)
+    command.values_of(&[flag]).last().filter(|value| !value.is_empty()).map(Into::into)
 }

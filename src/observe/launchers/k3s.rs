@@ -22,14 +22,14 @@ use crate::os::deadline::Deadline;
 
 pub const K3S: Distribution = Distribution {
     units: &["k3s.service", "k3s-agent.service"],
-    recognises: |it| it.is_called(&["k3s", "k3s-server", "k3s-agent"]),
-    recipe: |it| recipe(it, "k3s"),
+    recognises: |command| command.is_called(&["k3s", "k3s-server", "k3s-agent"]),
+    recipe: |command| recipe(command, "k3s"),
 };
 
 pub const RKE2: Distribution = Distribution {
     units: &["rke2-server.service", "rke2-agent.service"],
-    recognises: |it| it.is_called(&["rke2"]),
-    recipe: |it| recipe(it, "rke2"),
+    recognises: |command| command.is_called(&["rke2"]),
+    recipe: |command| recipe(command, "rke2"),
 };
 
 fn recipe(command: &CommandLine, program: &'static str) -> Recipe {
@@ -69,7 +69,7 @@ fn inputs(command: &CommandLine, options: &Options, program: &str, data: &Path) 
         flags.overrides.entry("--hostname-override").or_insert(name.to_string_lossy().into());
     }
     let named_endpoint =
-        options.text("container-runtime-endpoint").map(|it| it.to_string_lossy().into_owned());
+        options.text("container-runtime-endpoint").map(|word| word.to_string_lossy().into_owned());
     let docker = options.is_on("docker").then(|| "/run/k3s/cri-dockerd/cri-dockerd.sock".into());
     // It chooses systemd for its own containerd, when systemd has started it, and follows Docker.
     let is_systemds = command.unit.is_some() || command.variable("INVOCATION_ID").is_some();
@@ -105,7 +105,7 @@ fn inputs(command: &CommandLine, options: &Options, program: &str, data: &Path) 
     let own_choices = layers.clone();
     for (_, file) in drop_ins(&directory, &flags, &command.working_directory)?
         .iter()
-        .filter(|it| it.0 != written)
+        .filter(|file| file.0 != written)
     {
         layers.push(config::layer(file, parse_drop_in)?);
     }
@@ -143,20 +143,22 @@ fn drop_ins(
     working_directory: &Path,
 ) -> Result<Vec<(PathBuf, PathBuf)>> {
     let outside = |path: &Option<PathBuf>| {
-        Some(working_directory.join(path.as_ref()?)).filter(|it| !it.starts_with(directory))
+        Some(working_directory.join(path.as_ref()?)).filter(|path| !path.starts_with(directory))
     };
     let mut files: Vec<_> = outside(&flags.config)
-        .map(|it| (directory.join("10-cli-config.conf"), it))
+        .map(|path| (directory.join("10-cli-config.conf"), path))
         .into_iter()
         .collect();
     if let Some(source) = outside(&flags.config_dir) {
         let copy_of = |file: &Path| {
             directory.join("20-cli-config-dir").join(file.strip_prefix(&source).unwrap_or(file))
         };
-        files.extend(config::drop_in_files(&source)?.into_iter().map(|it| (copy_of(&it), it)));
+        files
+            .extend(config::drop_in_files(&source)?.into_iter().map(|path| (copy_of(&path), path)));
     }
     if directory.exists() {
-        files.extend(config::drop_in_files(directory)?.into_iter().map(|it| (it.clone(), it)));
+        files
+            .extend(config::drop_in_files(directory)?.into_iter().map(|path| (path.clone(), path)));
     }
     files.sort_by(|one, other| one.0.cmp(&other.0));
     files.dedup_by(|one, other| one.0 == other.0);

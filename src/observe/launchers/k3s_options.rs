@@ -61,7 +61,7 @@ impl<'a> Options<'a> {
         Ok(())
     }
 
-    /// From the files, and then from the command line.
+    /// The option's values from the files, and then from the command line.
     pub fn list(&self, name: &str) -> Vec<OsString> {
         let text =
             |value: &Value| value.as_str().map_or_else(|| value.to_string(), Into::into).into();
@@ -71,12 +71,14 @@ impl<'a> Options<'a> {
     }
 
     pub fn text(&self, name: &str) -> Option<OsString> {
-        self.list(name).pop().or_else(|| self.variable(name)).filter(|it| !it.is_empty())
+        self.list(name).pop().or_else(|| self.variable(name)).filter(|word| !word.is_empty())
     }
 
     pub fn is_on(&self, name: &str) -> bool {
         self.command.has_argument(&format!("--{name}"))
-            || self.text(name).is_some_and(|it| it.to_str().and_then(flags::boolean) == Some(true))
+            || self
+                .text(name)
+                .is_some_and(|word| word.to_str().and_then(flags::boolean) == Some(true))
     }
 
     fn variable(&self, name: &str) -> Option<OsString> {
@@ -91,17 +93,19 @@ fn items(value: &Value) -> impl Iterator<Item = &Value> {
         .as_array()
         .map_or(std::slice::from_ref(value), Vec::as_slice)
         .iter()
-        .filter(|it| !it.is_null())
+        .filter(|item| !item.is_null())
 }
 
 fn drop_ins(directory: &Path) -> std::io::Result<Vec<PathBuf>> {
     let entries = files::if_exists(fs::read_dir(directory))?.into_iter().flatten();
-    let mut found: Vec<_> = entries.map(|it| it.map(|it| it.path())).collect::<Result<_, _>>()?;
+    let mut found: Vec<_> =
+        entries.map(|listed| listed.map(|entry| entry.path())).collect::<Result<_, _>>()?;
     let is_yaml = |file: &PathBuf| {
-        file.extension()
-            .is_some_and(|it| it.eq_ignore_ascii_case("yaml") || it.eq_ignore_ascii_case("yml"))
+        file.extension().is_some_and(|extension| {
+            extension.eq_ignore_ascii_case("yaml") || extension.eq_ignore_ascii_case("yml")
+        })
     };
-    found.retain(|it| is_yaml(it) && !it.is_dir());
+    found.retain(|path| is_yaml(path) && !path.is_dir());
     found.sort_unstable();
     Ok(found)
 }

@@ -6,7 +6,7 @@ use crate::observe::version::Source;
 
 pub const K8S_SNAP: Distribution = Distribution {
     units: &["snap.k8s.kubelet.service"],
-    recognises: |it| it.has_argument("k8s.kubelet"),
+    recognises: |command| command.has_argument("k8s.kubelet"),
     recipe,
 };
 

@@ -8,7 +8,9 @@ use crate::observe::version::Source;
 
 pub const MICROK8S: Distribution = Distribution {
     units: &["snap.microk8s.daemon-kubelite.service"],
-    recognises: |it| it.is_called(&["kubelite"]) || it.has_argument("microk8s.daemon-kubelite"),
+    recognises: |command| {
+        command.is_called(&["kubelite"]) || command.has_argument("microk8s.daemon-kubelite")
+    },
     recipe,
 };
 

@@ -68,7 +68,7 @@ impl WhatIf {
 
 struct Distribution {
     units: &'static [&'static str],
-    /// For a unit of another name, a process, or a command that the operator gives.
+    /// Knows the launcher in a unit of another name, in a process, or in a command that the operator gives.
     recognises: fn(&CommandLine) -> bool,
     recipe: fn(&CommandLine) -> Recipe,
 }
@@ -102,7 +102,7 @@ impl Recipe {
     }
 }
 
-/// For a node that is not this one, whose launcher's files cannot be read.
+/// The kubelet's inputs on another node, whose launcher's files cannot be read.
 pub fn stated_inputs(command: CommandLine) -> Result<Inputs> {
     let (command, _) = wrapper::unwrap(command);
     match distribution(&command) {
@@ -115,14 +115,14 @@ pub fn stated_inputs(command: CommandLine) -> Result<Inputs> {
 }
 
 pub fn units_of_distributions() -> impl Iterator<Item = &'static str> {
-    DISTRIBUTIONS.iter().flat_map(|it| it.units).copied()
+    DISTRIBUTIONS.iter().flat_map(|distribution| distribution.units).copied()
 }
 
 fn distribution(command: &CommandLine) -> Option<&'static Distribution> {
-    let by_program = DISTRIBUTIONS.iter().find(|it| (it.recognises)(command));
+    let by_program = DISTRIBUTIONS.iter().find(|distribution| (distribution.recognises)(command));
     by_program.or_else(|| {
-        DISTRIBUTIONS
-            .iter()
-            .find(|it| command.is_of_unit(it.units) && !direct::is_named_kubelet(command))
+        DISTRIBUTIONS.iter().find(|distribution| {
+            command.is_of_unit(distribution.units) && !direct::is_named_kubelet(command)
+        })
     })
 }

@@ -69,7 +69,7 @@ fn direct_recipe(pid: u32, command: &CommandLine) -> Recipe {
     }
 }
 
-/// Absent unless its words tell something of the kubelet's flags.
+/// Returns None unless the process's arguments tell something of the kubelet's flags.
 fn command(pid: u32) -> Option<CommandLine> {
     let mut words = processes::command_line(pid).ok()?;
     // k3s replaces its arguments with a title.
@@ -85,8 +85,8 @@ fn command(pid: u32) -> Option<CommandLine> {
         ..CommandLine::default()
     }
     .running(&words);
-    let mut flags = command.arguments.iter().filter(|it| *it != "kubelet");
-    let has_flags = flags.next().is_some_and(|it| it.as_bytes().starts_with(b"--"));
+    let mut flags = command.arguments.iter().filter(|argument| *argument != "kubelet");
+    let has_flags = flags.next().is_some_and(|word| word.as_bytes().starts_with(b"--"));
     let is_a_kubelet = direct::is_named_kubelet(&command)
         || command.has_argument("kubelet")
         || kubelets::has_kubelet_flags(&words);
@@ -94,7 +94,7 @@ fn command(pid: u32) -> Option<CommandLine> {
 }
 
 fn kubens_of(pid: u32) -> Option<PathBuf> {
-    let identity = |path: &str| fs::metadata(path).ok().map(|it| (it.dev(), it.ino()));
+    let identity = |path: &str| fs::metadata(path).ok().map(|stat| (stat.dev(), stat.ino()));
     (identity(wrapper::KUBENS_PIN)? == identity(&format!("/proc/{pid}/ns/mnt"))?)
         .then(|| wrapper::KUBENS_PIN.into())
 }

@@ -13,7 +13,7 @@ use crate::os::files;
 pub fn recipe(launcher: &'static str, snap: &str, file: PathBuf) -> Recipe {
     let read = || decode(&files::read_small(&file)?);
     let text = read().with_context(|| config::cannot_read(&file));
-    let inputs = text.and_then(|it| config::inputs(&arguments(&it, snap), Path::new("/")));
+    let inputs = text.and_then(|text| config::inputs(&arguments(&text, snap), Path::new("/")));
     Recipe { flag_files: vec![file], ..Recipe::new(launcher, inputs) }
 }
 
@@ -29,6 +29,6 @@ fn arguments(text: &str, snap: &str) -> Vec<OsString> {
             word.replace(&format!("${{{name}}}"), value).replace(&format!("${name}"), value)
         })
     };
-    let lines = text.lines().filter(|it| !it.trim_start().starts_with('#'));
+    let lines = text.lines().filter(|line| !line.trim_start().starts_with('#'));
     lines.flat_map(str::split_whitespace).map(|word| expand(word).into()).collect()
 }

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use crate::observe::command::CommandLine;
 use crate::os::{files, namespace};
 
-/// They run the rest of their command line unchanged, after options of their own.
+/// These programs run the rest of their command line unchanged, after options of their own.
 const PREFIXES: &[&str] = &["chrt", "env", "ionice", "nice", "numactl", "taskset"];
 const KUBENS: &[&str] = &["kubenswrapper", "kubensenter"];
 pub const KUBENS_PIN: &str = "/run/kubens/mnt";
@@ -18,7 +18,7 @@ pub fn unwrap(mut command: CommandLine) -> (CommandLine, Option<PathBuf>) {
     let mut pin = None;
     for _ in 0..MOST_WRAPPERS {
         let Some((words, joins)) = inner(&command) else { break };
-        pin = joins.filter(|it| namespace::is_pinned_at(it)).or(pin);
+        pin = joins.filter(|path| namespace::is_pinned_at(path)).or(pin);
         command.gets_link |= command.is_called(&["kubelet-guard"]);
         command = command.running(&words);
     }
@@ -30,25 +30,28 @@ fn inner(command: &CommandLine) -> Option<(Vec<OsString>, Option<PathBuf>)> {
     let from_the_kubelet = || Some(arguments[arguments.iter().position(is_a_kubelet)?..].to_vec());
     let kubens = || command.variable("KUBENSMNT").map_or(KUBENS_PIN.into(), PathBuf::from);
     if command.is_called(&["kubelet-guard"]) {
-        Some((arguments[arguments.iter().position(|it| it == "--")? + 1..].to_vec(), None))
+        Some((
+            arguments[arguments.iter().position(|argument| argument == "--")? + 1..].to_vec(),
+            None,
+        ))
     } else if command.is_called(PREFIXES) {
         Some((from_the_kubelet()?, None))
     } else if command.is_called(KUBENS) {
-        let start = arguments.iter().position(|it| !it.as_bytes().starts_with(b"-"))?;
+        let start = arguments.iter().position(|argument| !argument.as_bytes().starts_with(b"-"))?;
         Some((arguments[start..].to_vec(), Some(kubens())))
     } else if command.is_called(&["nsenter"]) {
         let pin = command
             .values_of(&["--mount"])
             .next()
             .map(PathBuf::from)
-            .filter(|it| it.is_absolute())?;
+            .filter(|path| path.is_absolute())?;
         from_the_kubelet().map(|words| (words, Some(pin)))
     } else {
         let script = files::read_small(command.file().filter(|_| command.is_script())?).ok()?;
         let programs = passes_on(str::from_utf8(&script).ok()?)?;
         let (helpers, mut programs): (Vec<_>, Vec<_>) = programs
             .into_iter()
-            .partition(|it| KUBENS.iter().any(|name| Path::new(it).ends_with(name)));
+            .partition(|program| KUBENS.iter().any(|name| Path::new(program).ends_with(name)));
         programs.dedup();
         let words = programs.iter().map(OsString::from).chain(arguments.iter().cloned());
         (programs.len() <= 1).then(|| (words.collect(), helpers.first().map(|_| kubens())))
@@ -65,14 +68,15 @@ fn is_a_kubelet(word: &OsString) -> bool {
 
 /// If all that `script` does is to run `"$@"`, the programs that it may put before that.
 fn passes_on(script: &str) -> Option<Vec<&str>> {
-    let is_plain =
-        |word: &str| word.bytes().all(|it| it.is_ascii_alphanumeric() || b"/._-".contains(&it));
+    let is_plain = |word: &str| {
+        word.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"/._-".contains(&byte))
+    };
     let (mut programs, mut runs_them) = (Vec::new(), false);
-    let lines = script.lines().filter(|it| !it.trim_start().starts_with('#'));
-    for command in lines.flat_map(|it| it.split(';')) {
+    let lines = script.lines().filter(|line| !line.trim_start().starts_with('#'));
+    for command in lines.flat_map(|line| line.split(';')) {
         let words: Vec<_> = command
             .split_whitespace()
-            .skip_while(|it| ["then", "else", "exec"].contains(it))
+            .skip_while(|word| ["then", "else", "exec"].contains(word))
             .collect();
         match words[..] {
             [] | ["fi"] | ["if", "[" | "[[", "-x" | "-e" | "-f", _, "]" | "]]"] => {}

@@ -21,13 +21,14 @@ use crate::model::cgroups::owner::Owner;
 use crate::model::cgroups::{Hierarchies, Hierarchy};
 use crate::model::kubelet::pods::{PodVolume, ready_marker};
 use crate::model::mounts::Tree;
-use crate::model::path::BytePath;
+use crate::model::path::{BytePath, components};
 use crate::os::deadline::Deadline;
 use crate::os::files::{self, if_exists};
 
 /// The kubelet's retries come up to 2 minutes and 2 seconds apart.
 const PATIENCE: Duration = Duration::from_secs(180);
 const CSI: &[u8] = b"kubernetes.io~csi";
+const PROJECTED: &[u8] = b"kubernetes.io~projected";
 const POD_LOGS: &str = "/var/log/pods";
 
 pub struct Search<'a> {
@@ -50,11 +51,11 @@ impl Search<'_> {
         let uids: BTreeSet<_> =
             names_in(&self.root_dir.join("pods"))?.iter().map(BytePath::to_string).collect();
         let cgroups = self.pod_cgroups()?;
-        let with_tokens = self.pods_with_their_token();
+        let passed_over = self.pods_to_pass_over();
         let mut found = Teardowns::default();
         let (logs, registry) =
             (LazyCell::new(pods::names), Registry::new(self.root_dir, self.deadline));
-        for uid in uids.iter().filter(|uid| !with_tokens.contains(*uid)) {
+        for uid in uids.iter().filter(|uid| !passed_over.contains(*uid)) {
             let directory = PodDirectory::read(self.root_dir.join("pods").join(uid))?;
             let (cgroup, has_logs) = (cgroups.get(uid), logs.contains_key(uid));
             let is_gone = self.pods.is_some()
@@ -87,21 +88,37 @@ impl Search<'_> {
         Ok(started.is_none_or(is_old) && kubelets::running(kubelet)?.is_some())
     }
 
-    /// A token goes as soon as its pod is torn down, so one look at each rules out most pods.
-    fn pods_with_their_token(&self) -> BTreeSet<String> {
-        let intact = |top| {
-            let point = &self.tree[top].point;
-            let token = PodVolume::of(point).filter(|volume| volume.is_token())?;
-            let marker = ready_marker(b"kubernetes.io~projected", &token.name())?;
-            self.root_dir
-                .join("pods")
-                .join(token.uid())
-                .join(&*marker)
-                .as_path()
-                .exists()
-                .then(|| token.uid())
+    /// A token goes as soon as its pod is torn down, so one look at each rules out most pods. And a
+    /// mount where the kubelet keeps its own files might hang the search.
+    fn pods_to_pass_over(&self) -> BTreeSet<String> {
+        let pods = self.root_dir.join("pods");
+        let mut has_its_token = BTreeSet::new();
+        let mut might_hang = BTreeSet::new();
+        for mount in self.tree.tops().map(|top| &self.tree[top]) {
+            let names: Vec<_> = mount.point.below(&pods).into_iter().flat_map(components).collect();
+            match names[..] {
+                [uid, b"volumes", PROJECTED, name]
+                    if PodVolume::of(&mount.point).is_some_and(PodVolume::is_token) =>
+                {
+                    has_its_token.insert((BytePath::new(uid), BytePath::new(name)));
+                }
+                [uid, b"volumes", CSI, _] => might_hang.extend([BytePath::new(uid)]),
+                [_, b"volumes" | b"volume-subpaths" | b"volumeDevices", _, _, ..] | [] => {}
+                [uid, ..] => might_hang.extend([BytePath::new(uid)]),
+            }
+        }
+        let is_intact = |(uid, token): &&(BytePath, BytePath)| {
+            might_hang.contains(uid)
+                || ready_marker(PROJECTED, token)
+                    .is_some_and(|marker| pods.join(&**uid).join(&*marker).as_path().exists())
         };
-        self.tree.tops().filter_map(intact).collect()
+        has_its_token
+            .iter()
+            .filter(is_intact)
+            .map(|(uid, _)| uid)
+            .chain(&might_hang)
+            .map(BytePath::to_string)
+            .collect()
     }
 
     fn if_stuck(
@@ -203,7 +220,7 @@ impl Search<'_> {
         self.hierarchy()?.cgroup_at(self.tree, &directory).map(|_| directory)
     }
 
-    /// By UID.
+    /// The cgroup of each pod, by its UID.
     fn pod_cgroups(&self) -> io::Result<BTreeMap<String, BytePath>> {
         let mut cgroups = BTreeMap::new();
         for parent in self.pods.iter().flat_map(|pods| &pods.pod_parents) {

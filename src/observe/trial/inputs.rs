@@ -55,7 +55,7 @@ const MOST_FILES_IN_A_DIRECTORY: usize = 256;
 pub struct Inputs<'a> {
     candidate: &'a Candidate,
     pub root_dir: PathBuf,
-    /// They need not exist.
+    /// The files of the kubelet's settings, which need not exist.
     settings: BTreeSet<PathBuf>,
     /// The kubelet only looks whether they are there.
     programs: Vec<PathBuf>,
@@ -181,7 +181,7 @@ impl<'a> Inputs<'a> {
         self.root_dir.join(kind.file_name())
     }
 
-    /// It changes with the binary, the command and each file of the settings.
+    /// A hash that changes with the binary, the command and each file of the settings.
     pub fn fingerprint(&self) -> u64 {
         let (command, mut hasher) = (&self.candidate.command, DefaultHasher::new());
         let is_lasting = |(name, _): &(&Vec<u8>, _)| {
@@ -202,7 +202,7 @@ impl<'a> Inputs<'a> {
         hasher.finish()
     }
 
-    /// In seconds since 1970.
+    /// When an input was last changed, in seconds since 1970.
     pub fn last_change(&self) -> i64 {
         self.watched().filter_map(|file| Some(fs::metadata(file).ok()?.ctime())).max().unwrap_or(0)
     }

@@ -124,7 +124,7 @@ impl Candidate {
             && is_missing(&root_dir.join("pods"))
     }
 
-    /// In seconds since 1970.
+    /// When the binary or a file of the settings was last changed, in seconds since 1970.
     pub fn last_change(&self) -> Result<i64> {
         self.with_inputs(|inputs| inputs.last_change())
     }

@@ -30,10 +30,11 @@ impl Pass<'_, '_> {
         planned: &Mount,
     ) -> Result<Index, Reason> {
         let names = &self.tables.names;
-        let namespace = self.tree.namespaces().find(|it| names[it.position()] == namespace);
-        let found = namespace.and_then(|it| self.tree.resolve_in(it, &planned.point));
-        let is_planned = |&it: &Index| {
-            self.tree[it].identity() == planned.identity() && self.tree.is_visible(it)
+        let namespace =
+            self.tree.namespaces().find(|candidate| names[candidate.position()] == namespace);
+        let found = namespace.and_then(|namespace| self.tree.resolve_in(namespace, &planned.point));
+        let is_planned = |&mount: &Index| {
+            self.tree[mount].identity() == planned.identity() && self.tree.is_visible(mount)
         };
         found.filter(is_planned).ok_or(Reason::TableChanged)
     }
@@ -47,18 +48,17 @@ impl Pass<'_, '_> {
         let target = self.find(planned.namespace, planned.target())?;
         let is_local = planned.purpose == Purpose::Leak && !tree.propagates(target);
         let mut relevant = self.tables.all.iter().take(if is_local { 1 } else { usize::MAX });
-        if let Some(why) = relevant.find_map(|it| it.incomplete.as_ref()) {
+        if let Some(why) = relevant.find_map(|table| table.incomplete.as_ref()) {
             log::debug!("{} stays for now: {why}", planned.target().point);
             return Err(Reason::TableChanged);
         }
         let removal = tree.removal(target);
-        let here = removal
-            .all()
-            .iter()
-            .filter(|&&it| tree.is_own(it) || tree.namespace(it) == tree.namespace(target));
-        let is_as_planned = here.map(|&it| tree[it].identity()).collect::<BTreeSet<_>>()
+        let here = removal.all().iter().filter(|&&mount| {
+            tree.is_own(mount) || tree.namespace(mount) == tree.namespace(target)
+        });
+        let is_as_planned = here.map(|&mount| tree[mount].identity()).collect::<BTreeSet<_>>()
             == planned.mounts.iter().map(Mount::identity).collect()
-            && removal.all().iter().all(|&it| tree.is_in_order(it));
+            && removal.all().iter().all(|&mount| tree.is_in_order(mount));
         let harmless = safety::confirm(tree, &removal, planned.purpose).ok();
         let restrictions = harmless.filter(|_| is_as_planned).ok_or(Reason::TableChanged)?;
         self.confirm_paths_in_reach(target).map(|()| (removal, restrictions))
@@ -75,7 +75,8 @@ impl Pass<'_, '_> {
         // The target's own path is confirmed when it is opened.
         let paths: Vec<_> = reach.iter().filter(|path| **path != own_path).cloned().collect();
         for (namespace, path) in paths {
-            let Some(expected) = self.tree.resolve_in(namespace, &path).map(|it| self.tree.get(it))
+            let Some(expected) =
+                self.tree.resolve_in(namespace, &path).map(|mount| self.tree.get(mount))
             else {
                 continue;
             };
@@ -130,7 +131,7 @@ impl Pass<'_, '_> {
         let has_its_device = || {
             !(judged.is_cgroup() || judged.is("tmpfs"))
                 || fstat(&handle)
-                    .is_ok_and(|it| (major(it.st_dev), minor(it.st_dev)) == judged.device)
+                    .is_ok_and(|stat| (major(stat.st_dev), minor(stat.st_dev)) == judged.device)
         };
         if has_its_id && has_its_device() {
             return Ok(handle);
@@ -151,12 +152,12 @@ impl Pass<'_, '_> {
         let now = Tree::new(&table.mounts);
         let is_same = now
             .resolve(&self.tree[target].point)
-            .is_some_and(|it| subtree(&now, it) == subtree(&self.tree, target));
+            .is_some_and(|mount| subtree(&now, mount) == subtree(&self.tree, target));
         ensure!(is_same && table.incomplete.is_none(), Reason::TableChanged);
         Ok(())
     }
 }
 
 fn subtree<'a>(tree: &Tree<'a>, mount: Index) -> BTreeSet<Identity<'a>> {
-    tree.subtree(mount).into_iter().map(|it| tree.get(it).identity()).collect()
+    tree.subtree(mount).into_iter().map(|mount| tree.get(mount).identity()).collect()
 }

@@ -54,8 +54,10 @@ struct Pass<'p, 'a> {
     shield: &'a Shield,
     visitor: Visitor,
     /// The paths that an unmount reaches, by its parent's peer group and its directory there.
-    reach: BTreeMap<(Option<u32>, BytePath), BTreeSet<(NamespaceIndex, BytePath)>>,
+    reach: BTreeMap<(Option<u32>, BytePath), Paths>,
 }
+
+type Paths = BTreeSet<(NamespaceIndex, BytePath)>;
 
 impl<'a> MountRepairs<'a> {
     pub fn new(
@@ -65,9 +67,12 @@ impl<'a> MountRepairs<'a> {
         shield: &'a Shield,
         deadline: Deadline,
     ) -> Self {
-        let others = node.namespaces().iter().map(|it| (Some(it.name), it.table.clone()));
+        let others = node
+            .namespaces()
+            .iter()
+            .map(|namespace| (Some(namespace.name), namespace.table.clone()));
         let (names, all) = [(None, node.table.clone())].into_iter().chain(others).unzip();
-        let has_others = node.live.as_ref().is_some_and(|it| it.namespaces.known().is_some());
+        let has_others = node.live.as_ref().is_some_and(|live| live.namespaces.known().is_some());
         Self {
             tables: Tables { names, all },
             monitor: Monitor::new(open, has_others, find_kubelet, deadline),

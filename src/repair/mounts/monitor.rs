@@ -156,6 +156,6 @@ impl<'a> Monitor<'a> {
     }
 
     fn for_each(&mut self, namespaces: &[NamespaceIndex], visit: impl Fn(&mut OpenNamespace)) {
-        namespaces.iter().for_each(|&it| _ = self.namespace(it).map(&visit));
+        namespaces.iter().for_each(|&namespace| _ = self.namespace(namespace).map(&visit));
     }
 }

@@ -116,10 +116,10 @@ impl Pass<'_, '_> {
             let free = inside
                 .iter()
                 .copied()
-                .filter(|&it| tree.is_visible(it) && !tree.has_mounts_inside(it));
+                .filter(|&mount| tree.is_visible(mount) && !tree.has_mounts_inside(mount));
             // Whole hierarchies go first. The others show the next run that this is a leak.
-            let Some(next) = free.min_by_key(|&it| *tree[it].root != *b"/") else {
-                ensure!(!inside.iter().any(|&it| tree.contains(it)), Reason::TableChanged);
+            let Some(next) = free.min_by_key(|&mount| *tree[mount].root != *b"/") else {
+                ensure!(!inside.iter().any(|&mount| tree.contains(mount)), Reason::TableChanged);
                 return Ok(());
             };
             let target = self.open_target(next)?;
@@ -142,7 +142,7 @@ impl Pass<'_, '_> {
         let path =
             [walk::path_of(&target.directory).as_bytes(), b"/", tree[target.mount].point.name()]
                 .concat();
-        let mut namespaces: Vec<_> = mounts.iter().map(|&it| tree.namespace(it)).collect();
+        let mut namespaces: Vec<_> = mounts.iter().map(|&mount| tree.namespace(mount)).collect();
         namespaces.sort_unstable();
         namespaces.dedup();
         let call = || unmount(&path[..], flags | UnmountFlags::NOFOLLOW);

@@ -39,7 +39,7 @@ pub enum Failure {
     },
 }
 
-/// One for each request, since the kubelet replaces the token and the authority as they rotate.
+/// Each request gets a new session, since the kubelet rotates the token and the authority.
 struct Session {
     agent: Agent,
     authorization: String,

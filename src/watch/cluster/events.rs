@@ -158,7 +158,7 @@ impl Events {
         }
     }
 
-    /// The same for the same fault. Returns None for a pod that the API server cannot have.
+    /// One fault always gets the same name. Returns None for a pod that the API server cannot have.
     fn name_of(&self, notice: &Notice) -> Option<String> {
         let is_valid = |name: &Option<String>| name.as_deref().is_some_and(is_an_object_name);
         let uid = match &notice.pod {

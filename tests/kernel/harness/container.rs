@@ -48,7 +48,7 @@ impl Container {
         mkdir(root);
         on_another_thread(|| {
             unshare(CloneFlags::CLONE_NEWNS).unwrap();
-            let is_shared = volumes.iter().any(|it| it.2.contains(BIDIRECTIONAL));
+            let is_shared = volumes.iter().any(|volume| volume.2.contains(BIDIRECTIONAL));
             make(RECURSIVE | if is_shared { SHARED } else { SLAVE }, "/");
             // The host must not get the container's root.
             make(SLAVE, "/");
@@ -74,7 +74,9 @@ impl Container {
 
 /// What the resident process and the tests' own reading need.
 fn add_programs(root: &str) {
-    for path in ["/usr", "/lib", "/lib64", "/proc"].into_iter().filter(|it| exists(it)) {
+    for path in
+        ["/usr", "/lib", "/lib64", "/proc"].into_iter().filter(|directory| exists(directory))
+    {
         let inside = &format!("{root}{path}");
         match fs::read_link(path) {
             Ok(target) => symlink(target, inside).unwrap(),

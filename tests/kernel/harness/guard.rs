@@ -140,7 +140,7 @@ impl Guard {
         assert_eq!(planned.is_empty(), done.is_empty(), "`check` planned nothing");
         assert_eq!(&before.ids() - &after.ids(), fix.mount_ids("done"), "other mounts went");
         for mount in after.iter() {
-            let earlier = before.iter().find(|it| it.id == mount.id).expect("a mount is new");
+            let earlier = before.iter().find(|other| other.id == mount.id).expect("a mount is new");
             assert_eq!(mount.shared, earlier.shared, "{} left its peer group", mount.point);
         }
         let again = self.run_idle("fix");
@@ -200,18 +200,20 @@ impl Outcome {
 
     /// The actions in a form that does not depend on their status or their order.
     pub fn steps(&self, status: &str) -> BTreeSet<String> {
-        let step = |it: &Value| format!("{} {} {}", it["op"], it["path"], it["mount_ids"]);
+        let step =
+            |action: &Value| format!("{} {} {}", action["op"], action["path"], action["mount_ids"]);
         self.actions(status).into_iter().map(step).collect()
     }
 
     pub fn mount_ids(&self, status: &str) -> BTreeSet<u64> {
-        let lists = self.actions(status).into_iter().map(|it| it["mount_ids"].as_array().unwrap());
+        let lists =
+            self.actions(status).into_iter().map(|action| action["mount_ids"].as_array().unwrap());
         lists.flatten().map(|id| id.as_u64().unwrap()).collect()
     }
 
     /// Why actions have this status, one a line.
     pub fn reasons(&self, status: &str) -> String {
-        self.actions(status).iter().map(|it| format!("{}\n", text(&it["reason"]))).collect()
+        self.actions(status).iter().map(|action| format!("{}\n", text(&action["reason"]))).collect()
     }
 
     pub fn says(&self, words: &str) -> bool {

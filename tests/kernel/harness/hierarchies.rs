@@ -19,7 +19,8 @@ pub fn attach(name: &str, directory: &Path) -> nix::Result<()> {
 
 /// `cgroup_no_v1=named` forbids them.
 pub fn probe(sandbox: &str, directory: &Path) -> Result<(), String> {
-    attach(&names(sandbox)[0], directory).map_err(|it| format!("no named cgroup hierarchy: {it}"))
+    attach(&names(sandbox)[0], directory)
+        .map_err(|errno| format!("no named cgroup hierarchy: {errno}"))
 }
 
 /// The kernel frees a hierarchy at its last unmount, if by then its removed cgroups have been

@@ -35,7 +35,7 @@ pub fn mkdir(path: &str) {
 /// Makes no directory in a cgroup, where it would outlast the mounts.
 pub fn try_mkdir(path: &str) -> Option<()> {
     require_isolation();
-    let nearest = Path::new(path).ancestors().find(|it| it.exists())?;
+    let nearest = Path::new(path).ancestors().find(|path| path.exists())?;
     let is_possible = nearest == path || statfs(nearest).ok()?.filesystem_type() == TMPFS_MAGIC;
     is_possible.then(|| fs::create_dir_all(path).ok())?
 }
@@ -233,5 +233,7 @@ pub fn enter<T: Send>(namespace: &File, work: impl FnOnce() -> T + Send) -> T {
 }
 
 pub(super) fn on_another_thread<T: Send>(work: impl FnOnce() -> T + Send) -> T {
-    thread::scope(|scope| scope.spawn(work).join().unwrap_or_else(|it| panic::resume_unwind(it)))
+    thread::scope(|scope| {
+        scope.spawn(work).join().unwrap_or_else(|payload| panic::resume_unwind(payload))
+    })
 }

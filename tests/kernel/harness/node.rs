@@ -124,7 +124,7 @@ impl Node {
 
     fn mount_points(&self) -> Vec<String> {
         let table = Table::read();
-        let mounts = table.iter().filter(|it| it.options.contains(&self.names[0]));
+        let mounts = table.iter().filter(|mount| mount.options.contains(&self.names[0]));
         mounts.map(|mount| mount.point.clone()).collect()
     }
 }

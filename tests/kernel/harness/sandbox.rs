@@ -34,8 +34,8 @@ impl Need {
         let (file, inside) = match self {
             Self::Program(name) => {
                 let directories = env::var_os("PATH")?;
-                let mut files = env::split_paths(&directories).map(|it| it.join(name));
-                (files.find(|it| it.is_file())?, format!("/usr/bin/{name}"))
+                let mut files = env::split_paths(&directories).map(|path| path.join(name));
+                (files.find(|file| file.is_file())?, format!("/usr/bin/{name}"))
             }
             Self::Fuse => ("/dev/fuse".into(), "/dev/fuse".into()),
             Self::Loopback => return None,
@@ -50,7 +50,8 @@ pub fn sandbox(test: impl FnOnce(&Node)) {
 
 pub fn sandbox_with(needs: &[Need], test: impl FnOnce(&Node)) {
     let keeps_network = needs.contains(&Need::Loopback);
-    let needs = [Need::Program("sleep")].iter().chain(needs).filter(|it| **it != Need::Loopback);
+    let needs =
+        [Need::Program("sleep")].iter().chain(needs).filter(|need| **need != Need::Loopback);
     let files = needs.map(|need| need.locate().ok_or_else(|| format!("{need:?} is missing")));
     let outcome = files.collect::<Result<Vec<_>, _>>().and_then(|files| match env::var(NAME) {
         Ok(name) => {
@@ -99,11 +100,11 @@ fn start_inside(keeps_network: bool) -> Result<(), String> {
 
     let run = in_private_namespace(|| -> Result<Output, String> {
         hierarchies::probe(&name, directory.path())?;
-        unshare(CloneFlags::CLONE_NEWPID).map_err(|it| format!("no PID namespace: {it}"))?;
+        unshare(CloneFlags::CLONE_NEWPID).map_err(|errno| format!("no PID namespace: {errno}"))?;
         // The guard would take another test's sockets for those of a kubelet.
         if !keeps_network {
             unshare(CloneFlags::CLONE_NEWNET)
-                .map_err(|it| format!("no network namespace: {it}"))?;
+                .map_err(|errno| format!("no network namespace: {errno}"))?;
         }
         Ok(command.output().unwrap())
     })?;
@@ -133,13 +134,15 @@ fn run_inside(name: &str, files: &[(PathBuf, String)], test: impl FnOnce(&Node))
     let outer = env::var_os(OUTER_NAMESPACE).expect("refusing to run: no outer namespace");
     assert_eq!(process::id(), 1, "refusing to run: the PID namespace is not new");
     assert_ne!(mount_namespace(), outer, "refusing to run: the mount namespace is not new");
-    let propagates = Table::read().iter().any(|it| it.shared.is_some() || it.master.is_some());
+    let propagates =
+        Table::read().iter().any(|mount| mount.shared.is_some() || mount.master.is_some());
     assert!(!propagates, "refusing to run: the mount namespace is not private");
 
     root::enter(name, Path::new(&env::var_os(DIRECTORY).unwrap()), files);
     let table = Table::read();
     assert_eq!(table.top("/").source, name, "refusing to run: the root is the machine's");
-    let is_harmless = |it: &super::Mount| it.source == name || it.read_only && !it.is_cgroup();
+    let is_harmless =
+        |mount: &super::Mount| mount.source == name || mount.read_only && !mount.is_cgroup();
     assert!(table.iter().all(is_harmless), "refusing to run beside these mounts:\n{table:?}");
     IS_ISOLATED.store(true, Ordering::Relaxed);
 

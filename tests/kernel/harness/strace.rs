@@ -50,10 +50,12 @@ impl Strace {
         let options = format!("{options} -e inject={call}:signal=STOP:when={count}");
         let mut strace = Self::around(guard, &options).spawn("fix");
         loop {
-            if let Some(line) = Self::log().iter().find(|it| it.contains("stopped by SIGSTOP")) {
+            if let Some(line) = Self::log().iter().find(|line| line.contains("stopped by SIGSTOP"))
+            {
                 let thread = line.split(' ').next().unwrap();
                 let status = fs::read_to_string(format!("/proc/{thread}/status")).unwrap();
-                let pid = status.lines().find_map(|it| it.strip_prefix("Tgid:\t")?.parse().ok());
+                let pid =
+                    status.lines().find_map(|line| line.strip_prefix("Tgid:\t")?.parse().ok());
                 return Paused { strace, guard: Pid::from_raw(pid.unwrap()) };
             }
             assert!(strace.try_wait().unwrap().is_none(), "there is no {call} number {count}");

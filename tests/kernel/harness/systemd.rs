@@ -32,7 +32,7 @@ pub fn run_busy_systemd(mut properties: Value, unanswered: usize, meanwhile: fn(
         let _kept_open: Vec<_> = connections.by_ref().take(unanswered).collect();
         connections.peek();
         meanwhile();
-        connections.for_each(|it| drop(serve(it, &properties)));
+        connections.for_each(|stream| drop(serve(stream, &properties)));
     });
 }
 

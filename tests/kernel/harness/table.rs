@@ -25,7 +25,7 @@ impl Mount {
     fn parse(line: &str) -> Self {
         let (left, right) = line.split_once(" - ").unwrap();
         let [left, right] = [left, right].map(|half| half.split(' ').collect::<Vec<_>>());
-        let tag = |name| left[6..].iter().find_map(|it| it.strip_prefix(name)?.parse().ok());
+        let tag = |name| left[6..].iter().find_map(|field| field.strip_prefix(name)?.parse().ok());
         Self {
             id: left[0].parse().unwrap(),
             parent: left[1].parse().unwrap(),
@@ -74,9 +74,9 @@ impl Table {
 
     #[track_caller]
     pub fn top(&self, point: &str) -> &Mount {
-        let covered: BTreeSet<_> = self.at(point).map(|it| (it.parent, it.id)).collect();
+        let covered: BTreeSet<_> = self.at(point).map(|mount| (mount.parent, mount.id)).collect();
         let is_covered = |id| covered.iter().any(|&(below, above)| below == id && above != id);
-        self.at(point).find(|it| !is_covered(it.id)).expect("nothing is mounted there")
+        self.at(point).find(|mount| !is_covered(mount.id)).expect("nothing is mounted there")
     }
 
     /// What each mount point of this table leads to now.

@@ -50,7 +50,7 @@ impl Watcher {
         };
         let pids = fs::read_dir("/proc")
             .unwrap()
-            .filter_map(|it| it.ok()?.file_name().to_str()?.parse().ok());
+            .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
         pids.into_iter().find(is_its_child).map(Pid::from_raw)
     }
 

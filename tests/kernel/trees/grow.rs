@@ -69,15 +69,15 @@ impl<'a> Forest<'a> {
     pub fn meddle(&mut self) {
         match self.grower.rng.u32(..4) {
             0 => self.add(Grower::start_container),
-            _ => {
-                self.in_any_namespace(|it| _ = it.mount_point().and_then(|point| try_tmpfs(&point)))
-            }
+            _ => self.in_any_namespace(|grower| {
+                _ = grower.mount_point().and_then(|point| try_tmpfs(&point))
+            }),
         }
     }
 
     /// Mounts a volume in one of the host's mounts, as the kubelet does.
     pub fn mount_volume(&mut self, name: &str) -> Option<String> {
-        let path = format!("{}/{name}", self.grower.mount_point().filter(|it| exists(it))?);
+        let path = format!("{}/{name}", self.grower.mount_point().filter(|point| exists(point))?);
         try_tmpfs(&path).map(|()| path)
     }
 
@@ -191,8 +191,9 @@ impl Grower<'_> {
     fn mount_point(&mut self) -> Option<String> {
         let table = Table::read();
         let points = table.iter().map(|mount| &mount.point);
-        let mut points: Vec<_> =
-            points.filter(|it| it.starts_with("/run/") || it.starts_with("/var/")).collect();
+        let mut points: Vec<_> = points
+            .filter(|point| point.starts_with("/run/") || point.starts_with("/var/"))
+            .collect();
         // The table's order differs between kernels.
         points.sort();
         self.rng.choice(points).cloned()
@@ -264,7 +265,7 @@ impl Grower<'_> {
 
 fn try_start(volumes: &[Volume]) -> Option<Namespace> {
     has_room(ROOM_FOR_AN_RBIND)?;
-    volumes.iter().try_for_each(|it| try_mkdir(it.0))?;
+    volumes.iter().try_for_each(|volume| try_mkdir(volume.0))?;
     note(&format!("a container starts with {volumes:?}"));
     Container::try_start(volumes)
 }

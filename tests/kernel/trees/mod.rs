@@ -81,11 +81,17 @@ impl<'a> Trial<'a> {
         };
         let done = fix.actions("done");
         self.count("with unmounts", !done.is_empty());
-        self.count("with leaks unmounted", done.iter().any(|it| it["check"] == "cgroup-leak"));
-        self.count("with stacks collapsed", done.iter().any(|it| it["check"] == "mount-stack"));
+        self.count(
+            "with leaks unmounted",
+            done.iter().any(|action| action["check"] == "cgroup-leak"),
+        );
+        self.count(
+            "with stacks collapsed",
+            done.iter().any(|action| action["check"] == "mount-stack"),
+        );
         self.count(
             "with unmounts in a container",
-            done.iter().any(|it| it["namespace"].is_object()),
+            done.iter().any(|action| action["namespace"].is_object()),
         );
         self.count("with refusals", !fix.actions("refused").is_empty());
     }
@@ -136,10 +142,12 @@ impl<'a> Trial<'a> {
                     witness = Some(Witness::new(&forest.namespaces, self.unmount_copies));
                 }
                 Call::ChangeMounts => {
-                    let volume =
-                        forest.mount_volume(&format!("volume{}", volumes.len())).map(|it| (0, it));
-                    volumes
-                        .extend(volume.map(|it| (judge::places_of(&forest.namespaces, &it), it)));
+                    let volume = forest
+                        .mount_volume(&format!("volume{}", volumes.len()))
+                        .map(|path| (0, path));
+                    volumes.extend(
+                        volume.map(|path| (judge::places_of(&forest.namespaces, &path), path)),
+                    );
                 }
                 _ => {}
             }
@@ -153,7 +161,7 @@ impl<'a> Trial<'a> {
             );
             self.count("volumes mounted meanwhile", true);
         }
-        witness.inspect(|it| it.confirm_no_harm(&forest.namespaces));
+        witness.inspect(|witness| witness.confirm_no_harm(&forest.namespaces));
         fix
     }
 

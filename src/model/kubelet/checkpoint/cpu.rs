@@ -15,7 +15,7 @@ pub struct CpuSet(BTreeSet<u16>);
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Assignments {
     policy: String,
-    /// For the containers that have no CPUs of their own.
+    /// The CPUs of the containers that have none of their own.
     shared: CpuSet,
     exclusive: CpuSet,
 }

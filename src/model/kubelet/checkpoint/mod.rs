@@ -21,7 +21,7 @@ pub enum Kind {
     Memory,
     /// The pods' allocations, from 1.33.
     Pods,
-    /// The same, up to 1.32.
+    /// The pods' resources, as kubelets up to 1.32 store them.
     EarlyPods,
     /// What the runtime has been told of them, from 1.33.
     ActuatedPods,
@@ -39,7 +39,7 @@ pub enum State {
     Unreadable(String),
     Cpu(cpu::Assignments),
     Memory(memory::Machine),
-    /// It does not depend on the node, or has a format that the guard does not know.
+    /// The checkpoint does not depend on the node, or has a format that the guard does not know.
     Sound,
     /// Only snapshots of earlier builds have this, for a file whose checksum was wrong.
     Corrupt(String),
@@ -61,7 +61,7 @@ impl Kind {
     pub const ALL: [Self; 6] =
         [Self::Cpu, Self::Memory, Self::Pods, Self::EarlyPods, Self::ActuatedPods, Self::Claims];
 
-    /// In the kubelet's root directory.
+    /// The checkpoint's name in the kubelet's root directory.
     pub fn file_name(self) -> &'static str {
         match self {
             Self::Cpu => "cpu_manager_state",
@@ -144,7 +144,7 @@ mod tests {
 
     fn mismatch(kind: Kind, text: &str, flags: &str, cpus: &str, memory: &[u64]) -> String {
         let flags = Flags::parse(&flags.split(' ').map(Into::into).collect::<Vec<_>>()).unwrap();
-        let memory = (0..).zip(memory.iter().map(|&it| [(ALL_MEMORY, it)].into())).collect();
+        let memory = (0..).zip(memory.iter().map(|&bytes| [(ALL_MEMORY, bytes)].into())).collect();
         let (state, hardware) =
             (kind.parse(text.as_bytes()), Hardware { cpus: cpus.parse().unwrap(), memory });
         assert!(state.depends_on_hardware(), "{state:?}");

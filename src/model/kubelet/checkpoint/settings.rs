@@ -20,7 +20,7 @@ pub struct Managers {
 impl Managers {
     pub(in crate::model::kubelet) fn of(keys: &Keys) -> Self {
         let or = |value: &Option<String>, default: &str| {
-            value.clone().filter(|it| !it.is_empty()).unwrap_or(default.into())
+            value.clone().filter(|text| !text.is_empty()).unwrap_or(default.into())
         };
         let gate = |name: &str| *keys.feature_gates.as_ref()?.get(name)?;
         let strict = keys.cpu_manager_policy_options["strict-cpu-reservation"].as_str();

@@ -47,7 +47,7 @@ impl<'a> FlatMount<'a> {
         {
             return Some(Self { source, point: point.to_vec(), kind, options: b"rw".into() });
         }
-        let starts_ending = |it: &[&[u8]]| matches!(it, [b"type", _, [b'(', ..]]);
+        let starts_ending = |words: &[&[u8]]| matches!(words, [b"type", _, [b'(', ..]]);
         let length = rest.windows(3).take(MOST_WORDS_IN_A_PATH).position(starts_ending)?;
         let (point @ [[b'/', ..], ..], [_, kind, options @ ..]) = rest.split_at(length) else {
             return None;
@@ -76,7 +76,8 @@ impl Converter {
         FlatMount { source, point, kind, options }: &FlatMount,
     ) -> Vec<u8> {
         let path = BytePath::new(point);
-        let parent = path.descent().filter_map(|it| self.tops.get(it)).last().copied().unwrap_or(0);
+        let parent =
+            path.descent().filter_map(|step| self.tops.get(step)).last().copied().unwrap_or(0);
         self.tops.insert(point.clone(), id);
         let (mut device, mut root) = (id, &b"/"[..]);
         if kind.starts_with(b"cgroup") {
@@ -85,7 +86,8 @@ impl Converter {
             let name = last_option.filter(|_| *kind == b"cgroup").unwrap_or(kind);
             let (first, top) = self.hierarchies.entry(name.to_vec()).or_insert((id, path.clone()));
             // Inside its own hierarchy, a mount is a cgroup that is bound onto itself.
-            (device, root) = (*first, path.below(top).filter(|it| !it.is_empty()).unwrap_or(root));
+            (device, root) =
+                (*first, path.below(top).filter(|rest| !rest.is_empty()).unwrap_or(root));
         }
         let numbers = format!("{id} {parent} 0:{device}");
         let access: &[u8] = if options.starts_with(b"ro") { b"ro" } else { b"rw" };

@@ -15,23 +15,23 @@ pub enum Line<'a> {
         mount: FlatMount<'a>,
         has_prefix: bool,
     },
-    /// It has a part of a mount.
+    /// The line has only a part of a mount.
     Damaged,
-    /// It stands for lines that were left out.
+    /// The line stands for others that were left out.
     Omission,
     Text,
-    /// It has neither a letter nor a digit.
+    /// The line has neither a letter nor a digit.
     Blank,
 }
 
 impl<'a> Line<'a> {
     pub fn of(text: &'a [u8]) -> Self {
         let words: Vec<_> =
-            text.split(u8::is_ascii_whitespace).filter(|it| !it.is_empty()).collect();
+            text.split(u8::is_ascii_whitespace).filter(|word| !word.is_empty()).collect();
         let has = |mark: &str| memchr::memmem::find(text, mark.as_bytes()).is_some();
         if let Some(start) = words.windows(5).position(starts_mountinfo) {
             // grep and Markdown put their marks right before the id.
-            let id = words[start].rsplit(|it| !it.is_ascii_digit()).next().unwrap_or_default();
+            let id = words[start].rsplit(|byte| !byte.is_ascii_digit()).next().unwrap_or_default();
             let fields = [&[id], &words[start + 1..]].concat().join(&b' ');
             Self::Mountinfo { fields, has_prefix: start > 0 }
         } else if let Some((start, mount)) = FlatMount::find(&words) {
@@ -52,7 +52,9 @@ impl<'a> Line<'a> {
 pub fn without_markup(line: &[u8]) -> Cow<'_, [u8]> {
     // A path may hold escape sequences too, but is unlikely to end a colour.
     let ends_a_colour = |at: usize| {
-        ["[m", "[0m", "[00m", "[39m"].iter().any(|it| line[at + 1..].starts_with(it.as_bytes()))
+        ["[m", "[0m", "[00m", "[39m"]
+            .iter()
+            .any(|reset| line[at + 1..].starts_with(reset.as_bytes()))
     };
     match memchr::memchr_iter(0x1b, line).any(ends_a_colour) {
         true => trimmed(&strip_bytes(line).into_vec()).to_vec().into(),
@@ -62,7 +64,7 @@ pub fn without_markup(line: &[u8]) -> Cow<'_, [u8]> {
 
 fn trimmed(line: &[u8]) -> &[u8] {
     let line = line.trim_ascii();
-    let marks = line.iter().rev().take_while(|it| b"*`_\"|. ".contains(it)).count();
+    let marks = line.iter().rev().take_while(|byte| b"*`_\"|. ".contains(byte)).count();
     let is_omission = line.ends_with(b"...") && !looks_like_a_mount(line) || line == b". . .";
     if is_omission { line } else { &line[..line.len() - marks] }
 }
@@ -73,7 +75,7 @@ pub fn file_named_by_grep(line: &[u8]) -> Option<&[u8]> {
     (file.ends_with(b"/mountinfo") || file.ends_with(b"/mounts")).then_some(file)
 }
 
-/// Whether it has any part that only the line of a mount has.
+/// Whether the line has any part that only the line of a mount has.
 pub fn looks_like_a_mount(line: &[u8]) -> bool {
     let text = String::from_utf8_lossy(line);
     let words: Vec<_> = text.split_whitespace().map(str::as_bytes).collect();

@@ -49,7 +49,7 @@ pub fn read(input: impl Read) -> Result<MountTable> {
 #[derive(Default)]
 struct Paste {
     table: TableBuilder,
-    /// Set by the first mount.
+    /// Whether the lines lack mount ids. The first mount decides.
     is_flat: Option<bool>,
     converter: Converter,
     has_omissions: bool,
@@ -88,7 +88,7 @@ impl Paste {
         Ok(())
     }
 
-    /// For all but plain mountinfo, which fails for `cause`. If it is a mount, says whether a flat one.
+    /// Reads a line that is not plain mountinfo, for `cause`. Returns whether it is flat, or None if it is no mount.
     fn add_unusual(
         &mut self,
         number: usize,
@@ -130,14 +130,16 @@ impl Paste {
     fn confirm_is_whole(&mut self, number: usize, has_options: bool) -> Result<()> {
         const MOST_HIERARCHIES: usize = 256;
         let mount = self.table.last().context("no mount was added")?;
-        let names = |it: &Mount| it.filesystem.subsystems.join(",");
+        let names = |mount: &Mount| mount.filesystem.subsystems.join(",");
         let is_cut_type = mount.fields < 5 && "cgroup".starts_with(&mount.filesystem.kind);
         if is_cut_type || mount.is("cgroup") && (!has_options || names(mount).is_empty()) {
             bail!("line {number}: {CUT_SHORT}");
         } else if !mount.is("cgroup") || self.hierarchies.len() == MOST_HIERARCHIES {
             return Ok(());
         }
-        for (earlier, other) in self.hierarchies.iter().filter(|it| it.1.device == mount.device) {
+        for (earlier, other) in
+            self.hierarchies.iter().filter(|known| known.1.device == mount.device)
+        {
             for (line, short, long) in [(number, mount, other), (*earlier, other, mount)] {
                 if names(short) != names(long) && names(long).starts_with(&names(short)) {
                     bail!("line {line}: {CUT_SHORT}");
@@ -166,7 +168,7 @@ mod tests {
     const CLEAN: &str = "1 0 8:1 / / rw - ext4 /dev/a rw\n2 1 0:5 / /run rw - tmpfs t rw\n";
 
     fn error(text: impl AsRef<[u8]>) -> String {
-        read(text.as_ref()).unwrap_err().to_string()
+        format!("{:#}", read(text.as_ref()).unwrap_err())
     }
 
     #[test]
@@ -193,7 +195,7 @@ mod tests {
 
     #[test]
     fn endless_input_is_refused() {
-        let endless = |byte| read(repeat(byte)).unwrap_err().to_string();
+        let endless = |byte| format!("{:#}", read(repeat(byte)).unwrap_err());
         assert_eq!(endless(b'x'), "line 1: longer than the limit of 256 KiB");
         assert!(endless(b'\n').starts_with("line 1000001: past the limit"));
     }
