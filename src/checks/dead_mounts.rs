@@ -43,7 +43,7 @@ fn needs(view: &View, _: &Tree) -> Vec<Need> {
     root_dir(view).map(Need::DeadMounts).into_iter().collect()
 }
 
-/// Few launchers have another than the default.
+/// Without the kubelet's flags, its directory is taken to be the default, which few launchers change.
 fn root_dir(view: &View) -> Result<BytePath, Unknown> {
     view.confirm_has_a_kubelet()?;
     if view.settings().is_ok() {

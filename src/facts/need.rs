@@ -1,7 +1,5 @@
 //! The facts that take time to read, and so are read only for a check that declares them.
 
-use std::fmt;
-
 use crate::model::cgroups::names::PodTree;
 use crate::model::path::BytePath;
 
@@ -54,40 +52,4 @@ pub enum Need {
     Holders(Vec<(u32, BytePath)>),
     /// How the kubelet's last start has ended.
     Failure,
-}
-
-impl fmt::Display for Need {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::PodsInSlices(_) => write!(out, "which driver's cgroups the running pods have"),
-            Self::Cgroup(cgroup) => write!(out, "the cgroup {cgroup}"),
-            Self::MountedCgroups => write!(out, "the cgroups that further mounts show"),
-            Self::Strays(pods) => write!(out, "the children of {}", pods.pod_root),
-            Self::RootsWithSlices => write!(out, "under which roots pods run in slices"),
-            Self::OtherPodRoots(own) => write!(out, "whether pods run outside {own}"),
-            Self::PodSlice(unit) => write!(out, "the state of {unit}"),
-            Self::RealtimeProcesses => write!(out, "which processes are real-time"),
-            Self::Scopes => write!(out, "systemd's scopes"),
-            Self::DeadMounts(directory) => {
-                write!(out, "whether NFS mounts and the volumes in {directory} answer")
-            }
-            Self::Pods => write!(out, "the pods' names and volumes"),
-            Self::Namespaces => write!(out, "the other mount namespaces"),
-            Self::UsersStacks => write!(out, "the mount namespaces of users"),
-            Self::Inotify { .. } => write!(out, "whether inotify is used up"),
-            Self::Swap => write!(out, "the swap areas"),
-            Self::Sysctls => write!(out, "the sysctls that the kubelet sets"),
-            Self::Kmsg => write!(out, "whether /dev/kmsg opens"),
-            Self::UserNamespace => write!(out, "whether this is a user namespace"),
-            Self::OldCri => write!(out, "whether the runtime serves the CRI v1alpha2"),
-            Self::Checkpoints(directory) => write!(out, "the checkpoints in {directory}"),
-            Self::Hardware => write!(out, "the CPUs and the NUMA nodes"),
-            Self::PodProcesses => write!(out, "whether any pod has a process"),
-            Self::Obstacles => write!(out, "the kubelet's ports, directory and resolvConf"),
-            Self::Teardowns(directory, _) => write!(out, "which pods in {directory} have stopped"),
-            Self::Holders(_) => write!(out, "which processes use the volumes of stuck pods"),
-            Self::Failure => write!(out, "the kubelet's journal"),
-            Self::RunningKubelet => write!(out, "whether a kubelet runs"),
-        }
-    }
 }

@@ -18,6 +18,7 @@ mod kubelets;
 mod launchers;
 pub mod mountinfo;
 pub mod namespaces;
+mod needs;
 mod obstacles;
 mod pods;
 pub mod probe;
@@ -36,8 +37,6 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, anyhow, ensure};
-
 pub use self::kernel::memberships;
 use self::kubelet::Kubelet;
 pub use self::kubelet::KubeletSource;
@@ -46,19 +45,16 @@ use self::mountinfo::Watch;
 use self::namespaces::OpenNamespaces;
 pub use self::trial::Schedule;
 pub use self::unit::load as load_unit;
-use crate::clients::systemd::{manager, reply_deadline_after_read};
-use crate::facts::trial::{Outcome, Trial};
+use crate::clients::systemd::manager;
+use crate::facts::trial::Trial;
 use crate::facts::{Fact, Hook, Live, Mode, Need, Node, RunKind, RunningKubelet, Runtime, Systemd};
-use crate::model::cgroups::Hierarchies;
 use crate::model::kubelet::settings::node_name;
 use crate::model::kubelet::{Settings, Version};
-use crate::model::mounts::{MountTable, Tree};
+use crate::model::mounts::MountTable;
 use crate::model::path::BytePath;
 use crate::os::deadline::Deadline;
 use crate::os::state::{self, VersionMemo};
 use crate::os::{files, namespace, progress};
-
-const MOST_MOUNTS_FOR_A_TRIAL: usize = 20_000;
 
 /// A node of which only the mount table is known, and a kubelet configuration if one is named.
 pub fn saved(table: MountTable, source: &KubeletSource) -> Node {
@@ -218,177 +214,6 @@ impl Observer {
         }
     }
 
-    /// Adds the facts of `needs` that `observation` lacks. Returns whether it lacked any.
-    pub fn read(&self, observation: &mut Observation, mut needs: BTreeSet<Need>) -> bool {
-        let Observation { node, read, open, read_time, .. } = observation;
-        needs.retain(|need| read.insert(need.clone()));
-        let Some(live) = node.live.as_mut().filter(|_| !needs.is_empty()) else { return false };
-        let tree = Tree::new(&node.table.mounts);
-        let hierarchies = Hierarchies::new(&tree, live.memberships.known());
-        let reply_by = || reply_deadline_after_read(self.deadline, *read_time);
-        for need in needs {
-            log::debug!("reading {need}");
-            progress::set("reading cgroups", 0);
-            let mut cgroups = cgroups::Reader::new(&tree, &hierarchies, &mut live.cgroups);
-            match need {
-                Need::PodsInSlices(root) => {
-                    live.runtime.has_pods_in_slices = cgroups.has_pods_in_slices(&root).into()
-                }
-                Need::Cgroup(cgroup) => cgroups.read_with_ancestors(&cgroup),
-                Need::MountedCgroups => cgroups.read_mounted(),
-                Need::Strays(pods) => cgroups.read_strays(&pods),
-                Need::OtherPodRoots(own) => {
-                    live.cgroups.other_pod_roots = cgroups.other_pod_roots(&own).into()
-                }
-                Need::RootsWithSlices => {
-                    live.cgroups.roots_with_slices = cgroups.roots_with_slices().into()
-                }
-                Need::PodSlice(unit) => {
-                    live.cgroups.pod_slice_is_active = manager::is_active(&unit, reply_by()).into()
-                }
-                Need::RealtimeProcesses => {
-                    live.cgroups.realtime_processes = processes::realtime().into();
-                    live.cgroups.realtime_groups = kernel::has_realtime_groups();
-                }
-                Need::Scopes => {
-                    live.systemd =
-                        live.systemd.take().map(|_| self.scopes(&hierarchies, reply_by()))
-                }
-                Need::DeadMounts(directory) => {
-                    live.dead_mounts =
-                        volumes::dead_mounts(&tree, &directory, self.deadline).into();
-                    live.has_probed_all_nfs = true;
-                }
-                Need::Inotify { tries_a_watch } => {
-                    live.host.inotify = inotify::shortage(tries_a_watch).into()
-                }
-                Need::Swap => live.host.swap_areas = host::swap_areas().into(),
-                Need::Sysctls => live.host.sysctls = host::sysctls().into(),
-                Need::Kmsg => live.host.kmsg_error = Fact::Known(host::kmsg_error()),
-                Need::UserNamespace => {
-                    live.host.in_user_namespace = host::in_user_namespace().into()
-                }
-                Need::OldCri => {
-                    live.runtime.serves_v1alpha2 =
-                        runtime::serves_v1alpha2(&node.settings, self.deadline)
-                }
-                Need::Checkpoints(directory) => {
-                    live.host.checkpoints =
-                        Fact::Known(checkpoints::read(&directory, self.kubelet.command.as_ref()))
-                }
-                Need::Obstacles => {
-                    if let Some(settings) = self.settings() {
-                        live.host.obstacles = obstacles::find(&self.kubelet, settings).into()
-                    }
-                }
-                Need::Teardowns(directory, pods) => {
-                    let search = teardown::Search {
-                        tree: &tree,
-                        hierarchies: &hierarchies,
-                        root_dir: &directory,
-                        pods: pods.as_ref(),
-                        deadline: self.deadline,
-                    };
-                    live.teardowns = search.run(&self.kubelet).into()
-                }
-                Need::Holders(mounts) => live.holders = holders::of(&mounts),
-                Need::Failure => {
-                    let of_unit = |unit| {
-                        failure::of_unit(unit, self.kubelet.candidate.known(), self.deadline)
-                    };
-                    live.failure =
-                        Fact::Known(live.unit.known().and_then(Option::as_ref).and_then(of_unit))
-                }
-                Need::Hardware => live.host.hardware = checkpoints::hardware().into(),
-                Need::PodProcesses => {
-                    live.host.has_pod_processes = cgroups.has_pod_processes().into();
-                    // The number only names an obstacle, so an error is no matter.
-                    live.host.pod_process = processes::first_in_a_pod().unwrap_or_default();
-                }
-                Need::Pods => {
-                    live.pod_names = pods::names();
-                    live.containers = pods::containers(&node.settings, self.deadline).into();
-                    for namespace in live.namespaces.known_mut().into_iter().flatten() {
-                        namespace.pod = namespace.name.pid.and_then(pods::uid_of_process);
-                    }
-                }
-                Need::UsersStacks => {
-                    live.users_stacks =
-                        users::stacks(&live.unfinished.collapsed, self.deadline).into()
-                }
-                Need::RunningKubelet => live.running_kubelet = self.running_kubelet(),
-                Need::Namespaces => {
-                    live.namespaces = match (&mut *open, &node.table.incomplete) {
-                        (_, Some(why)) => Fact::Failed(why.clone()),
-                        (Some(open), None) => {
-                            open.read_new(&[&node.table], self.deadline.for_work()).into()
-                        }
-                        (None, None) => Fact::Failed("the root directory cannot be opened".into()),
-                    };
-                }
-            }
-        }
-        true
-    }
-
-    /// Whether this run is one that tries the kubelet. A healthy start never waits for that.
-    pub fn is_to_try_the_kubelet(&self) -> bool {
-        match &self.kubelet.loaded {
-            _ if self.trial != Fact::NotRead => false,
-            Some(loaded) if loaded.waits_for_the_guard() => loaded.unit.is_retrying(),
-            _ => !self.run.is_hook(),
-        }
-    }
-
-    /// Later observations have the outcome too.
-    pub fn try_the_kubelet(&mut self, source: &KubeletSource, node: &mut Node) {
-        let trial = self.trial_of(source, node).unwrap_or_else(|error| {
-            let why = format!("{error:#}");
-            // A question that gets no answer must not pass for a yes.
-            let is_asked = source.what_if.is_asked()
-                || source.version.is_some_and(Version::is_newer_than_known);
-            Trial::from(if is_asked { Outcome::Inconclusive(why) } else { Outcome::NotTried(why) })
-        });
-        self.trial = Fact::Known(trial);
-        node.live.iter_mut().for_each(|live| live.trial = self.trial.clone());
-    }
-
-    fn trial_of(&self, source: &KubeletSource, node: &Node) -> Result<Trial> {
-        ensure!(!node.is_a_foreign_container(), "the guard runs in another container");
-        let candidate = self.kubelet.candidate.get().map_err(|why| anyhow!("{why}"))?;
-        ensure!(rustix::process::geteuid().is_root(), "that takes root");
-        ensure!(!self.has_yet_to_join(), "the node has yet to join a cluster");
-        // A sandbox begins as a copy of the mount table.
-        ensure!(
-            node.table.incomplete.is_none() && node.table.mounts.len() <= MOST_MOUNTS_FOR_A_TRIAL,
-            "the mount table is too large, or could not be read"
-        );
-        if let Some(stated) = source.version {
-            let real = version::first_of(&self.kubelet.version_sources, self.deadline);
-            if real.map_or(stated.is_newer_than_known(), |real| !real.version.has_minor_of(stated))
-            {
-                let why =
-                    format!("the node's kubelet is not {stated}; name one with --kubelet-binary");
-                return Ok(Outcome::Inconclusive(why).into());
-            }
-        }
-        let try_now = || {
-            candidate.run(
-                &runtime::answers(self.settings(), &self.runtime, self.deadline),
-                self.deadline,
-            )
-        };
-        let trial = source.schedule.trial(
-            candidate,
-            self.kubelet.unit.known().and_then(Option::as_ref),
-            try_now,
-        )?;
-        match trial.outcome {
-            Outcome::NotTried(why) if source.what_if.is_asked() => Err(anyhow!(why)),
-            _ => Ok(trial),
-        }
-    }
-
     fn has_yet_to_join(&self) -> bool {
         self.settings().is_none()
             && self.kubelet.candidate.known().is_some_and(|candidate| candidate.has_yet_to_join())
@@ -430,22 +255,6 @@ impl Observer {
         let Some(settings) = self.kubelet.settings.known() else { return Fact::NotRead };
         let real = files::if_exists(fs::canonicalize(settings.root_dir.as_path()));
         real.map(|path| path.map(BytePath::from_path)).into()
-    }
-
-    fn scopes(&self, hierarchies: &Hierarchies, deadline: Deadline) -> Systemd {
-        progress::set("listing scopes", 0);
-        let release = self.kubelet.loaded.as_ref().and_then(|unit| unit.release);
-        let release = release.or_else(|| scopes::release_if_old(deadline));
-        let scopes = match scopes::may_be_any(release) {
-            true => scopes::list_settled(hierarchies, deadline),
-            false => Ok(Vec::new()),
-        };
-        Systemd {
-            release,
-            link_is_in_effect: self.hook().mode == Mode::Repair && self.kubelet.gets_link(self.run),
-            scopes_trouble: scopes.as_ref().err().map(|error| format!("{error:#}")),
-            scopes: scopes.unwrap_or_default(),
-        }
     }
 }
 

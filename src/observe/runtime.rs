@@ -52,6 +52,7 @@ pub fn ask(settings: &Settings, version: Option<Version>, deadline: Deadline) ->
             Err(error) if runtime.driver.is_none() => {
                 runtime.trouble = runtime.trouble.or(trouble(socket, &error))
             }
+            // Another runtime has answered, so Docker is not in use.
             Err(_) => {}
         }
     }

@@ -96,6 +96,7 @@ impl RaisedFileLimit {
 
 impl Drop for RaisedFileLimit {
     fn drop(&mut self) {
+        // Lowering a limit cannot fail.
         let _ = setrlimit(Resource::Nofile, self.0);
     }
 }

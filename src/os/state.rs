@@ -137,6 +137,7 @@ pub fn replace(path: &Path, create: impl FnOnce(&Path) -> io::Result<()>) -> io:
     draft.push(format!(".{}.{}.tmp", std::process::id(), now.as_nanos()));
     let outcome = create(Path::new(&draft)).and_then(|()| fs::rename(&draft, path));
     if outcome.is_err() {
+        // The first error is the one to report.
         let _ = fs::remove_file(&draft);
     }
     outcome

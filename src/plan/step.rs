@@ -122,7 +122,29 @@ impl Step {
         }
     }
 
-    /// The mount namespace that it is taken in, unless that is the guard's own.
+    pub fn units(&self) -> Vec<&str> {
+        match self {
+            Self::StartSlice { unit } | Self::KeepCpuset { unit } => vec![unit],
+            Self::ClearScopes { scopes } => scopes.iter().map(|scope| &*scope.unit).collect(),
+            _ => Vec::new(),
+        }
+    }
+
+    pub fn controllers(&self) -> &[String] {
+        if let Self::EnableControllers { controllers, .. } = self { controllers } else { &[] }
+    }
+
+    /// The mounts that the step removes from the guard's own namespace.
+    pub fn own_mount_ids(&self) -> Vec<u32> {
+        match self {
+            Self::Unmount(Unmount { namespace: None, mounts, .. }) => {
+                mounts.iter().map(|mount| mount.id).collect()
+            }
+            _ => Vec::new(),
+        }
+    }
+
+    /// The mount namespace that the step is taken in, unless that is the guard's own.
     pub fn namespace(&self) -> Option<NamespaceName> {
         match self {
             Self::Unmount(unmount) => unmount.namespace,

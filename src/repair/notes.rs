@@ -121,7 +121,9 @@ pub fn tell_the_hook(node: &Node, stack_findings: &[&Finding]) {
 }
 
 pub fn keep_version(memo: Option<VersionMemo>) {
-    let _ = memo.map(|memo| memo.store());
+    if let Some(Err(error)) = memo.map(|memo| memo.store()) {
+        log::debug!("cannot note the kubelet's version: {error}");
+    }
 }
 
 fn store(unfinished: &Unfinished) {

@@ -12,7 +12,7 @@ use crate::model::cgroups::Layout;
 use crate::model::cgroups::names::Driver;
 use crate::model::kubelet::Version;
 use crate::model::kubelet::pods::{Propagation, Volume};
-use crate::plan::{Action, Finding, InvolvedPod, PodRole, Step};
+use crate::plan::{Action, Finding, InvolvedPod, PodRole};
 
 #[derive(Serialize)]
 struct Document<'a> {
@@ -188,28 +188,16 @@ fn stream_actions<S: Serializer>(report: &&Report, serializer: S) -> Result<S::O
 
 fn action<'a>(check: &'a str, action: &'a Action) -> JsonAction<'a> {
     let path = action.step.path();
-    let mut json = JsonAction {
+    JsonAction {
         op: action.step.op(),
         check,
         path: path.as_ref().map(|path| String::from_utf8_lossy(path).into_owned()),
         path_bytes: path.filter(|path| str::from_utf8(path).is_err()).map(|path| path.to_vec()),
-        mount_ids: Vec::new(),
+        mount_ids: action.step.own_mount_ids(),
         namespace: action.step.namespace(),
-        units: Vec::new(),
-        controllers: &[],
+        units: action.step.units(),
+        controllers: action.step.controllers(),
         status: action.status.name(),
         reason: action.status.reason().map(ToString::to_string),
-    };
-    match &action.step {
-        Step::Unmount(it) if it.namespace.is_none() => {
-            json.mount_ids = it.mounts.iter().map(|mount| mount.id).collect()
-        }
-        Step::EnableControllers { controllers, .. } => json.controllers = controllers,
-        Step::StartSlice { unit } | Step::KeepCpuset { unit } => json.units = vec![unit],
-        Step::ClearScopes { scopes } => {
-            json.units = scopes.iter().map(|scope| &*scope.unit).collect()
-        }
-        _ => {}
     }
-    json
 }

@@ -1,6 +1,7 @@
 //! Asking the kubelet itself whether it takes its settings, by starting it in a sandbox.
 
 mod inputs;
+mod observer;
 mod schedule;
 
 use std::fs::{self, File};
