@@ -114,7 +114,8 @@ must 'two more have failed' wait_for "$MAX_WAIT" both_failed
 expect_eq 'the leaked ones are still there' $((count + 2)) "$(mount_scopes | wc -l)"
 capture leaked
 expect 'check finds them' found leaked scope-leak warning
-time expect 'fix passes' kubelet-guard fix
+# An emulated systemd can take a minute to stop them all.
+time expect 'fix passes' kubelet-guard fix --timeout 300
 expect_eq 'only the scope with a process is left' live.scope "$(mount_scopes)"
 expect 'its process runs on' kill -0 $daemon
 expect "another program's failed scope stays" systemctl is-failed unrelated.scope
