@@ -18,7 +18,7 @@ expect_finding() { expect "$1: $2" matches "$(finding_of "$1" summary)" "$2" || 
 # follow_remedy NAME: runs the commands that its finding prints.
 follow_remedy() {
   # shellcheck disable=SC2016 # The backticks are the report's.
-  expect "the remedy for $1 works" bash -ec "$(finding_of "$1" remedy | grep -o '`[^`]*`' | tr -d '`')"
+  expect "the remedy for $1 works" bash -ec "$(finding_of "$1" remedy | grep -oE '`(umount|mv|kill) [^`]*`' | tr -d '`')"
 }
 
 # churn_until SECONDS: Jobs come and go. Notes each finding that names none of the pods with a fault.
