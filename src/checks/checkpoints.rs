@@ -2,10 +2,11 @@ use super::support::Planner;
 use super::{Check, Verdict};
 use crate::checks::unknown::{Unknown, known, recorded};
 use crate::checks::view::View;
+use crate::facts::Checkpoint;
 use crate::facts::trial::RefusedCheckpoint;
-use crate::facts::{Checkpoint, Need};
 use crate::model::kubelet::checkpoint::{Hardware, State};
 use crate::model::mounts::Tree;
+use crate::observe::Need;
 use crate::plan::{Action, Finding, Step};
 
 pub const CHECK: Check = Check {
@@ -49,11 +50,11 @@ pub const DAMAGED: &str = "damaged ";
 
 fn needs(view: &View, _: &Tree) -> Vec<Need> {
     let (Ok(live), Ok(directory)) = (view.live(), view.root_dir()) else { return Vec::new() };
-    let mut needs = vec![Need::Checkpoints(directory.clone())];
+    let mut needs = vec![Need::checkpoints(directory.clone())];
     for checkpoint in live.host.checkpoints.known().into_iter().flatten() {
-        needs.extend(checkpoint.state.depends_on_hardware().then_some(Need::Hardware));
+        needs.extend(checkpoint.state.depends_on_hardware().then(Need::hardware));
         if let Ok(Some(_)) = objection(view, checkpoint) {
-            needs.extend([Need::PodProcesses, Need::RunningKubelet]);
+            needs.extend([Need::pod_processes(), Need::running_kubelet()]);
         }
     }
     needs
@@ -113,7 +114,7 @@ fn refusal(view: &View, checkpoint: &Checkpoint) -> Result<Option<Finding>, Unkn
     ))
     .about(format!("{damage}{}", checkpoint.kind.file_name()))
     .quoting(&trial.map(|refused| refused.quote.clone()).unwrap_or_default());
-    let action = Action::planned(Step::SetAside { path: path.clone(), inode: checkpoint.inode });
+    let action = Action::planned(Step::set_aside(path.clone(), checkpoint.inode));
     Ok(Some(match obstacle(view)? {
         None => finding.remedy("`kubelet-guard fix` renames it, and the kubelet starts a new one.").actions(vec![action]),
         Some(obstacle) => finding.actions(vec![action.refused(obstacle)]).remedy(format!(

@@ -1,11 +1,12 @@
 use super::support::Planner;
 use super::{Check, Verdict};
 use crate::checks::view::{Kubelet, View};
-use crate::facts::{Live, Need};
+use crate::facts::Live;
 use crate::model::cgroups::names::{CgroupName, Driver};
 use crate::model::cgroups::{Layout, UNIFIED};
 use crate::model::mounts::Tree;
 use crate::model::path::BytePath;
+use crate::observe::Need;
 use crate::plan::{Action, Finding, Step};
 
 pub const CHECK: Check = Check {
@@ -37,7 +38,7 @@ const FIRST_RELEASE_WITH_CPUSET: u32 = 244;
 
 fn needs(view: &View, _: &Tree) -> Vec<Need> {
     let pods = view.pods().filter(|_| view.layout() == Layout::V2);
-    pods.map_or(Vec::new(), |pods| vec![Need::Cgroup(pods.cgroup_root), Need::Scopes])
+    pods.map_or(Vec::new(), |pods| vec![Need::cgroup(pods.cgroup_root), Need::scopes()])
 }
 
 fn judge(view: &View, _: &mut Planner) -> Verdict {
@@ -72,7 +73,7 @@ fn judge(view: &View, _: &mut Planner) -> Verdict {
     let slice = CgroupName::from_slashes(&settings.cgroup_root)
         .child("kubelet-guard")
         .path(Driver::Systemd);
-    let step = slice.map(|path| Step::KeepCpuset { unit: BytePath::new(path.name()).to_string() });
+    let step = slice.map(|path| Step::keep_cpuset(BytePath::new(path.name()).to_string()));
     let finding = finding
         .about("cpuset")
         .detail("systemd turns it off again after the kubelet has enabled it for the pod root.")

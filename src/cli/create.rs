@@ -16,7 +16,7 @@ use crate::model::mounts::{Mount, Tree};
 use crate::model::path::BytePath;
 use crate::observe::{self, mountinfo};
 use crate::os::deadline::Deadline;
-use crate::plan::{Action, ActiveKubelet, Step};
+use crate::plan::{Action, ActiveKubelet, Circumstances, Step};
 use crate::repair::cgroup_tree::is_read_only;
 use crate::repair::{Executor, Lock, cgroup};
 
@@ -39,16 +39,16 @@ fn create(request: &arguments::Create) -> Result<()> {
     let (table, _) = mountinfo::read_own(Deadline::NEVER);
     let node =
         Node { name: None, settings: Fact::NotRead, version: Fact::NotRead, live: None, table };
-    let mut executor = Executor {
+    let circumstances = Circumstances {
         node: &node,
         deadline: Deadline::NEVER,
         find_kubelet: &|| Some(ActiveKubelet { pid: None, hook: Hook::default() }),
-        mounts: None,
     };
+    let mut executor = Executor { circumstances, mounts: None };
     for step in plan(request, &node)? {
         // It is taken all the same: a bare mkdir leaves a cpuset without CPUs.
-        let exists = matches!(step, Step::CreateCgroup { .. })
-            && step.path().is_some_and(|path| path.as_path().is_dir());
+        let exists =
+            step.op() == "mkdir" && step.path().is_some_and(|path| path.as_path().is_dir());
         let mut action = Action::planned(step);
         if !request.dry_run {
             executor.carry_out(&mut [&mut action]);
@@ -85,8 +85,7 @@ fn plan(request: &arguments::Create, Node { table, .. }: &Node) -> Result<Vec<St
     }
 
     let remount = |mount: &Mount| {
-        (request.remount_rw && is_read_only(mount))
-            .then(|| Step::RemountWritable { mount: mount.clone().into() })
+        (request.remount_rw && is_read_only(mount)).then(|| Step::remount_writable(mount.clone()))
     };
     let confirm_writable = |mount: &Mount| {
         ensure!(
@@ -104,10 +103,9 @@ fn plan(request: &arguments::Create, Node { table, .. }: &Node) -> Result<Vec<St
         for hierarchy in &hierarchies {
             cgroup::permit(&tree, &hierarchy.mount.point, &cgroup)?;
             match confirm_writable(hierarchy.mount) {
-                Ok(()) => steps.push(Step::CreateCgroup {
-                    hierarchy: hierarchy.mount.point.clone(),
-                    cgroup: cgroup.clone(),
-                }),
+                Ok(()) => {
+                    steps.push(Step::create_cgroup(hierarchy.mount.point.clone(), cgroup.clone()))
+                }
                 Err(_) if hierarchy.directory(&cgroup).as_path().is_dir() => {}
                 Err(error) => return Err(error),
             }
@@ -170,9 +168,7 @@ fn missing_aliases(hierarchies: &[&Hierarchy], top: &Mount) -> Vec<Step> {
             [format!("{one},{other}"), format!("{other},{one}")].map(|name| top.point.join(name));
         let absent =
             aliases.into_iter().filter(|alias| !alias.as_path().join("cgroup.procs").exists());
-        missing.extend(
-            absent.map(|alias| Step::BindAlias { hierarchy: hierarchy.mount.point.clone(), alias }),
-        );
+        missing.extend(absent.map(|alias| Step::bind_alias(hierarchy.mount.point.clone(), alias)));
     }
     missing
 }

@@ -1,11 +1,10 @@
 //! `check`, `fix`, `exec` and `snapshot`: from options to a report and an exit status.
 
-use std::env;
-use std::io;
 use std::process::{Command, ExitCode};
 use std::sync::Arc;
 use std::thread::sleep;
 use std::time::Duration;
+use std::{env, io};
 
 use super::invocation::{Request, Subject};
 use super::output::conclude;
@@ -19,12 +18,11 @@ use crate::engine::supervise::supervised;
 use crate::facts::{Caller, RunKind, Task, snapshot};
 use crate::model::path::BytePath;
 use crate::observe::WhatIf;
-use crate::os;
 use crate::os::deadline::Deadline;
 use crate::os::process::{self, RaisedFileLimit};
 use crate::repair::link;
 use crate::repair::verdict::VerdictFile;
-use crate::{checks, engine};
+use crate::{checks, engine, os};
 
 /// How long a hook that holds the kubelet back waits before it looks again.
 const HOLD_PAUSE: Duration = Duration::from_secs(5);

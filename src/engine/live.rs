@@ -9,13 +9,13 @@ use super::invocation::Invocation;
 use super::reconcile::reconcile;
 use crate::checks::policy::Policy;
 use crate::checks::{self, Judgement, guard, kubelet_settings, mount_stack, nested_kubepods};
-use crate::facts::{Need, Node, Task};
+use crate::facts::{Node, Task};
 use crate::model::cgroups::names::{Driver, PodTree};
 use crate::model::path::BytePath;
 use crate::observe::mountinfo::SLOW_READ;
-use crate::observe::{Observation, Observer};
+use crate::observe::{Need, Observation, Observer};
 use crate::os::deadline::{Deadline, Wait};
-use crate::plan::{Action, ActiveKubelet, Finding, Lack, Reason, Severity};
+use crate::plan::{Action, ActiveKubelet, Circumstances, Finding, Lack, Reason, Severity};
 use crate::repair::{self, Executor, Lock, MountRepairs, Shield, notes};
 
 /// A repair can uncover the next fault, or find that the table has changed under it.
@@ -93,13 +93,13 @@ impl<'a> LiveRun<'a> {
 
     pub fn snapshot(mut self) -> Node {
         // With other options, a replay may plan unmounts that this look does not.
-        self.standing_needs.extend([Need::Namespaces, Need::RunningKubelet, Need::Pods]);
+        self.standing_needs.extend([Need::namespaces(), Need::running_kubelet(), Need::pods()]);
         // Or it may state other flags.
         let root = self.observer.settings().map_or("/", |settings| &settings.cgroup_root);
         let trees = [Driver::Cgroupfs, Driver::Systemd].map(|driver| PodTree::new(root, driver));
         self.standing_needs
-            .extend(trees.iter().flatten().map(|pods| Need::Cgroup(pods.pod_root.clone())));
-        self.standing_needs.extend(trees[1].clone().map(Need::Strays));
+            .extend(trees.iter().flatten().map(|pods| Need::cgroup(pods.pod_root.clone())));
+        self.standing_needs.extend(trees[1].clone().map(Need::strays));
         let mut observation = self.observe();
         self.observer.try_the_kubelet(&self.invocation.kubelet, &mut observation.node);
         self.look(observation, &self.policy.clone()).observation.node
@@ -144,7 +144,8 @@ impl<'a> LiveRun<'a> {
             || ActiveKubelet::of(node.live.as_ref()?, &self.observer.running_kubelet());
         let mounts = (observation.open.take())
             .map(|open| MountRepairs::new(node, open, &find_kubelet, shield, deadline));
-        let mut executor = Executor { node, deadline, find_kubelet: &find_kubelet, mounts };
+        let circumstances = Circumstances { node, deadline, find_kubelet: &find_kubelet };
+        let mut executor = Executor { circumstances, mounts };
         for findings in judgement.findings.chunk_by_mut(|one, other| one.check == other.check) {
             let mut actions: Vec<_> =
                 findings.iter_mut().flat_map(|finding| &mut finding.actions).collect();
@@ -197,7 +198,7 @@ impl<'a> LiveRun<'a> {
     /// Keeps what `look` has acted on, and reads the node anew.
     fn observe_after(&mut self, mut look: Look) -> Observation {
         // What is gone from the host may be left in a container.
-        self.standing_needs.extend(look.observation.read.take(&Need::Namespaces));
+        self.standing_needs.extend(look.observation.read.take(&Need::namespaces()));
         let findings = look.judgement.findings.into_iter();
         self.attempted.extend(findings.filter(|finding| !finding.actions.is_empty()));
         self.observer.ask_again_for_unit();

@@ -51,7 +51,7 @@ mod tests {
     /// `statuses` has `d` for each action that is done, and `r` for one that is refused.
     fn finding(subject: &str, statuses: &str) -> Finding {
         let action = |letter| Action {
-            step: Step::RemoveCgroup { path: BytePath::root() },
+            step: Step::remove_cgroup(BytePath::root()),
             status: if letter == 'd' { Status::Done } else { Status::Refused("".into()) },
         };
         Finding::warning(subject).actions(statuses.chars().map(action).collect())

@@ -7,7 +7,9 @@ use std::path::Path;
 use anyhow::{Context, Result, anyhow};
 
 use super::cgroupfs::{activity, is_populated, presence, subdirectories, usage};
+use super::need::{Need, Reading};
 use super::processes;
+use crate::clients::systemd::manager;
 use crate::facts::{Cgroup, Cgroups, Fact};
 use crate::model::cgroups::names::{CgroupName, Driver, PodTree};
 use crate::model::cgroups::owner::Owner;
@@ -17,8 +19,69 @@ use crate::model::path::{BytePath, contains};
 use crate::os::files::is_gone;
 use crate::os::trust;
 
+impl Need {
+    /// A cgroup and its ancestors, in each of the kubelet's hierarchies.
+    pub fn cgroup(cgroup: BytePath) -> Self {
+        Self::new(format!("the cgroup {cgroup}"), move |reading| {
+            Reader::new(reading).read_with_ancestors(&cgroup)
+        })
+    }
+
+    /// The cgroups that mounts other than the canonical ones show.
+    pub fn mounted_cgroups() -> Self {
+        Self::new("mounted cgroups", |reading| Reader::new(reading).read_mounted())
+    }
+
+    /// The cgroups that a kubelet with the systemd driver would take for its pod root.
+    pub fn strays(pods: PodTree) -> Self {
+        Self::new(format!("the strays of {pods:?}"), move |reading| {
+            Reader::new(reading).read_strays(&pods)
+        })
+    }
+
+    /// Whether pods run in the systemd driver's slices alone, under this `cgroupRoot`.
+    pub fn pods_in_slices(root: String) -> Self {
+        Self::new(format!("the pods' slices under {root}"), move |reading| {
+            reading.live.runtime.has_pods_in_slices =
+                Reader::new(reading).has_pods_in_slices(&root).into();
+        })
+    }
+
+    /// Under which roots pods run in slices, whatever the flags say.
+    pub fn roots_with_slices() -> Self {
+        Self::new("cgroup roots with pods' slices", |reading| {
+            reading.live.cgroups.roots_with_slices =
+                Reader::new(reading).roots_with_slices().into();
+        })
+    }
+
+    /// Pod roots other than `own` that have processes.
+    pub fn other_pod_roots(own: BytePath) -> Self {
+        Self::new(format!("pod roots other than {own}"), move |reading| {
+            reading.live.cgroups.other_pod_roots =
+                Reader::new(reading).other_pod_roots(&own).into();
+        })
+    }
+
+    /// Whether systemd holds the pod root's slice active.
+    pub fn pod_slice(unit: String) -> Self {
+        Self::new(format!("the state of {unit}"), move |reading| {
+            reading.live.cgroups.pod_slice_is_active =
+                manager::is_active(&unit, reading.deadline_for_systemd()).into();
+        })
+    }
+
+    pub fn pod_processes() -> Self {
+        Self::new("pods' processes", |reading| {
+            reading.live.host.has_pod_processes = Reader::new(reading).has_pod_processes().into();
+            // The number only names an obstacle, so an error is no matter.
+            reading.live.host.pod_process = processes::first_in_a_pod().unwrap_or_default();
+        })
+    }
+}
+
 /// Unless it says otherwise, a cgroup is named from its hierarchy's canonical mount.
-pub struct Reader<'a> {
+struct Reader<'a> {
     tree: &'a Tree<'a>,
     hierarchies: &'a Hierarchies<'a>,
     cgroups: &'a mut Cgroups,
@@ -27,15 +90,15 @@ pub struct Reader<'a> {
 type Probe = fn(&Path) -> io::Result<Cgroup>;
 
 impl<'a> Reader<'a> {
-    pub fn new(
-        tree: &'a Tree<'a>,
-        hierarchies: &'a Hierarchies<'a>,
-        cgroups: &'a mut Cgroups,
-    ) -> Self {
-        Self { tree, hierarchies, cgroups }
+    fn new(reading: &'a mut Reading) -> Self {
+        Self {
+            tree: reading.tree,
+            hierarchies: reading.hierarchies,
+            cgroups: &mut reading.live.cgroups,
+        }
     }
 
-    pub fn read_with_ancestors(&mut self, cgroup: &BytePath) {
+    fn read_with_ancestors(&mut self, cgroup: &BytePath) {
         for hierarchy in self.hierarchies.of_the_kubelet() {
             for step in cgroup.descent().map(BytePath::new) {
                 self.record(
@@ -48,7 +111,7 @@ impl<'a> Reader<'a> {
         }
     }
 
-    pub fn read_mounted(&mut self) {
+    fn read_mounted(&mut self) {
         let tree = self.tree;
         for hierarchy in &self.hierarchies.all {
             for mount in hierarchy
@@ -69,7 +132,7 @@ impl<'a> Reader<'a> {
         }
     }
 
-    pub fn read_strays(&mut self, pods: &PodTree) {
+    fn read_strays(&mut self, pods: &PodTree) {
         // Another pod root may have been listed already.
         let mut listed = match &self.cgroups.strays_listed {
             Fact::Failed(why) => Err(anyhow!("{why}")),
@@ -90,7 +153,7 @@ impl<'a> Reader<'a> {
     }
 
     /// Whether the last kubelet had the systemd driver, although this one is configured otherwise.
-    pub fn has_pods_in_slices(&self, cgroup_root: &str) -> Result<bool> {
+    fn has_pods_in_slices(&self, cgroup_root: &str) -> Result<bool> {
         let has_pods = |driver| {
             PodTree::new(cgroup_root, driver).map_or(Ok(false), |pods| self.has_running_pods(&pods))
         };
@@ -98,7 +161,7 @@ impl<'a> Reader<'a> {
     }
 
     /// Searches the node's own cgroups, not those of containers, where nested nodes have their pods.
-    pub fn other_pod_roots(&self, own: &BytePath) -> Result<Vec<BytePath>> {
+    fn other_pod_roots(&self, own: &BytePath) -> Result<Vec<BytePath>> {
         let mut found = Vec::new();
         // Every runtime puts its containers in these.
         let searched = |hierarchy: &&Hierarchy| {
@@ -129,7 +192,7 @@ impl<'a> Reader<'a> {
         Ok(found)
     }
 
-    pub fn roots_with_slices(&self) -> Result<Vec<String>> {
+    fn roots_with_slices(&self) -> Result<Vec<String>> {
         let mut pod_roots = BTreeSet::from([BytePath::new("/kubepods.slice")]);
         pod_roots.extend(self.pod_roots()?);
         let mut roots = Vec::new();
@@ -154,7 +217,7 @@ impl<'a> Reader<'a> {
     }
 
     /// Cgroups count the processes of other PID namespaces too, and /proc shows those under any root.
-    pub fn has_pod_processes(&self) -> Result<bool> {
+    fn has_pod_processes(&self) -> Result<bool> {
         Ok(!self.pod_roots()?.is_empty() || processes::first_in_a_pod()?.is_some())
     }
 

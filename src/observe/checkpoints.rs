@@ -8,12 +8,26 @@ use std::path::Path;
 use anyhow::{Context, Result};
 
 use super::command::CommandLine;
-use crate::facts::Checkpoint;
+use super::need::Need;
+use crate::facts::{Checkpoint, Fact};
 use crate::model::kubelet::checkpoint::{ALL_MEMORY, Amounts, Hardware, Kind, State};
 use crate::model::path::BytePath;
 use crate::os::files::{self, if_exists};
 
 pub const MAX_BYTES: u64 = 16 << 20;
+
+impl Need {
+    pub fn checkpoints(root_dir: BytePath) -> Self {
+        Self::new(format!("checkpoints in {root_dir}"), move |reading| {
+            let command = reading.observer.kubelet.command.as_ref();
+            reading.live.host.checkpoints = Fact::Known(read(&root_dir, command));
+        })
+    }
+
+    pub fn hardware() -> Self {
+        Self::new("CPUs and memory", |reading| reading.live.host.hardware = hardware().into())
+    }
+}
 
 /// `command` is the kubelet's, if its unit has one.
 pub fn read(directory: &BytePath, command: Option<&CommandLine>) -> Vec<Checkpoint> {
@@ -35,7 +49,7 @@ pub fn read(directory: &BytePath, command: Option<&CommandLine>) -> Vec<Checkpoi
 }
 
 /// Reads the CPUs and the memory from the files that cAdvisor reads.
-pub fn hardware() -> Result<Hardware> {
+fn hardware() -> Result<Hardware> {
     let read = || -> io::Result<_> {
         let online = fs::read_to_string("/sys/devices/system/cpu/online")?;
         let mut hardware = Hardware {

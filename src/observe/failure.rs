@@ -2,10 +2,11 @@
 
 use std::process::Command;
 
+use super::need::Need;
 use super::trial::Candidate;
 use crate::checks::symptoms;
-use crate::facts::Unit;
 use crate::facts::trial::{Failure, Quote};
+use crate::facts::{Fact, Unit};
 use crate::history::now;
 use crate::model::kubelet::log::fatal_line;
 use crate::model::kubelet::refusal::{self, Reading};
@@ -20,6 +21,18 @@ const EXITED: &str = "ain process exited, code=";
 const RESTARTING: [&str; 2] = ["cheduling restart", "cheduled restart"];
 const STARTING: &str = "\nStarting ";
 const STOPPING: &str = "\nStopping ";
+
+impl Need {
+    /// How the kubelet's last start has ended.
+    pub fn failure() -> Self {
+        Self::new("the kubelet's last start", |reading| {
+            let unit = reading.live.unit.known().and_then(Option::as_ref);
+            let candidate = reading.observer.kubelet.candidate.known();
+            reading.live.failure =
+                Fact::Known(unit.and_then(|unit| of_unit(unit, candidate, reading.deadline)));
+        })
+    }
+}
 
 /// Returns None if the unit's last start has not failed.
 pub fn of_unit(unit: &Unit, candidate: Option<&Candidate>, deadline: Deadline) -> Option<Failure> {

@@ -6,6 +6,7 @@ use std::fs;
 
 use rustix::fs::{Mode, OFlags, open};
 
+use super::need::Need;
 use super::{pods, processes, unit};
 use crate::facts::teardown::{Holder, Process};
 use crate::model::path::BytePath;
@@ -13,8 +14,17 @@ use crate::os::walk;
 
 const MOST_HOLDERS: usize = 64;
 
+impl Need {
+    /// The processes that use `mounts`, each given by its id and its mount point.
+    pub fn holders(mounts: Vec<(u32, BytePath)>) -> Self {
+        Self::new(format!("the holders of {mounts:?}"), move |reading| {
+            reading.live.holders = of(&mounts)
+        })
+    }
+}
+
 /// `mounts` has the id and the mount point of each.
-pub fn of(mounts: &[(u32, BytePath)]) -> Vec<Holder> {
+fn of(mounts: &[(u32, BytePath)]) -> Vec<Holder> {
     let holder =
         |pid| Some(Holder { mount_id: mount_in_use(pid, mounts)?, process: describe(pid)? });
     processes::all().unwrap_or_default().into_iter().filter_map(holder).take(MOST_HOLDERS).collect()

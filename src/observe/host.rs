@@ -10,13 +10,34 @@ use anyhow::{Context, Result};
 use rustix::fs::{Access, access};
 use rustix::process::geteuid;
 
-use crate::facts::Sysctl;
+use super::need::Need;
+use crate::facts::{Fact, Sysctl};
 use crate::model::kubelet::sysctls;
 use crate::model::path::BytePath;
 use crate::os::files::if_exists;
 
+impl Need {
+    pub fn swap() -> Self {
+        Self::new("swap", |reading| reading.live.host.swap_areas = swap_areas().into())
+    }
+
+    pub fn sysctls() -> Self {
+        Self::new("sysctls", |reading| reading.live.host.sysctls = sysctls().into())
+    }
+
+    pub fn kmsg() -> Self {
+        Self::new("/dev/kmsg", |reading| reading.live.host.kmsg_error = Fact::Known(kmsg_error()))
+    }
+
+    pub fn user_namespace() -> Self {
+        Self::new("the user namespace", |reading| {
+            reading.live.host.in_user_namespace = in_user_namespace().into()
+        })
+    }
+}
+
 /// A kernel that is built without swap has no such file.
-pub fn swap_areas() -> Result<Vec<BytePath>> {
+fn swap_areas() -> Result<Vec<BytePath>> {
     let text = if_exists(fs::read("/proc/swaps")).context("cannot read /proc/swaps")?;
     let text = text.unwrap_or_default();
     let lines = text.trim_ascii().split(|&byte| byte == b'\n').skip(1);
@@ -26,7 +47,7 @@ pub fn swap_areas() -> Result<Vec<BytePath>> {
         .collect())
 }
 
-pub fn sysctls() -> Result<BTreeMap<String, Sysctl>> {
+fn sysctls() -> Result<BTreeMap<String, Sysctl>> {
     let read = |&(name, wanted): &(&str, i64)| {
         let value = sysctl(name)?;
         // Other users cannot tell what root may write.
@@ -48,7 +69,7 @@ fn path_of(sysctl: &str) -> String {
 }
 
 /// /dev/kmsg may be a link to the console, which must neither block nor become the guard's terminal.
-pub fn kmsg_error() -> Option<String> {
+fn kmsg_error() -> Option<String> {
     let opened = File::options()
         .read(true)
         .custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY)

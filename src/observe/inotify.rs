@@ -11,6 +11,7 @@ use rustix::fs::inotify::{self, CreateFlags, WatchFlags};
 use rustix::io::Errno;
 use rustix::process::geteuid;
 
+use super::need::{Need, Turn};
 use super::{host, processes};
 use crate::facts::InotifyShortage;
 use crate::model::path::BytePath;
@@ -18,7 +19,17 @@ use crate::model::path::BytePath;
 /// With fewer instances, kubelet 1.34 has none left for cAdvisor, and exits.
 const INSTANCES_OF_A_KUBELET: usize = 5;
 
-pub fn shortage(tries_a_watch: bool) -> Result<Option<InotifyShortage>> {
+impl Need {
+    /// Whether an inotify instance is left, and a watch. Closing an instance is slow, so this comes first and overlaps the rest.
+    pub fn inotify(tries_a_watch: bool) -> Self {
+        Self::new("inotify's limits", move |reading| {
+            reading.live.host.inotify = shortage(tries_a_watch).into()
+        })
+        .in_turn(Turn::First)
+    }
+}
+
+fn shortage(tries_a_watch: bool) -> Result<Option<InotifyShortage>> {
     if !geteuid().is_root() {
         bail!("the limits are per user, so it takes root");
     }

@@ -7,11 +7,22 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, UdpSocket};
 use rustix::fs::{StatVfsMountFlags, statvfs};
 
 use super::kubelet::Kubelet;
+use super::need::Need;
 use super::{kubelets, processes, sockets};
 use crate::facts::Obstacle;
 use crate::model::kubelet::{Server, Settings};
 use crate::model::path::BytePath;
 use crate::os::files::if_exists;
+
+impl Need {
+    pub fn obstacles() -> Self {
+        Self::new("ports and files that the kubelet needs", |reading| {
+            if let Some(settings) = reading.settings.known() {
+                reading.live.host.obstacles = find(&reading.observer.kubelet, settings).into();
+            }
+        })
+    }
+}
 
 struct Listener {
     address: IpAddr,
@@ -19,7 +30,7 @@ struct Listener {
     inode: u64,
 }
 
-pub fn find(kubelet: &Kubelet, settings: &Settings) -> io::Result<Vec<Obstacle>> {
+fn find(kubelet: &Kubelet, settings: &Settings) -> io::Result<Vec<Obstacle>> {
     let mut obstacles = ports_in_use(kubelet, &settings.server)?;
     obstacles.extend(
         settings

@@ -10,6 +10,7 @@ use std::{fs, io};
 use anyhow::{Context, Result};
 use rustix::time::{ClockId, clock_gettime};
 
+use super::need::Need;
 use super::{kernel, mountinfo};
 use crate::model::cgroups::UNIFIED;
 use crate::model::path::BytePath;
@@ -17,6 +18,15 @@ use crate::model::systemd::syntax::{self, Environment};
 use crate::os::files::if_exists;
 use crate::os::namespace::own_task;
 use crate::os::trust;
+
+impl Need {
+    pub fn realtime_processes() -> Self {
+        Self::new("real-time processes", |reading| {
+            reading.live.cgroups.realtime_processes = realtime().into();
+            reading.live.cgroups.realtime_groups = kernel::has_realtime_groups();
+        })
+    }
+}
 
 pub struct Task {
     pub name: Vec<u8>,
@@ -115,7 +125,7 @@ pub fn environment(pid: u32) -> Environment {
 }
 
 /// Processes with a real-time thread outside the top cgroup of v2.
-pub fn realtime() -> io::Result<Vec<String>> {
+fn realtime() -> io::Result<Vec<String>> {
     let is_below_the_top =
         |(name, cgroup): &(String, BytePath)| name == UNIFIED && **cgroup != *b"/";
     let mut found = Vec::new();

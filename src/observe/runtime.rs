@@ -2,6 +2,7 @@
 
 use std::io::{self, ErrorKind};
 
+use super::need::Need;
 use super::{processes, sockets};
 use crate::clients::systemd::manager;
 use crate::clients::{cri, docker};
@@ -13,6 +14,16 @@ use crate::os::deadline::{Deadline, Wait};
 use crate::os::progress;
 use crate::os::socket::Socket;
 use crate::sandbox::Answers;
+
+impl Need {
+    /// Whether the runtime serves the CRI of older kubelets.
+    pub fn old_cri() -> Self {
+        Self::new("the runtime's older CRI", |reading| {
+            reading.live.runtime.serves_v1alpha2 =
+                serves_v1alpha2(reading.settings, reading.deadline);
+        })
+    }
+}
 
 pub fn ask(settings: &Settings, version: Option<Version>, deadline: Deadline) -> Runtime {
     progress::set("asking the container runtime", 0);
@@ -82,7 +93,7 @@ pub fn answers(settings: Option<&Settings>, runtime: &Runtime, deadline: Deadlin
     }
 }
 
-pub fn serves_v1alpha2(settings: &Fact<Settings>, deadline: Deadline) -> Fact<bool> {
+fn serves_v1alpha2(settings: &Fact<Settings>, deadline: Deadline) -> Fact<bool> {
     let Some(socket) = settings.known().and_then(|settings| settings.runtime_socket.as_ref())
     else {
         return Fact::NotRead;

@@ -10,14 +10,16 @@ use anyhow::{Context, Result, bail};
 
 use super::cgroupfs::{is_populated, subdirectories};
 use super::kernel;
+use super::need::{Need, Reading};
 use crate::clients::systemd::{manager, systemctl};
-use crate::facts::Scope;
+use crate::facts::{Mode, Scope, Systemd};
 use crate::model::cgroups::Hierarchies;
 use crate::model::cgroups::owner::Owner;
 use crate::model::mounts::Mount;
 use crate::model::path::BytePath;
 use crate::os::deadline::Deadline;
 use crate::os::files::is_gone;
+use crate::os::progress;
 
 /// New releases make it for their first transient unit.
 const TRANSIENT_UNITS: &str = "/run/systemd/transient";
@@ -26,7 +28,36 @@ const FIRST_RELEASE_WITH_THAT_DIRECTORY: u32 = 230;
 const TIME_TO_NOTICE: Duration = Duration::from_secs(1);
 const DESCRIPTIONS: &[&str] = &["Kubernetes transient mount for ", "Kubernetes systemd probe"];
 
-pub fn release_if_old(deadline: Deadline) -> Option<u32> {
+impl Need {
+    /// systemd's release, and the kubelet's mount scopes.
+    pub fn scopes() -> Self {
+        Self::new("mount scopes", |reading| {
+            if reading.live.systemd.is_some() {
+                reading.live.systemd = Some(read(reading));
+            }
+        })
+    }
+}
+
+fn read(reading: &Reading) -> Systemd {
+    progress::set("listing scopes", 0);
+    let (observer, deadline) = (reading.observer, reading.deadline_for_systemd());
+    let release = observer.kubelet.loaded.as_ref().and_then(|unit| unit.release);
+    let release = release.or_else(|| release_if_old(deadline));
+    let scopes = match may_be_any(release) {
+        true => list_settled(reading.hierarchies, deadline),
+        false => Ok(Vec::new()),
+    };
+    Systemd {
+        release,
+        link_is_in_effect: observer.hook().mode == Mode::Repair
+            && observer.kubelet.gets_link(observer.run),
+        scopes_trouble: scopes.as_ref().err().map(|error| format!("{error:#}")),
+        scopes: scopes.unwrap_or_default(),
+    }
+}
+
+fn release_if_old(deadline: Deadline) -> Option<u32> {
     if Path::new(TRANSIENT_UNITS).is_dir() {
         return None;
     }
@@ -34,7 +65,7 @@ pub fn release_if_old(deadline: Deadline) -> Option<u32> {
 }
 
 /// Leaves out a scope that has only just ended, and that systemd is about to remove by itself.
-pub fn list_settled(hierarchies: &Hierarchies, deadline: Deadline) -> Result<Vec<Scope>> {
+fn list_settled(hierarchies: &Hierarchies, deadline: Deadline) -> Result<Vec<Scope>> {
     let has_ended = |scope: &Scope| !scope.populated && !scope.failed;
     let first = list(hierarchies, deadline)?;
     if !first.iter().any(has_ended) {
@@ -66,7 +97,7 @@ pub fn list(hierarchies: &Hierarchies, deadline: Deadline) -> Result<Vec<Scope>>
 }
 
 /// Spares a healthy node the call to systemctl.
-pub fn may_be_any(release: Option<u32>) -> bool {
+fn may_be_any(release: Option<u32>) -> bool {
     let is_candidate = |name: &str| {
         name.ends_with(".scope")
             && !name.starts_with("session-")

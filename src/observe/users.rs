@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use std::io;
 
 use super::namespaces;
+use super::need::{Need, Turn};
 use crate::facts::{Collapsed, UsersStack};
 use crate::os::deadline::{Deadline, Wait};
 use crate::os::trust::NamespaceOwner;
@@ -13,8 +14,19 @@ use crate::os::trust::NamespaceOwner;
 const TABLE_BYTES: u64 = 2 << 20;
 const MOST_NAMESPACES: usize = 64;
 
+impl Need {
+    /// What users' namespaces have kept of the stacks that were collapsed.
+    pub fn users_stacks() -> Self {
+        Self::new("stacks in users' namespaces", |reading| {
+            reading.live.users_stacks =
+                stacks(&reading.live.unfinished.collapsed, reading.deadline).into();
+        })
+        .in_turn(Turn::Last)
+    }
+}
+
 /// The deepest such stack of each namespace.
-pub fn stacks(collapsed: &[Collapsed], run: Deadline) -> io::Result<Vec<UsersStack>> {
+fn stacks(collapsed: &[Collapsed], run: Deadline) -> io::Result<Vec<UsersStack>> {
     let deadline = run.for_wait(Wait::Reply);
     let (inhabited, _) = namespaces::search(&<_>::default())?;
     let of_users = inhabited.iter().filter(|namespace| namespace.owner == NamespaceOwner::User);

@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use rustix::io::Errno;
 
+use super::need::Need;
 use super::probe::{Answer, Prober};
 use crate::facts::DeadMount;
 use crate::model::mounts::{Mount, Tree};
@@ -17,8 +18,19 @@ const PROBES_AT_ONCE: usize = 64;
 const REMOTE_KINDS: &[&str] =
     &["nfs", "nfs4", "cifs", "smb3", "ceph", "9p", "lustre", "fuse", "fuseblk"];
 
+impl Need {
+    /// Which remote filesystems under the kubelet's `root_dir`, and which NFS mounts anywhere, do not answer.
+    pub fn dead_mounts(root_dir: BytePath) -> Self {
+        Self::new(format!("dead mounts under {root_dir}"), move |reading| {
+            reading.live.dead_mounts =
+                dead_mounts(reading.tree, &root_dir, reading.deadline).into();
+            reading.live.has_probed_all_nfs = true;
+        })
+    }
+}
+
 /// Probes each remote filesystem under `root_dir`, and each NFS mount elsewhere, once.
-pub fn dead_mounts(tree: &Tree, root_dir: &BytePath, deadline: Deadline) -> Result<Vec<DeadMount>> {
+fn dead_mounts(tree: &Tree, root_dir: &BytePath, deadline: Deadline) -> Result<Vec<DeadMount>> {
     progress::set("probing volumes", 0);
     let is_remote = |mount: &Mount| {
         REMOTE_KINDS.contains(&mount.filesystem.kind.split('.').next().unwrap_or_default())

@@ -7,7 +7,7 @@ use super::Step;
 use crate::facts::{Fact, Hook, Live, RunningKubelet};
 use crate::model::words::count;
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug)]
 pub struct Action {
     pub step: Step,
     pub status: Status,

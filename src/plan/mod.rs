@@ -1,9 +1,11 @@
 //! What the checks decide: findings, and the actions that would mend them.
 
 mod action;
+mod change;
 mod finding;
 mod step;
 
 pub use self::action::{Action, ActiveKubelet, Reason, Status};
+pub use self::change::{Change, Circumstances, FindKubelet};
 pub use self::finding::{Finding, InvolvedPod, Lack, NoteToOwner, PodRole, Severity};
-pub use self::step::{Step, Unmount, name_aside};
+pub use self::step::{Step, Unmount};

@@ -1,14 +1,16 @@
-//! Every change that the guard can make to a node.
+//! One change to a node.
 
 use std::fmt;
+use std::sync::Arc;
 
-use crate::facts::{NamespaceName, Restriction, Scope};
+use super::Change;
+use crate::facts::{NamespaceName, Restriction};
 use crate::model::mounts::Mount;
 use crate::model::mounts::safety::Purpose;
 use crate::model::path::BytePath;
-use crate::model::words::{count, list};
 
-#[derive(Clone, Debug, PartialEq)]
+/// The first three reach other mount namespaces, so `repair/mounts/` judges them together.
+#[derive(Clone, Debug)]
 pub enum Step {
     Unmount(Unmount),
     /// Puts `layer`, whose propagation was cut, back into the peer group of `peer`.
@@ -18,40 +20,7 @@ pub enum Step {
     },
     /// Gives a mount in a service's namespace the restrictions that an interrupted collapse owes it.
     Restrict(Box<Restriction>),
-    /// `cgroup` is named from the mount on `hierarchy`.
-    CreateCgroup {
-        hierarchy: BytePath,
-        cgroup: BytePath,
-    },
-    RemoveCgroup {
-        path: BytePath,
-    },
-    EnableControllers {
-        path: BytePath,
-        controllers: Vec<String>,
-    },
-    StartSlice {
-        unit: String,
-    },
-    /// Starts an empty slice that asks systemd for the cpuset controller.
-    KeepCpuset {
-        unit: String,
-    },
-    /// `inode` is that of the file which was judged.
-    SetAside {
-        path: BytePath,
-        inode: u64,
-    },
-    ClearScopes {
-        scopes: Vec<Scope>,
-    },
-    RemountWritable {
-        mount: Box<Mount>,
-    },
-    BindAlias {
-        hierarchy: BytePath,
-        alias: BytePath,
-    },
+    Other(Arc<Change>),
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -94,44 +63,25 @@ impl Step {
             Self::Unmount(_) => "unmount-in-namespace",
             Self::Rejoin { .. } => "rejoin-peers",
             Self::Restrict(_) => "restrict",
-            Self::CreateCgroup { .. } => "mkdir",
-            Self::RemoveCgroup { .. } => "rmdir",
-            Self::EnableControllers { .. } => "enable-controllers",
-            Self::StartSlice { .. } => "start-slice",
-            Self::KeepCpuset { .. } => "keep-cpuset",
-            Self::SetAside { .. } => "rename",
-            Self::ClearScopes { .. } => "clear-scopes",
-            Self::RemountWritable { .. } => "remount",
-            Self::BindAlias { .. } => "bind",
+            Self::Other(change) => change.op,
         }
     }
 
     pub fn path(&self) -> Option<BytePath> {
         match self {
             Self::Unmount(unmount) => Some(unmount.target().point.clone()),
-            Self::Rejoin { layer: mount, .. } | Self::RemountWritable { mount } => {
-                Some(mount.point.clone())
-            }
+            Self::Rejoin { layer, .. } => Some(layer.point.clone()),
             Self::Restrict(owed) => Some(owed.mount.point.clone()),
-            Self::CreateCgroup { hierarchy, cgroup } => Some(hierarchy.join(&**cgroup)),
-            Self::RemoveCgroup { path }
-            | Self::EnableControllers { path, .. }
-            | Self::SetAside { path, .. }
-            | Self::BindAlias { alias: path, .. } => Some(path.clone()),
-            Self::StartSlice { .. } | Self::KeepCpuset { .. } | Self::ClearScopes { .. } => None,
+            Self::Other(change) => change.path.clone(),
         }
     }
 
-    pub fn units(&self) -> Vec<&str> {
-        match self {
-            Self::StartSlice { unit } | Self::KeepCpuset { unit } => vec![unit],
-            Self::ClearScopes { scopes } => scopes.iter().map(|scope| &*scope.unit).collect(),
-            _ => Vec::new(),
-        }
+    pub fn units(&self) -> &[String] {
+        if let Self::Other(change) = self { &change.units } else { &[] }
     }
 
     pub fn controllers(&self) -> &[String] {
-        if let Self::EnableControllers { controllers, .. } = self { controllers } else { &[] }
+        if let Self::Other(change) = self { &change.controllers } else { &[] }
     }
 
     /// The mounts that the step removes from the guard's own namespace.
@@ -155,7 +105,7 @@ impl Step {
 
     /// Whether the step can affect other mount namespaces.
     pub fn changes_propagated_mounts(&self) -> bool {
-        matches!(self, Self::Unmount(_) | Self::Rejoin { .. } | Self::Restrict(_))
+        !matches!(self, Self::Other(_))
     }
 
     /// The step, if it unmounts a layer of a stack.
@@ -165,11 +115,6 @@ impl Step {
             _ => None,
         }
     }
-}
-
-/// No other file has the inode, so none that was set aside before has this name.
-pub fn name_aside(path: &BytePath, inode: u64) -> String {
-    format!("{}.refused-{inode}", BytePath::new(path.name()))
 }
 
 impl fmt::Display for Step {
@@ -182,23 +127,7 @@ impl fmt::Display for Step {
             Self::Restrict(owed) => {
                 write!(out, "restrict {} again in {}", owed.mount.point, owed.namespace)
             }
-            Self::CreateCgroup { hierarchy, cgroup } => {
-                write!(out, "create {}", hierarchy.join(&**cgroup))
-            }
-            Self::RemoveCgroup { path } => write!(out, "remove {path}"),
-            Self::EnableControllers { path, controllers } => {
-                write!(out, "enable {} for the children of {path}", list(controllers))
-            }
-            Self::StartSlice { unit } => write!(out, "start {unit}"),
-            Self::KeepCpuset { unit } => {
-                write!(out, "start {unit}, an empty slice that keeps cpuset on")
-            }
-            Self::SetAside { path, inode } => {
-                write!(out, "rename {path} to {}", name_aside(path, *inode))
-            }
-            Self::ClearScopes { scopes } => write!(out, "clear {}", count(scopes.len(), "scope")),
-            Self::RemountWritable { mount } => write!(out, "remount {} read-write", mount.point),
-            Self::BindAlias { hierarchy, alias } => write!(out, "bind {hierarchy} on {alias}"),
+            Self::Other(change) => out.write_str(&change.words),
         }
     }
 }

@@ -8,14 +8,40 @@ use anyhow::{Context, Result, ensure};
 use rustix::fs::{AtFlags, Mode, OFlags, mkdirat, openat, statfs, unlinkat};
 use rustix::io::Errno;
 
-use crate::clients::systemd::{manager, systemctl};
 use crate::facts::Node;
-use crate::model::cgroups::names::{CgroupName, Driver};
 use crate::model::cgroups::orphans;
 use crate::model::mounts::Tree;
 use crate::model::path::{BytePath, components};
-use crate::os::deadline::{Deadline, Wait};
+use crate::model::words::list;
 use crate::os::walk;
+use crate::plan::{Change, Step};
+
+impl Step {
+    /// `cgroup` is named from the mount on `hierarchy`.
+    pub fn create_cgroup(hierarchy: BytePath, cgroup: BytePath) -> Self {
+        let path = hierarchy.join(&*cgroup);
+        let words = format!("create {path}");
+        Change::new("mkdir", words, move |now| create(now.node, &hierarchy, &cgroup))
+            .on_path(path)
+            .into()
+    }
+
+    pub fn remove_cgroup(path: BytePath) -> Self {
+        let directory = path.clone();
+        Change::new("rmdir", format!("remove {path}"), move |_| remove(&directory))
+            .on_path(path)
+            .into()
+    }
+
+    pub fn enable_controllers(path: BytePath, controllers: Vec<String>) -> Self {
+        let words = format!("enable {} for the children of {path}", list(&controllers));
+        let (directory, names) = (path.clone(), controllers.clone());
+        Change::new("enable-controllers", words, move |_| enable(&directory, &names))
+            .on_path(path)
+            .on_controllers(controllers)
+            .into()
+    }
+}
 
 /// The gate that all creation passes. `cgroup` is named from the mount on `top`; it is judged as
 /// it is spelt, and by where the mounts in `tree` make it lead.
@@ -33,7 +59,7 @@ pub fn permit(tree: &Tree, top: &BytePath, cgroup: &BytePath) -> Result<()> {
 }
 
 /// Creates `cgroup` and its ancestors below the mount on `hierarchy`. Those that exist stay as they are.
-pub(super) fn create(node: &Node, hierarchy: &BytePath, cgroup: &BytePath) -> Result<()> {
+fn create(node: &Node, hierarchy: &BytePath, cgroup: &BytePath) -> Result<()> {
     let tree = Tree::new(&node.table.mounts);
     let mount = &tree[tree.resolve(hierarchy).context("its hierarchy is not mounted")?];
     permit(&tree, &mount.point, cgroup)?;
@@ -65,41 +91,14 @@ fn inherit_cpuset(parent: &OwnedFd, child: &OwnedFd) -> Result<()> {
     Ok(())
 }
 
-pub(super) fn start_slice(unit: &str, deadline: Deadline) -> Result<()> {
-    permit_slice(unit)?;
-    systemctl::run(["start", "--", unit], deadline.for_wait(Wait::Systemd))
-        .context("systemctl cannot start it")?;
-    let is_active = manager::is_active(unit, deadline.for_wait(Wait::Systemd))
-        .context("cannot ask systemd for its state")?;
-    ensure!(is_active, "systemd did not start it");
-    Ok(())
-}
-
-/// Any set of CPUs makes systemd want the controller, and an empty slice confines nothing. Both the
-/// property and the slice last until the next boot.
-pub(super) fn keep_cpuset(unit: &str, deadline: Deadline) -> Result<()> {
-    permit_slice(unit)?;
-    systemctl::run(
-        ["set-property", "--runtime", "--", unit, "AllowedCPUs=0"],
-        deadline.for_wait(Wait::Systemd),
-    )
-    .context("systemctl cannot set AllowedCPUs")?;
-    start_slice(unit, deadline)
-}
-
-fn permit_slice(unit: &str) -> Result<()> {
-    let path = CgroupName::parse(unit, Driver::Systemd).path(Driver::Systemd);
-    permit(&Tree::new(&[]), &BytePath::root(), &path.context("it is no slice name")?)
-}
-
-pub(super) fn enable(directory: &BytePath, controllers: &[String]) -> Result<()> {
+fn enable(directory: &BytePath, controllers: &[String]) -> Result<()> {
     let line: Vec<_> = controllers.iter().map(|controller| format!("+{controller}")).collect();
     write(&open_cgroup(directory)?, "cgroup.subtree_control", &line.join(" "))
         .context("cannot enable them")
 }
 
 /// The kernel itself refuses if the cgroup has gained a process or a child.
-pub(super) fn remove(directory: &BytePath) -> Result<()> {
+fn remove(directory: &BytePath) -> Result<()> {
     match unlinkat(open_cgroup(directory.directory())?, directory.name(), AtFlags::REMOVEDIR) {
         Err(Errno::NOENT) => Ok(()),
         removed => removed.context("cannot remove it"),

@@ -9,13 +9,31 @@ use rustix::mount::{MountFlags, mount_bind, mount_remount};
 
 use crate::model::mounts::Mount;
 use crate::model::path::BytePath;
+use crate::os::walk;
+use crate::plan::{Change, Step};
+
+impl Step {
+    pub fn remount_writable(mount: Mount) -> Self {
+        let path = mount.point.clone();
+        Change::new("remount", format!("remount {path} read-write"), move |_| {
+            remount_writable(&mount)
+        })
+        .on_path(path)
+        .into()
+    }
+
+    pub fn bind_alias(hierarchy: BytePath, alias: BytePath) -> Self {
+        let (words, path) = (format!("bind {hierarchy} on {alias}"), alias.clone());
+        Change::new("bind", words, move |_| bind_alias(&hierarchy, &alias)).on_path(path).into()
+    }
+}
 
 pub fn is_read_only(mount: &Mount) -> bool {
     statvfs(mount.point.as_path()).is_ok_and(|stat| stat.f_flag.contains(StatVfsMountFlags::RDONLY))
 }
 
 /// Changes only this mount if that is enough, and else its filesystem, which others may share.
-pub(super) fn remount_writable(mount: &Mount) -> Result<()> {
+fn remount_writable(mount: &Mount) -> Result<()> {
     let mut kept = MountFlags::empty();
     kept.set(MountFlags::NOSUID, mount.flags.nosuid);
     kept.set(MountFlags::NODEV, mount.flags.nodev);
@@ -27,11 +45,11 @@ pub(super) fn remount_writable(mount: &Mount) -> Result<()> {
     Ok(())
 }
 
-pub(super) fn bind_alias(hierarchy: &BytePath, alias: &BytePath) -> Result<()> {
+fn bind_alias(hierarchy: &BytePath, alias: &BytePath) -> Result<()> {
     match fs::create_dir(alias.as_path()) {
         Err(error) if error.kind() != ErrorKind::AlreadyExists => return Err(error.into()),
         _ => {}
     }
-    crate::os::walk::directory(alias).context("it is no directory")?;
+    walk::directory(alias).context("it is no directory")?;
     Ok(mount_bind(hierarchy.as_path(), alias.as_path())?)
 }

@@ -5,9 +5,28 @@ use rustix::fs::{AtFlags, renameat, statat};
 
 use crate::model::path::BytePath;
 use crate::os::walk;
-use crate::plan::{Reason, name_aside};
+use crate::plan::{Change, Reason, Step};
 
-pub(super) fn set_aside(path: &BytePath, inode: u64) -> Result<()> {
+impl Step {
+    /// `inode` is that of the file which was judged.
+    pub fn set_aside(path: BytePath, inode: u64) -> Self {
+        let words = format!("rename {path} to {}", name_aside(&path, inode));
+        let file = path.clone();
+        Change::new("rename", words, move |now| match (now.find_kubelet)() {
+            Some(kubelet) => Err(Reason::from(format!("{kubelet} by now")).into()),
+            None => set_aside(&file, inode),
+        })
+        .on_path(path)
+        .into()
+    }
+}
+
+/// No other file has the inode, so none that was set aside before has this name.
+fn name_aside(path: &BytePath, inode: u64) -> String {
+    format!("{}.refused-{inode}", BytePath::new(path.name()))
+}
+
+fn set_aside(path: &BytePath, inode: u64) -> Result<()> {
     let directory = walk::directory(path.directory()).context("cannot open its directory")?;
     let file =
         statat(&directory, path.name(), AtFlags::SYMLINK_NOFOLLOW).context("cannot find it")?;

@@ -10,6 +10,7 @@ mod mounts;
 pub mod notes;
 mod scopes;
 mod shield;
+mod slices;
 pub mod verdict;
 
 use anyhow::Result;
@@ -18,19 +19,11 @@ pub use self::announce::announce;
 pub use self::lock::Lock;
 pub use self::mounts::MountRepairs;
 pub use self::shield::Shield;
-use crate::facts::Node;
-use crate::os::deadline::Deadline;
 use crate::os::progress;
-use crate::plan::{Action, ActiveKubelet, Reason, Status, Step};
-
-/// Searches anew for a kubelet that runs.
-pub type FindKubelet<'a> = &'a (dyn Fn() -> Option<ActiveKubelet> + Sync);
+use crate::plan::{Action, Circumstances, Reason, Status, Step};
 
 pub struct Executor<'a> {
-    /// What the actions were planned from.
-    pub node: &'a Node,
-    pub deadline: Deadline,
-    pub find_kubelet: FindKubelet<'a>,
+    pub circumstances: Circumstances<'a>,
     /// None if the mount table is not open. Nothing is then unmounted.
     pub mounts: Option<MountRepairs<'a>>,
 }
@@ -48,7 +41,7 @@ impl Executor<'_> {
             progress::set("repairing", done);
             let rest = &mut planned[done..];
             done += match &mut self.mounts {
-                _ if self.deadline.has_passed() => {
+                _ if self.circumstances.deadline.has_passed() => {
                     rest[0].status = Status::Refused(Reason::OutOfTime);
                     1
                 }
@@ -64,23 +57,9 @@ impl Executor<'_> {
     }
 
     fn take(&self, step: &Step) -> Result<()> {
-        let Self { node, deadline, .. } = *self;
         match step {
-            Step::CreateCgroup { hierarchy, cgroup } => cgroup::create(node, hierarchy, cgroup),
-            Step::RemoveCgroup { path } => cgroup::remove(path),
-            Step::EnableControllers { path, controllers } => cgroup::enable(path, controllers),
-            Step::StartSlice { unit } => cgroup::start_slice(unit, deadline),
-            Step::KeepCpuset { unit } => cgroup::keep_cpuset(unit, deadline),
-            Step::SetAside { path, inode } => match (self.find_kubelet)() {
-                Some(kubelet) => Err(Reason::from(format!("{kubelet} by now")).into()),
-                None => checkpoint::set_aside(path, *inode),
-            },
-            Step::ClearScopes { scopes } => scopes::clear(node, scopes, deadline),
-            Step::RemountWritable { mount } => cgroup_tree::remount_writable(mount),
-            Step::BindAlias { hierarchy, alias } => cgroup_tree::bind_alias(hierarchy, alias),
-            Step::Unmount(_) | Step::Rejoin { .. } | Step::Restrict(_) => {
-                Err(Reason::from("the mount table is not open").into())
-            }
+            Step::Other(change) => change.carry_out(self.circumstances),
+            _ => Err(Reason::from("the mount table is not open").into()),
         }
     }
 }

@@ -6,13 +6,25 @@ use crate::clients::systemd::systemctl;
 use crate::facts::{Node, Scope};
 use crate::model::cgroups::Hierarchies;
 use crate::model::mounts::Tree;
+use crate::model::words::count;
 use crate::observe::scopes::{self, SystemdTree};
 use crate::os::deadline::{Deadline, Wait};
 use crate::os::progress;
+use crate::plan::{Change, Step};
 
 const BATCH: usize = 256;
 
-pub fn clear(node: &Node, leaked: &[Scope], deadline: Deadline) -> Result<()> {
+impl Step {
+    pub fn clear_scopes(scopes: Vec<Scope>) -> Self {
+        let words = format!("clear {}", count(scopes.len(), "scope"));
+        let units = scopes.iter().map(|scope| scope.unit.clone()).collect();
+        Change::new("clear-scopes", words, move |now| clear(now.node, &scopes, now.deadline))
+            .on_units(units)
+            .into()
+    }
+}
+
+fn clear(node: &Node, leaked: &[Scope], deadline: Deadline) -> Result<()> {
     let memberships = node.live.as_ref().and_then(|live| live.memberships.known());
     let hierarchies = Hierarchies::new(&Tree::new(&node.table.mounts), memberships);
     let cgroups = SystemdTree::of(&hierarchies).context("systemd's cgroups cannot be seen")?;

@@ -99,8 +99,8 @@ struct JsonAction<'a> {
     mount_ids: Vec<u32>,
     #[serde(skip_serializing_if = "Option::is_none")]
     namespace: Option<NamespaceName>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    units: Vec<&'a str>,
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    units: &'a [String],
     #[serde(skip_serializing_if = "<[_]>::is_empty")]
     controllers: &'a [String],
     status: &'a str,

@@ -3,8 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::checks::view::View;
-use crate::model::kubelet::pods::pod_of_block_volume;
-use crate::model::kubelet::pods::{Container, PodVolume, Propagation, Volume};
+use crate::model::kubelet::pods::{Container, PodVolume, Propagation, Volume, pod_of_block_volume};
 use crate::model::path::BytePath;
 use crate::model::words::list;
 use crate::plan::{Finding, InvolvedPod, NoteToOwner, PodRole};

@@ -7,5 +7,4 @@ mod required;
 pub mod user_namespace;
 
 pub use self::planner::Planner;
-pub use self::required::Required;
-pub use self::required::insists_on;
+pub use self::required::{Required, insists_on};

@@ -3,11 +3,11 @@
 
 use crate::checks::unknown::Unknown;
 use crate::checks::view::View;
-use crate::facts::Need;
 use crate::model::cgroups::names::{Driver, PodTree};
 use crate::model::cgroups::{Hierarchy, Layout, UNIFIED, orphans};
 use crate::model::path::BytePath;
 use crate::model::words::list;
+use crate::observe::Need;
 use crate::plan::{Action, Step};
 
 /// On v2 the kubelet needs each of these that the top cgroup has.
@@ -23,8 +23,8 @@ impl<'a> Required<'a> {
     /// The facts by which the cgroup root and the pod root are judged.
     pub fn needs_of_the_root(pods: &PodTree) -> Vec<Need> {
         let may_be_mistyped = pods.cgroup_root != BytePath::root();
-        let others = may_be_mistyped.then(|| Need::OtherPodRoots(pods.pod_root.clone()));
-        [Need::Cgroup(pods.pod_root.clone())].into_iter().chain(others).collect()
+        let others = may_be_mistyped.then(|| Need::other_pod_roots(pods.pod_root.clone()));
+        [Need::cgroup(pods.pod_root.clone())].into_iter().chain(others).collect()
     }
 
     /// The hierarchies that lack the cgroup, if the kubelet insists on any of them.
@@ -66,12 +66,11 @@ impl<'a> Required<'a> {
         let mut steps = Vec::new();
         if self.driver == Driver::Systemd {
             // A slice that systemd does not know of would be taken for debris.
-            steps.push(Step::StartSlice { unit: BytePath::new(self.cgroup.name()).to_string() });
+            steps.push(Step::start_slice(BytePath::new(self.cgroup.name()).to_string()));
         }
         if self.driver == Driver::Cgroupfs || self.view.layout().is_v1() {
-            steps.extend(self.missing_in()?.into_iter().map(|hierarchy| Step::CreateCgroup {
-                hierarchy: hierarchy.mount.point.clone(),
-                cgroup: self.cgroup.clone(),
+            steps.extend(self.missing_in()?.into_iter().map(|hierarchy| {
+                Step::create_cgroup(hierarchy.mount.point.clone(), self.cgroup.clone())
             }));
         }
         let actions = steps.into_iter().map(Action::planned).chain(self.enabling()?);
@@ -108,7 +107,7 @@ impl<'a> Required<'a> {
             if !controllers.is_empty() {
                 let path = unified.directory(&cgroup);
                 let is_occupied = self.view.cgroup(unified, &cgroup)?.is_occupied;
-                let action = Action::planned(Step::EnableControllers { path, controllers });
+                let action = Action::planned(Step::enable_controllers(path, controllers));
                 actions.extend(refused_if(
                     is_occupied.then_some("it has processes of its own"),
                     [action],

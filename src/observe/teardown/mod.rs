@@ -13,6 +13,7 @@ use std::{fs, io};
 
 use self::csi::Registry;
 use super::kubelet::Kubelet;
+use super::need::Need;
 use super::{cgroupfs, holders, kubelets, pods, processes};
 use crate::facts::teardown::{LeftCgroup, LeftVolume, StuckPod, Teardowns};
 use crate::history::now;
@@ -31,12 +32,28 @@ const CSI: &[u8] = b"kubernetes.io~csi";
 const PROJECTED: &[u8] = b"kubernetes.io~projected";
 const POD_LOGS: &str = "/var/log/pods";
 
-pub struct Search<'a> {
-    pub tree: &'a Tree<'a>,
-    pub hierarchies: &'a Hierarchies<'a>,
-    pub root_dir: &'a BytePath,
-    pub pods: Option<&'a PodTree>,
-    pub deadline: Deadline,
+impl Need {
+    /// The pods in the kubelet's `root_dir` that cannot be torn down, and their cgroups.
+    pub fn teardowns(root_dir: BytePath, pods: Option<PodTree>) -> Self {
+        Self::new(format!("teardowns in {root_dir} and {pods:?}"), move |reading| {
+            let search = Search {
+                tree: reading.tree,
+                hierarchies: reading.hierarchies,
+                root_dir: &root_dir,
+                pods: pods.as_ref(),
+                deadline: reading.deadline,
+            };
+            reading.live.teardowns = search.run(&reading.observer.kubelet).into();
+        })
+    }
+}
+
+struct Search<'a> {
+    tree: &'a Tree<'a>,
+    hierarchies: &'a Hierarchies<'a>,
+    root_dir: &'a BytePath,
+    pods: Option<&'a PodTree>,
+    deadline: Deadline,
 }
 
 /// What the kubelet keeps of one pod.
@@ -47,7 +64,7 @@ struct PodDirectory {
 }
 
 impl Search<'_> {
-    pub fn run(&self, kubelet: &Kubelet) -> io::Result<Teardowns> {
+    fn run(&self, kubelet: &Kubelet) -> io::Result<Teardowns> {
         let uids: BTreeSet<_> =
             names_in(&self.root_dir.join("pods"))?.iter().map(BytePath::to_string).collect();
         let cgroups = self.pod_cgroups()?;

@@ -18,14 +18,14 @@ use rustix::io::Errno;
 use self::monitor::Monitor;
 use self::paths::{Answers, Visitor};
 use super::notes::Notes;
-use super::{FindKubelet, Shield, status_of};
+use super::{Shield, status_of};
 use crate::facts::{NamespaceName, Node};
 use crate::model::mounts::{MountTable, NamespaceIndex, Tree};
 use crate::model::path::BytePath;
 use crate::observe::namespaces::OpenNamespaces;
 use crate::os::deadline::Deadline;
 use crate::os::namespace;
-use crate::plan::{Action, Status, Step};
+use crate::plan::{Action, FindKubelet, Status, Step};
 
 pub struct MountRepairs<'a> {
     tables: Tables,

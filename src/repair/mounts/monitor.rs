@@ -8,8 +8,7 @@ use crate::model::mounts::{Mount, NamespaceIndex};
 use crate::observe::mountinfo;
 use crate::observe::namespaces::{OpenNamespace, OpenNamespaces};
 use crate::os::deadline::Deadline;
-use crate::plan::{ActiveKubelet, Reason};
-use crate::repair::FindKubelet;
+use crate::plan::{ActiveKubelet, FindKubelet, Reason};
 
 /// A table that reads faster is read again after every change, and a search of /proc is never older.
 const BRIEF: Duration = Duration::from_millis(50);
