@@ -68,5 +68,5 @@ fn parse(text: &[u8]) -> serde_json::Result<Node> {
 
 /// For an object that a snapshot lacks: each field gets what its own absence means.
 pub(super) fn empty_object<T: DeserializeOwned + Default>() -> T {
-    serde_json::from_str("{}").unwrap_or_default()
+    serde_json::from_slice(b"{}").unwrap_or_default()
 }

@@ -1,12 +1,13 @@
 //! The kubelet's transient mount scopes, and whether anything still runs in them.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::thread::sleep;
 use std::time::Duration;
 use std::{fs, io};
 
 use anyhow::{Context, Result, bail};
+use foldhash::HashSet;
 
 use super::cgroupfs::{is_populated, subdirectories};
 use super::kernel;
@@ -72,7 +73,7 @@ fn list_settled(hierarchies: &Hierarchies, deadline: Deadline) -> Result<Vec<Sco
         return Ok(first);
     }
     sleep(TIME_TO_NOTICE.min(deadline.remaining() / 2));
-    let ended: BTreeSet<_> =
+    let ended: HashSet<_> =
         first.iter().filter(|scope| has_ended(scope)).map(|scope| &scope.unit).collect();
     let mut second = list(hierarchies, deadline)?;
     second.retain(|scope| !has_ended(scope) || ended.contains(&scope.unit));

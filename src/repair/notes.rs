@@ -1,6 +1,6 @@
 //! What one run leaves for the next: safety rule 9. A note that cannot be written is no reason to stop.
 
-use std::collections::BTreeSet;
+use foldhash::HashSet;
 
 use crate::facts::{Collapsed, Fact, Node, Restriction, Unfinished};
 use crate::model::mounts::Mount;
@@ -83,7 +83,7 @@ pub fn forget_finished(node: &Node, stack_findings: Option<&[&Finding]>) {
         .retain(|noted| node.table.mounts.iter().any(|mount| mount.identity() == noted.identity()));
     if let Some(findings) = stack_findings {
         let actions = findings.iter().flat_map(|finding| &finding.actions);
-        let paths: BTreeSet<_> = actions.filter_map(|action| action.step.path()).collect();
+        let paths: HashSet<_> = actions.filter_map(|action| action.step.path()).collect();
         let has_work = |path: &BytePath| paths.contains(path);
         left.stacks.retain(has_work);
         left.cut.retain(|layer| has_work(&layer.point));

@@ -1,6 +1,8 @@
 //! What the mount tables alone show: mounts that a pod's end will erase, or that outlast it.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
+
+use foldhash::HashSet;
 
 use super::causes::unmounting;
 use crate::checks::view::View;
@@ -17,7 +19,7 @@ pub fn findings(view: &View, tree: &Tree) -> Vec<Finding> {
         .iter()
         .filter_map(|live| live.teardowns.known())
         .flat_map(|found| &found.stuck);
-    let stuck: BTreeSet<_> = stuck.map(|pod| &pod.uid).collect();
+    let stuck: HashSet<_> = stuck.map(|pod| &pod.uid).collect();
     // A kubelet directory that is bound from another disk shows each mount under two paths.
     let mut volumes = BTreeMap::new();
     for top in tree.tops().filter(|&top| is_unusual(tree, top)) {
@@ -94,8 +96,7 @@ fn published_twice(view: &View, tree: &Tree, top: Index, volume: PodVolume) -> O
 /// Disks that the host has unmounted, and of which another namespace has a pod's mount.
 fn kept_open(view: &View) -> Vec<Finding> {
     let is_disk = |mount: &Mount| mount.device.0 != 0 || mount.is_nfs();
-    let on_the_host: BTreeSet<_> =
-        view.node.table.mounts.iter().map(|mount| mount.device).collect();
+    let on_the_host: HashSet<_> = view.node.table.mounts.iter().map(|mount| mount.device).collect();
     let namespaces = view.node.namespaces().iter().filter(|_| view.node.table.incomplete.is_none());
     let finding = |namespace: &Namespace| {
         let mut left = namespace

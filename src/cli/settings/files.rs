@@ -47,6 +47,6 @@ fn drop_ins() -> io::Result<Vec<PathBuf>> {
             paths.push(Path::new(DROP_INS).join(name));
         }
     }
-    paths.sort();
+    paths.sort_unstable();
     Ok(paths)
 }

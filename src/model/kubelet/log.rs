@@ -67,7 +67,7 @@ fn klog_error(lines: &[&str]) -> Option<(bool, String)> {
 }
 
 fn json_error(line: &str) -> Option<(bool, String)> {
-    let entry: Value = serde_json::from_str(line).ok()?;
+    let entry: Value = serde_json::from_slice(line.as_bytes()).ok()?;
     Some((false, format!("{} err={}", entry["msg"], entry.get("err")?)))
 }
 

@@ -3,7 +3,9 @@
 //! The checks ask this of the tables that they judge, and the repair again of the tables as they
 //! are when it acts.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
+
+use foldhash::HashSet;
 
 use super::{Flags, Index, Mount, MountSet, Removal, Tree};
 use crate::model::path::BytePath;
@@ -55,7 +57,7 @@ fn confirm_others_lose_only_copies(tree: &Tree, removal: &Removal) -> Result<(),
     if others.is_empty() {
         return Ok(());
     }
-    let leaked: BTreeSet<_> = own.into_iter().map(|mount| tree.get(mount).source()).collect();
+    let leaked: HashSet<_> = own.into_iter().map(|mount| tree.get(mount).source()).collect();
     match others.into_iter().find(|&mount| !leaked.contains(&tree[mount].source())) {
         Some(mount) => Err(Objection { mount, difference: Difference::Files }),
         None => Ok(()),
@@ -276,7 +278,7 @@ impl<'t, 'a> Comparison<'t, 'a> {
             }
         }
         for ((before, after), pairs) in pairs_by_groups {
-            let (old, new): (BTreeSet<_>, BTreeSet<_>) = pairs.iter().copied().unzip();
+            let (old, new): (HashSet<_>, HashSet<_>) = pairs.iter().copied().unzip();
             if !tree.mounts_of_group(before).all(|mount| old.contains(&mount))
                 || !tree.mounts_of_group(after).all(|mount| new.contains(&mount))
             {

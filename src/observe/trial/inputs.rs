@@ -157,7 +157,7 @@ impl<'a> Inputs<'a> {
     fn document(&self, file: &Path) -> Value {
         let text =
             self.read(file).and_then(|bytes| config::decode(&bytes).ok()).unwrap_or_default();
-        serde_json::from_str(&text)
+        serde_json::from_slice(text.as_bytes())
             .ok()
             .or_else(|| yaml::first_document(&text).ok())
             .unwrap_or_default()

@@ -1,9 +1,9 @@
 //! Confirming, just before a step, that it will do what was planned.
 
-use std::collections::BTreeSet;
 use std::os::fd::OwnedFd;
 
 use anyhow::{Context, Result, ensure};
+use foldhash::HashSet;
 use rustix::fs::{fstat, major, minor};
 
 use super::Pass;
@@ -56,7 +56,7 @@ impl Pass<'_, '_> {
         let here = removal.all().iter().filter(|&&mount| {
             tree.is_own(mount) || tree.namespace(mount) == tree.namespace(target)
         });
-        let is_as_planned = here.map(|&mount| tree[mount].identity()).collect::<BTreeSet<_>>()
+        let is_as_planned = here.map(|&mount| tree[mount].identity()).collect::<HashSet<_>>()
             == planned.mounts.iter().map(Mount::identity).collect()
             && removal.all().iter().all(|&mount| tree.is_in_order(mount));
         let harmless = safety::confirm(tree, &removal, planned.purpose).ok();
@@ -158,6 +158,6 @@ impl Pass<'_, '_> {
     }
 }
 
-fn subtree<'a>(tree: &Tree<'a>, mount: Index) -> BTreeSet<Identity<'a>> {
+fn subtree<'a>(tree: &Tree<'a>, mount: Index) -> HashSet<Identity<'a>> {
     tree.subtree(mount).into_iter().map(|mount| tree.get(mount).identity()).collect()
 }
