@@ -39,14 +39,16 @@ cat >/opt/overlay/kustomization.yaml <<'YAML'
 resources: [../lab/packaging]
 patches:
   - target: {kind: DaemonSet}
-    patch: '[{op: add, path: /spec/template/spec/containers/0/args/-, value: --interval=30}]'
+    patch: '[{"op": "add", "path": "/spec/template/spec/containers/0/args/-", "value": "--interval=30"}]'
 YAML
 
 step 'a cluster that refuses the policy'
 jq -n '{apiVersion: "rbac.authorization.k8s.io/v1", kind: "ClusterRole", metadata: {name: "installer"},
   rules: [{apiGroups: ["", "apps", "rbac.authorization.k8s.io", "scheduling.k8s.io"], resources: ["*"], verbs: ["*"]}]}' | kubectl create -f -
 kubectl create clusterrolebinding installer --clusterrole installer --user installer
-expect 'kubectl apply fails, and goes on' not kubectl --as installer apply -k /opt/overlay
+applied=$(kubectl --as installer apply -k /opt/overlay 2>&1)
+must 'kubectl apply is refused the policy' matches "$applied" 'validatingadmissionpolicies.* is forbidden'
+must 'and goes on' matches "$applied" 'daemonset.apps/kubelet-guard created'
 expect 'nothing is granted' not $grant
 expect 'the guard has no new right' not has_the_right
 must 'its pod says so' wait_for $((2 * MAX_WAIT)) watcher_said 'condition is not kept'
