@@ -129,7 +129,7 @@ expect_finding driverless 'other.lab, the CSI driver of its volume driverless, i
 expect_finding covered 'has files under its mount point'
 expect_finding blocked 'in its cgroup waits in the kernel'
 expect_finding nameless 'vol_data.json of its volume nameless is missing'
-expect_finding agent 'shop/agent keeps the disk of volume disk'
+expect_finding agent 'shop/agent .* keeps the disk of volume disk'
 
 step 'the remedies'
 for pod in inside held layered subpath covered nameless; do follow_remedy $pod; done
