@@ -1,6 +1,6 @@
 use std::cmp::Reverse;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashMapExt};
 
 use super::support::Planner;
 use super::{Check, Verdict};
@@ -59,8 +59,8 @@ fn judge(view: &View, _: &mut Planner) -> Verdict {
 
 /// Leaked cgroup mounts are left to their own check.
 fn leaking_directories(mounts: &[Mount]) -> Option<Finding> {
-    let mut found =
-        large_directories(mounts.iter().filter(|mount| !mount.is_cgroup()), MANY_ENTRIES);
+    let points = mounts.iter().filter(|mount| !mount.is_cgroup()).map(|mount| &*mount.point);
+    let mut found = large_directories(points.collect(), MANY_ENTRIES);
     found.retain(|directory| {
         // containerd keeps a temporary mount only while it prepares a container.
         let is_runtimes = RUNTIME_NAMES.iter().any(|name| contains(&directory.path, name))
@@ -82,16 +82,12 @@ fn leaking_directories(mounts: &[Mount]) -> Option<Finding> {
 
 /// The deepest paths that each hold a tenth of the table or more.
 fn crowded_paths(mounts: &[Mount]) -> Vec<String> {
-    // A sample finds them in a fraction of the time. The step is prime, since stacks alternate.
-    let (step, about) = if mounts.len() > 10_000 { (53, "about ") } else { (1, "") };
-    let sample = mounts.iter().step_by(step);
-    let enough = sample.len().div_ceil(10).max(1);
-    let found = large_directories(sample, enough).into_iter();
+    let enough = mounts.len().div_ceil(10).max(1);
+    let found =
+        large_directories(mounts.iter().map(|mount| &*mount.point).collect(), enough).into_iter();
     let crowded = found.filter(|directory| directory.mounts - directory.in_large_entries >= enough);
     crowded
-        .map(|directory| {
-            format!("{about}{} at or below {}", directory.mounts * step, directory.path)
-        })
+        .map(|directory| format!("{} at or below {}", directory.mounts, directory.path))
         .collect()
 }
 
@@ -105,28 +101,31 @@ struct Directory {
     in_large_entries: usize,
 }
 
-/// The directories with `enough` mounts at or below them, the fullest first.
-fn large_directories<'a>(mounts: impl Iterator<Item = &'a Mount>, enough: usize) -> Vec<Directory> {
+/// The directories with `enough` of these mount points at or below them, the fullest first.
+fn large_directories(points: Vec<&[u8]>, enough: usize) -> Vec<Directory> {
     let mut found = Vec::new();
-    let mut waiting = vec![(&b""[..], mounts.map(|mount| &*mount.point).collect::<Vec<_>>())];
+    let mut waiting = vec![(&b""[..], points)];
     while let Some((directory, points)) = waiting.pop() {
-        let mut by_child = HashMap::<_, Vec<_>>::default();
-        for point in &points {
-            if let Some(child) = child_towards(directory, point) {
-                by_child.entry(child).or_default().push(*point);
-            }
+        let mut counts = HashMap::<_, usize>::with_capacity(points.len());
+        for child in points.iter().filter_map(|point| child_towards(directory, point)) {
+            *counts.entry(child).or_default() += 1;
         }
-        let entries = by_child.len();
-        by_child.retain(|_, points| points.len() >= enough);
+        let entries = counts.len();
+        counts.retain(|_, count| *count >= enough);
         found.push(Directory {
             path: BytePath::cleaned(directory),
             mounts: points.len(),
             entries,
-            in_large_entries: by_child.values().map(Vec::len).sum(),
+            in_large_entries: counts.values().sum(),
         });
-        waiting.extend(by_child);
+        for child in counts.into_keys() {
+            let is_in_child = |point: &&[u8]| {
+                point.strip_prefix(child).is_some_and(|rest| matches!(rest, [] | [b'/', ..]))
+            };
+            waiting.push((child, points.iter().copied().filter(is_in_child).collect()));
+        }
     }
-    found.sort_by_key(|directory| (Reverse(directory.mounts), directory.path.clone()));
+    found.sort_unstable_by_key(|directory| (Reverse(directory.mounts), directory.path.clone()));
     found
 }
 

@@ -180,6 +180,17 @@ fn a_crowded_table_names_what_fills_it() {
 }
 
 #[test]
+fn what_fills_a_large_table_is_counted_exactly() {
+    let mut node = Node::v2();
+    for pod in 0..10_001 {
+        node.filesystem(RUN, &format!("/run/netns/{pod}"), "nsfs");
+    }
+    node.filesystem(RUN, "/run/netns-other", "tmpfs");
+    node.live["kernel"]["mount_max"] = 11_000.into();
+    node.live("1.34", "").says(r#"["10001 at or below /run/netns"]"#);
+}
+
+#[test]
 fn a_directory_is_not_blamed_for_one_below_it() {
     let mut node = Node::v2();
     for pod in 0..20 {
