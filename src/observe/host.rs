@@ -48,15 +48,16 @@ fn swap_areas() -> Result<Vec<BytePath>> {
 }
 
 fn sysctls() -> Result<BTreeMap<String, Sysctl>> {
-    let read = |&(name, wanted): &(&str, i64)| {
+    let mut found = BTreeMap::new();
+    for &(name, wanted) in sysctls::WANTED.iter() {
         let value = sysctl(name)?;
         // Other users cannot tell what root may write.
         let is_writable = value == wanted
             || !geteuid().is_root()
             || access(path_of(name), Access::WRITE_OK).is_ok();
-        Ok((name.to_owned(), Sysctl { value, is_writable }))
-    };
-    sysctls::WANTED.iter().map(read).collect()
+        found.insert(name.to_owned(), Sysctl { value, is_writable });
+    }
+    Ok(found)
 }
 
 pub fn sysctl<T: FromStr>(name: &str) -> Result<T> {

@@ -45,8 +45,10 @@ impl Fleet {
         let matters = |finding: &&Finding| {
             finding.severity <= Severity::Warning || finding.is_open_question()
         };
-        let findings: BTreeMap<_, _> =
-            report.left().filter(matters).map(|finding| (key_of(finding), finding)).collect();
+        let mut findings = BTreeMap::new();
+        for finding in report.left().filter(matters) {
+            findings.insert(key_of(finding), finding);
+        }
         let status = match findings.keys().next() {
             Some((gravest, ..)) => gravest.name(),
             None if report.checks.is_empty() => Severity::Unknown.name(),

@@ -83,7 +83,7 @@ pub fn network_namespaces(tree: &Tree) -> Vec<Index> {
             && tree.resolve(&pin.point).is_some_and(|mount| tree[mount].point != pin.point)
     };
     let mut hidden: Vec<_> = tree.tops().filter(is_hidden).collect();
-    hidden.sort_by_key(|&mount| &tree[mount].point);
+    hidden.sort_unstable_by_key(|&mount| (&tree[mount].point, mount));
     hidden.dedup_by_key(|mount| &tree[*mount].point);
     hidden
 }
@@ -117,7 +117,7 @@ fn describe_volumes(view: &View, volumes: &[CoveredVolume]) -> Option<Finding> {
             finding.pods.push(InvolvedPod::new(role, view.pod(uid)));
         }
     }
-    finding.pods.sort_by(|one, other| (one.role, &one.pod).cmp(&(other.role, &other.pod)));
+    finding.pods.sort_unstable_by(|one, other| (one.role, &one.pod).cmp(&(other.role, &other.pod)));
     finding.pods.dedup();
     Some(finding)
 }

@@ -183,7 +183,7 @@ fn tops_within(tree: &Tree, directory: &BytePath) -> Vec<Index> {
         .tops()
         .filter(|&top| tree[top].point.is_within(directory) && tree.is_visible(top))
         .collect();
-    tops.sort_by_key(|&top| Reverse(tree[top].point.len()));
+    tops.sort_unstable_by_key(|&top| (Reverse(tree[top].point.len()), top));
     tops
 }
 

@@ -2,7 +2,7 @@
 //!
 //! Only what is listed here is ever opened. Pods' directories, sockets and the lock file are not.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -221,17 +221,21 @@ impl<'a> Inputs<'a> {
         let kept = checkpoints.into_iter().filter(|file| !command.is_prepared_by_the_unit(file));
         let all =
             self.settings.iter().cloned().chain(SYSTEM_FILES.iter().map(PathBuf::from)).chain(kept);
-        let copies =
-            all.filter_map(|file| Some((self.read(&file)?, file))).map(|(text, file)| (file, text));
-        let placeholders = self.programs.iter().map(|program| (program.clone(), Vec::new()));
+        let mut files = BTreeMap::new();
+        files.extend(self.programs.iter().map(|program| (program.clone(), Vec::new())));
+        for file in all {
+            if let Some(text) = self.read(&file) {
+                files.insert(file, text);
+            }
+        }
         // With a user called kubelet, it would run getsubids.
-        let users = ("/etc/passwd".into(), b"root:x:0:0::/:\n".to_vec());
+        files.insert("/etc/passwd".into(), b"root:x:0:0::/:\n".to_vec());
         let disk =
             self.root_dir.ancestors().find_map(|directory| rustix::fs::statvfs(directory).ok());
         Contents {
             guard,
             kubelet,
-            files: placeholders.chain(copies).chain([users]).collect(),
+            files,
             // A directory in the place of a file is the kubelet's to refuse.
             directories: self
                 .directories
