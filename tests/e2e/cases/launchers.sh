@@ -83,8 +83,9 @@ try_layout() {
   must 'the kubelet starts again' restart_kubelet
   must 'and so does the pod' wait_for "$MAX_WAIT" pods_running 1
   capture "$1"
+  # An info says that the kubelet was not tried, where the launcher builds its command.
   expect 'check finds this launcher, its version and no fault' reported "$1" \
-    ".kubelet.launcher == \"$1\" and .kubelet.version == \"1.34.3\" and .findings == []"
+    ".kubelet.launcher == \"$1\" and .kubelet.version == \"1.34.3\" and all(.findings[]; .check == \"kubelet-settings\" and .severity == \"info\")"
 
   step "$1: a leak, without the guard"
   systemctl stop "$UNIT" && add_leak && systemctl start "$UNIT"

@@ -19,7 +19,7 @@ expect() {
     pass "$what"
   else
     fail "$what"
-    printf '%s\n' "\$ $*" ${output:+"$output"} | head -n 60 | sed 's/^/     /'
+    { head -n 5 <<<"\$ $*" && [[ -n $output ]] && head -n 60 <<<"$output"; } | sed 's/^/     /'
     return 1
   fi
 }
