@@ -60,8 +60,8 @@ struct Running {
 }
 
 impl Sandbox<'_> {
-    /// Runs the kubelet until it exits, or prints `last_line`.
-    pub fn run(&self, last_line: &str, deadline: Deadline) -> Result<Transcript> {
+    /// Runs the kubelet until it exits, or prints one of `last_lines`.
+    pub fn run(&self, last_lines: &[&str], deadline: Deadline) -> Result<Transcript> {
         let memory = memory::allowance(self.contents)?;
         let start = || Ok(self.start(memory));
         let (mut running, listeners) =
@@ -82,8 +82,9 @@ impl Sandbox<'_> {
                 count => log.extend(&chunk[..count]),
             }
             log.drain(..log.len().saturating_sub(LOG_BYTES_KEPT));
-            if contains(&log[log.len().saturating_sub(CHUNK_BYTES + last_line.len())..], last_line)
-            {
+            // A line may begin in one chunk and end in the next.
+            let recent = &log[log.len().saturating_sub(2 * CHUNK_BYTES)..];
+            if last_lines.iter().any(|line| contains(recent, line)) {
                 break Ending::SaidTheLine;
             }
         };

@@ -15,6 +15,8 @@ const SCRIPT: &str = "/etc/script";
 const COMMAND: [&str; 3] = [KUBELET, SCRIPT, "--cloud-config=/etc/script"];
 const NEEDS: &[Need] = &[Need::Program("bash"), Strace::NEED];
 const PASSES: &str = "echo Starting Kubelet Plugin Manager; while :; do :; done";
+const SURVIVES_THE_LACK_OF_SYSTEMD: &str =
+    "echo Observed a panic: systemd cgroup manager not available; while :; do :; done";
 
 fn install(script: &str) -> Guard {
     write_program(KUBELET, fs::read("/usr/bin/bash").unwrap());
@@ -54,6 +56,7 @@ fn only_a_cause_that_no_sandbox_can_produce_is_an_error() {
         write("/etc/present", "");
         for (script, verdict) in [
             (PASSES.into(), ""),
+            (SURVIVES_THE_LACK_OF_SYSTEMD.into(), ""),
             (failing_with("unknown flag: --a"), "kubelet-settings error"),
             (failing_with("open /etc/absent: no such file or directory"), "kubelet-settings error"),
             (

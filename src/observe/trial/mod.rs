@@ -22,8 +22,13 @@ use crate::os::deadline::{Deadline, Wait};
 use crate::os::{namespace, process, progress};
 use crate::sandbox::{Answers, Contents, Ending, Sandbox, Transcript};
 
-/// A kubelet that makes no cgroups gets as far as this.
-const STARTED: &str = "Starting Kubelet Plugin Manager";
+/// What a kubelet prints once it has taken its settings, if it does not exit at its cgroups.
+const PASSED: &[&str] = &[
+    // This kubelet makes no cgroups.
+    "Starting Kubelet Plugin Manager",
+    // An old kubelet asks systemd for its first cgroup, panics for want of systemd, and runs on.
+    "systemd cgroup manager not available",
+];
 
 /// A real kubelet whose whole command is known.
 #[derive(Clone)]
@@ -52,7 +57,7 @@ impl Candidate {
         let mut refused: Vec<RefusedCheckpoint> = Vec::new();
         loop {
             let Transcript { log, ending } =
-                self.sandbox(&contents, runtime).run(STARTED, deadline)?;
+                self.sandbox(&contents, runtime).run(PASSED, deadline)?;
             let line = log::fatal_line(&log).filter(|_| ending == Ending::Exited);
             if let Some(Reading::Suspects(kind)) = line.as_deref().map(refusal::read) {
                 let (file, inode) = self.with_inputs(|inputs| {

@@ -4,10 +4,12 @@
 # cgroup: v1 hybrid v2
 # kubelets: 1.18.8 1.25.3 1.34.3
 
+# Leaves out the lab's hardened services, which restart all the time.
 state() {
+  local cgroups=(find /sys/fs/cgroup -name 'hardened-*' -prune -o)
   cat /proc/1/mountinfo
-  find /sys/fs/cgroup -type d | sort
-  find /sys/fs/cgroup -name cgroup.subtree_control -exec grep -H . {} + | sort
+  "${cgroups[@]}" -type d -print | sort
+  "${cgroups[@]}" -name cgroup.subtree_control -exec grep -H . {} + | sort
 }
 
 # expect_untouched NAME
