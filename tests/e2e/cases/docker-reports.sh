@@ -16,7 +16,8 @@ add_pod first
 must 'the kubelet starts' restart_kubelet
 must 'a pod runs' wait_for "$MAX_WAIT" pods_running 1
 capture healthy
-expect 'check finds nothing' reported healthy '.findings == []'
+expect 'check only notes how far its trial got' reported healthy \
+  '[.findings[] | [.check, .severity]] == [["kubelet-settings", "info"]]'
 
 step "95488: a container's cgroup bound onto itself, without the guard"
 leak_nested
