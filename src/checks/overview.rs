@@ -33,6 +33,15 @@ pub struct Overview {
 pub fn of(view: &View, tree: &Tree) -> Overview {
     let kubelet = view.kubelet().ok();
     let pod_tree = kubelet.as_ref().and_then(|kubelet| kubelet.pods.as_ref());
+    let mut launch = view.node.live.as_ref().and_then(|live| live.launch.clone());
+    let mut runtime_socket =
+        view.settings().ok().and_then(|settings| settings.runtime_socket.clone());
+    if let (Ok(true), Ok(settings)) = (view.uses_docker(), view.settings()) {
+        runtime_socket = settings.docker_socket.clone();
+        if let Some(launch) = &mut launch {
+            launch.origins.runtime_endpoint = Some("the settings of its dockershim".into());
+        }
+    }
     Overview {
         node: view.node.name.clone(),
         trial: view.node.live.as_ref().and_then(|live| Some(live.trial.known()?.outcome.clone())),
@@ -40,10 +49,10 @@ pub fn of(view: &View, tree: &Tree) -> Overview {
         driver: kubelet.as_ref().map(|kubelet| kubelet.driver),
         cgroup_root: view.settings().ok().map(|settings| settings.cgroup_root.clone()),
         layout: Some(view.layout()),
-        launch: view.node.live.as_ref().and_then(|live| live.launch.clone()),
+        launch,
         unit: view.node.live.as_ref().and_then(|live| live.unit.known()?.clone()),
         hook: view.node.live.as_ref().map(|live| live.hook),
-        runtime_socket: view.settings().ok().and_then(|settings| settings.runtime_socket.clone()),
+        runtime_socket,
         pods: pod_tree.map(|pods| pod_roots(view, tree, &pods.pod_root)).unwrap_or_default(),
         mounts: view.node.table.mounts.len(),
         mount_max: view.node.live.as_ref().and_then(|live| *live.kernel.mount_max.known()?),

@@ -163,6 +163,20 @@ fn the_hook_asks_for_the_version_only_once_the_kubelet_has_failed() {
 }
 
 #[test]
+fn the_runtime_in_the_report_is_docker_while_the_kubelet_has_dockershim() {
+    sandbox(|_| {
+        for (version, socket, origin) in [
+            ("1.23", "/var/run/docker.sock", "the settings of its dockershim"),
+            ("1.27", "/run/containerd/containerd.sock", "the kubelet's defaults"),
+        ] {
+            let report = Guard::new().version(version).kubelet("kubelet").run("check").report;
+            assert_eq!(report["kubelet"]["runtime_endpoint"], socket);
+            assert_eq!(report["kubelet"]["origins"]["runtime_endpoint"], origin);
+        }
+    });
+}
+
+#[test]
 fn a_docker_that_waits_for_its_first_connection_gets_none() {
     sandbox(|_| {
         let docker = UnixListener::bind("/run/docker.sock").unwrap();

@@ -18,6 +18,7 @@ must 'a pod runs' wait_for "$MAX_WAIT" pods_running 1
 capture healthy
 expect 'check only notes how far its trial got' reported healthy \
   '[.findings[] | [.check, .severity]] == [["kubelet-settings", "info"]]'
+expect 'it names Docker as the runtime' reported healthy '.kubelet.runtime_endpoint == "/var/run/docker.sock"'
 
 step "95488: a container's cgroup bound onto itself, without the guard"
 leak_nested
