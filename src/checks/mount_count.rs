@@ -59,7 +59,7 @@ fn judge(view: &View, _: &mut Planner) -> Verdict {
 
 /// Leaked cgroup mounts are left to their own check.
 fn leaking_directories(mounts: &[Mount]) -> Option<Finding> {
-    let points = mounts.iter().filter(|mount| !mount.is_cgroup()).map(|mount| &*mount.point);
+    let points = mounts.iter().filter(|mount| !mount.is_cgroup()).map(|mount| &mount.point);
     let mut found = large_directories(points.collect(), MANY_ENTRIES);
     found.retain(|directory| {
         // containerd keeps a temporary mount only while it prepares a container.
@@ -84,7 +84,7 @@ fn leaking_directories(mounts: &[Mount]) -> Option<Finding> {
 fn crowded_paths(mounts: &[Mount]) -> Vec<String> {
     let enough = mounts.len().div_ceil(10).max(1);
     let found =
-        large_directories(mounts.iter().map(|mount| &*mount.point).collect(), enough).into_iter();
+        large_directories(mounts.iter().map(|mount| &mount.point).collect(), enough).into_iter();
     let crowded = found.filter(|directory| directory.mounts - directory.in_large_entries >= enough);
     crowded
         .map(|directory| format!("{} at or below {}", directory.mounts, directory.path))
@@ -102,7 +102,7 @@ struct Directory {
 }
 
 /// The directories with `enough` of these mount points at or below them, the fullest first.
-fn large_directories(points: Vec<&[u8]>, enough: usize) -> Vec<Directory> {
+fn large_directories(points: Vec<&BytePath>, enough: usize) -> Vec<Directory> {
     let mut found = Vec::new();
     let mut waiting = vec![(&b""[..], points)];
     while let Some((directory, points)) = waiting.pop() {
@@ -119,10 +119,8 @@ fn large_directories(points: Vec<&[u8]>, enough: usize) -> Vec<Directory> {
             in_large_entries: counts.values().sum(),
         });
         for child in counts.into_keys() {
-            let is_in_child = |point: &&[u8]| {
-                point.strip_prefix(child).is_some_and(|rest| matches!(rest, [] | [b'/', ..]))
-            };
-            waiting.push((child, points.iter().copied().filter(is_in_child).collect()));
+            let within = points.iter().copied().filter(|point| point.is_within(child));
+            waiting.push((child, within.collect()));
         }
     }
     found.sort_unstable_by_key(|directory| (Reverse(directory.mounts), directory.path.clone()));
