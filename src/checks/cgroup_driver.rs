@@ -22,8 +22,9 @@ makes the same call, and every check uses the answer. It reads older containerd'
 CRI call Status, and Docker's from its /info.
 
 Asking takes root. While the runtime gives no answer the configured driver is assumed, unless pods
-run in the systemd driver's slices alone. A runtime that reveals none is `unknown`. One whose socket
-systemd holds until the first connection is not asked.
+run in the systemd driver's slices alone. The check is `unknown` for a runtime that reveals no
+driver, and for a Docker on a TCP endpoint. A runtime whose socket systemd holds until the first
+connection is not asked.
 
 The guard only reports this: changing a driver restarts every pod.",
     symptoms: &[
@@ -80,15 +81,19 @@ fn judge(view: &View, _: &mut Planner) -> Verdict {
             Severity::Info,
             "the runtime is silent, and is taken to offer the systemd driver that the running pods have",
         )
+    } else if kubelet.settings.docker_is_on_network && view.uses_docker()? {
+        compare_by_hand("Docker is not asked over TCP for its cgroup driver", ours)
     } else if runtime.trouble.is_none() && hides_its_driver(runtime) && !view.uses_docker()? {
-        Finding::unknown(format!(
-            "the runtime does not reveal its cgroup driver, which must be {ours} too"
-        ))
-        .remedy("Compare it by hand. If it is the same, `--skip cgroup-driver` leaves this out.")
+        compare_by_hand("the runtime does not reveal its cgroup driver", ours)
     } else {
         return runtime.trouble.as_ref().map_or(Ok(Vec::new()), |why| Err(Unknown::because(why)));
     };
     Ok(vec![finding])
+}
+
+fn compare_by_hand(why: &str, ours: Driver) -> Finding {
+    Finding::unknown(format!("{why}, which must be {ours} too"))
+        .remedy("Compare it by hand. If it is the same, `--skip cgroup-driver` leaves this out.")
 }
 
 fn hides_its_driver(runtime: &Runtime) -> bool {

@@ -176,7 +176,8 @@ impl<'a> View<'a> {
 
     /// Both Docker and a CRI runtime may answer, but the kubelet uses only one.
     pub fn uses_docker(&self) -> Result<bool, Unknown> {
-        let may = self.settings()?.docker_socket.is_some();
+        let settings = self.settings()?;
+        let may = settings.docker_socket.is_some() || settings.docker_is_on_network;
         self.by_version("whether the kubelet talks to Docker", |kubelet| {
             may && kubelet.has_dockershim
         })

@@ -177,6 +177,16 @@ fn the_runtime_in_the_report_is_docker_while_the_kubelet_has_dockershim() {
 }
 
 #[test]
+fn a_docker_on_the_network_is_not_taken_for_containerd() {
+    sandbox(|_| {
+        let guard = Guard::new().version("1.23").only("runtime,cgroup-driver");
+        let run = guard.kubelet("kubelet --docker-endpoint=tcp://127.0.0.1:2375").run("check");
+        assert_eq!(run.report["kubelet"]["runtime_endpoint"], json!(null));
+        assert_eq!(run.verdicts(), ["cgroup-driver unknown"]);
+    });
+}
+
+#[test]
 fn a_docker_that_waits_for_its_first_connection_gets_none() {
     sandbox(|_| {
         let docker = UnixListener::bind("/run/docker.sock").unwrap();

@@ -53,8 +53,11 @@ pub struct Settings {
     pub runtime_cgroups: String,
     /// Unix sockets; other endpoints are not asked.
     pub runtime_socket: Option<BytePath>,
-    /// Set unless the flags rule out the dockershim of old kubelets.
+    /// None if the flags rule out the dockershim of old kubelets, or Docker is on the network.
     pub docker_socket: Option<BytePath>,
+    /// A dockershim would reach Docker over TCP, where the guard does not ask.
+    #[serde(default)]
+    pub docker_is_on_network: bool,
     #[serde(default)]
     pub server: Server,
     /// The file from which pods get their name servers, unless that is turned off.
@@ -139,6 +142,7 @@ impl Settings {
         let endpoint = keys.container_runtime_endpoint.as_deref().unwrap_or_default();
         let may_use_docker = or(runtime, "docker") == "docker"
             && (docker.is_some() || endpoint.is_empty() || endpoint.contains("dockershim"));
+        let docker_socket = socket(or(docker, DOCKER));
         Ok(Self {
             cgroup_driver: Driver::from_name(&or(keys.cgroup_driver, "cgroupfs"))
                 .context("cgroupDriver is neither cgroupfs nor systemd")?,
@@ -165,7 +169,8 @@ impl Settings {
             hostname_override: hostname_override.as_deref().and_then(node_name),
             stale_keys: Vec::new(),
             runtime_socket: socket(or(keys.container_runtime_endpoint, CONTAINERD)),
-            docker_socket: socket(or(docker, DOCKER)).filter(|_| may_use_docker),
+            docker_is_on_network: may_use_docker && docker_socket.is_none(),
+            docker_socket: docker_socket.filter(|_| may_use_docker),
         })
     }
 }
@@ -223,6 +228,14 @@ mod tests {
         ] {
             assert_eq!(of_flags(flags).docker_socket, socket.map(BytePath::new), "{flags}");
         }
+    }
+
+    #[test]
+    fn docker_is_on_the_network_only_for_a_dockershim_with_such_an_endpoint() {
+        let tcp = "--docker-endpoint=tcp://localhost:2375";
+        assert!(of_flags(tcp).docker_is_on_network);
+        assert!(!of_flags(&format!("{tcp} --container-runtime=remote")).docker_is_on_network);
+        assert!(!of_flags("").docker_is_on_network);
     }
 
     #[test]
