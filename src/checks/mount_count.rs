@@ -102,6 +102,7 @@ struct Directory {
 }
 
 /// The directories with `enough` of these mount points at or below them, the fullest first.
+/// A directory that only leads to another, as `/var/lib` does to `/var/lib/kubelet`, is left out.
 fn large_directories(points: Vec<&BytePath>, enough: usize) -> Vec<Directory> {
     let mut found = Vec::new();
     let mut waiting = vec![(&b""[..], points)];
@@ -119,12 +120,22 @@ fn large_directories(points: Vec<&BytePath>, enough: usize) -> Vec<Directory> {
             in_large_entries: counts.values().sum(),
         });
         for child in counts.into_keys() {
-            let within = points.iter().copied().filter(|point| point.is_within(child));
-            waiting.push((child, within.collect()));
+            let within: Vec<_> =
+                points.iter().copied().filter(|point| point.is_within(child)).collect();
+            waiting.push((deepest_holding_all(child, &within), within));
         }
     }
     found.sort_unstable_by_key(|directory| (Reverse(directory.mounts), directory.path.clone()));
     found
+}
+
+/// Goes down from `directory` for as long as one entry holds all of `points`.
+fn deepest_holding_all<'a>(directory: &'a [u8], points: &[&'a BytePath]) -> &'a [u8] {
+    let mut candidates: Vec<_> = points.iter().take(1).flat_map(|point| point.descent()).collect();
+    for point in points {
+        while candidates.pop_if(|deepest| !point.is_within(deepest)).is_some() {}
+    }
+    candidates.pop().filter(|deepest| deepest.len() > directory.len()).unwrap_or(directory)
 }
 
 /// `/a/b` for `/a` and `/a/b/c`.

@@ -203,6 +203,17 @@ fn a_directory_is_not_blamed_for_one_below_it() {
 }
 
 #[test]
+fn mounts_on_a_directory_count_for_it_and_not_for_the_one_below() {
+    let mut node = Node::v2();
+    for pod in 0..20 {
+        node.filesystem(RUN, &format!("/run/a/b/c/{pod}"), "tmpfs");
+        node.filesystem(RUN, "/run/a/b", "tmpfs");
+    }
+    node.live["kernel"]["mount_max"] = 50.into();
+    node.live("1.34", "").says(r#"["40 at or below /run/a/b","20 at or below /run/a/b/c"]"#);
+}
+
+#[test]
 fn a_line_with_too_many_or_too_few_fields_stops_the_kubelet() {
     for (fields, cause) in [(5, "source is empty"), (7, "white space")] {
         let mut node = Node::v2();
