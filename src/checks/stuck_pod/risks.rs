@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 
 use foldhash::HashSet;
+use memchr::memmem::Finder;
 
 use super::causes::unmounting;
 use crate::checks::view::View;
 use crate::facts::Namespace;
 use crate::model::kubelet::pods::PodVolume;
 use crate::model::mounts::{Index, Mount, Tree};
-use crate::model::path::contains;
 use crate::plan::{Finding, InvolvedPod, NoteToOwner, PodRole, Severity};
 
 pub fn findings(view: &View, tree: &Tree) -> Vec<Finding> {
@@ -22,7 +22,7 @@ pub fn findings(view: &View, tree: &Tree) -> Vec<Finding> {
     let stuck: HashSet<_> = stuck.map(|pod| &pod.uid).collect();
     // A kubelet directory that is bound from another disk shows each mount under two paths.
     let mut volumes = BTreeMap::new();
-    for top in tree.tops().filter(|&top| is_unusual(tree, top)) {
+    for top in unusual_tops(tree) {
         let volume =
             PodVolume::of(&tree.get(top).point).filter(|volume| !stuck.contains(&volume.uid()));
         if let Some(volume) = volume {
@@ -38,10 +38,14 @@ pub fn findings(view: &View, tree: &Tree) -> Vec<Finding> {
     of_host.chain(kept_open(view)).collect()
 }
 
-fn is_unusual(tree: &Tree, top: Index) -> bool {
-    let mount = &tree[top];
-    (tree.below(top).is_some() || contains(&mount.point, "~empty-dir/"))
-        && !mount.filesystem.is_users_fuse
+/// The visible mounts that cover another mount, or may lie in an emptyDir.
+fn unusual_tops(tree: &Tree) -> impl Iterator<Item = Index> {
+    let empty_dir = Finder::new("~empty-dir/");
+    tree.tops().filter(move |&top| {
+        let mount = &tree[top];
+        (tree.below(top).is_some() || empty_dir.find(&mount.point).is_some())
+            && !mount.filesystem.is_users_fuse
+    })
 }
 
 /// The kubelet's `teardownDefault` removes the directory recursively, and does not stop at mounts.
