@@ -55,13 +55,13 @@ fn fatal_message(lines: &[&str]) -> Option<String> {
     (is_marked_fatal || is_last).then_some(message)
 }
 
-/// Reads `E0102 15:04:05.000000 42 run.go:72] MESSAGE`. A value of several lines is between < and >.
+/// Reads `E0102 15:04:05.000000 42 run.go:72] MESSAGE`, and the indented lines that continue it.
 fn klog_error(lines: &[&str]) -> Option<(bool, String)> {
     let (header, message) = lines[0].split_once("] ")?;
     let [level @ (b'E' | b'F'), b'0' | b'1', _, _, _, b' ', ..] = header.as_bytes() else {
         return None;
     };
-    let is_indented = |line: &&&str| message.ends_with("=<") && line.starts_with(['\t', ' ']);
+    let is_indented = |line: &&&str| line.starts_with(['\t', ' ']);
     let rest = lines[1..].iter().take_while(is_indented);
     Some((*level == b'F', rest.fold(message.into(), |message: String, line| message + line)))
 }
@@ -90,6 +90,11 @@ mod tests {
             (
                 "E1102 15:04:05.000000 7 run.go:72] \"command failed\" err=<\n\ta\n\tb\n >",
                 "\"command failed\" err=< a b >",
+            ),
+            // An old kubelet quotes the content of cpuset.cpus with its newline.
+            (
+                "F0102 15:04:05.000000 7 kubelet.go:1] failed to write 0-1\n to cpuset.cpus\ngoroutine 1\n\ta.go",
+                "failed to write 0-1 to cpuset.cpus",
             ),
             ("  --v Level\nflag needs an argument: --a", "flag needs an argument: --a"),
             ("Error: unknown flag: --a\nUsage:\n  kubelet [flags]", "Error: unknown flag: --a"),
