@@ -153,8 +153,11 @@ fn repairs_are_counted_across_a_new_token_and_a_new_watcher() {
 
         server.lock().unwrap().token = "second".into();
         write(&format!("{OWN_ACCOUNT}/token"), "second");
-        (0..2).for_each(|_| expect_a_collapse());
-        eventually("three reports", || watcher.said().matches("fixed warning").count() == 3);
+        for reports in [2, 3] {
+            expect_a_collapse();
+            // A stack that grows again before the report counts as part of the same repair.
+            eventually("its report", || watcher.said().matches("fixed warning").count() == reports);
+        }
         // The watcher has the summary of a look only after its report.
         eventually("the end of that look", || watcher.pass().is_none());
         assert!(!watcher.said().contains("first"));
