@@ -2,13 +2,12 @@ use super::support::{Planner, Required};
 use super::{Check, Verdict};
 use crate::checks::unknown::{Unknown, known};
 use crate::checks::view::{Kubelet, View};
-use crate::facts::Live;
+use crate::facts::{Live, Need};
 use crate::model::cgroups::names::{Driver, PodTree};
 use crate::model::cgroups::{Hierarchy, Layout};
 use crate::model::mounts::Tree;
 use crate::model::path::BytePath;
 use crate::model::words::list;
-use crate::observe::Need;
 use crate::plan::{Action, Finding, Severity};
 
 pub const CHECK: Check = Check {
@@ -39,10 +38,10 @@ the guard does it only just before the kubelet starts. It refuses while pods run
 };
 
 fn needs(view: &View, _: &Tree) -> Vec<Need> {
-    let mut needs = vec![Need::cgroup(BytePath::root())];
+    let mut needs = vec![Need::Cgroup(BytePath::root())];
     needs.extend(view.pods().iter().flat_map(Required::needs_of_the_root));
     if is_cpu_off_at_the_top(view) && (view.pods().is_some() || view.settings().is_err()) {
-        needs.push(Need::realtime_processes());
+        needs.push(Need::RealtimeProcesses);
     }
     needs
 }

@@ -2,12 +2,12 @@ use super::support::{Planner, Required};
 use super::{Check, Verdict};
 use crate::checks::unknown::{Unknown, known};
 use crate::checks::view::View;
+use crate::facts::Need;
 use crate::model::cgroups::Layout;
 use crate::model::cgroups::names::{CgroupName, Driver, PodTree};
 use crate::model::mounts::Tree;
 use crate::model::path::BytePath;
 use crate::model::words::list;
-use crate::observe::Need;
 use crate::plan::{Action, Finding, Step};
 
 pub const CHECK: Check = Check {
@@ -42,7 +42,7 @@ fn needs(view: &View, _: &Tree) -> Vec<Need> {
     let Some(pods) = view.pods() else { return Vec::new() };
     let mut needs = Required::needs_of_the_root(&pods);
     if lacks_pod_slice_directory(view, &pods) {
-        needs.push(Need::pod_slice(BytePath::new(pods.pod_root.name()).to_string()));
+        needs.push(Need::PodSlice(BytePath::new(pods.pod_root.name()).to_string()));
     }
     needs
 }

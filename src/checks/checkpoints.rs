@@ -2,11 +2,10 @@ use super::support::Planner;
 use super::{Check, Verdict};
 use crate::checks::unknown::{Unknown, known, recorded};
 use crate::checks::view::View;
-use crate::facts::Checkpoint;
 use crate::facts::trial::RefusedCheckpoint;
+use crate::facts::{Checkpoint, Need};
 use crate::model::kubelet::checkpoint::{Hardware, State};
 use crate::model::mounts::Tree;
-use crate::observe::Need;
 use crate::plan::{Action, Finding, Step};
 
 pub const CHECK: Check = Check {
@@ -50,11 +49,11 @@ pub const DAMAGED: &str = "damaged ";
 
 fn needs(view: &View, _: &Tree) -> Vec<Need> {
     let (Ok(live), Ok(directory)) = (view.live(), view.root_dir()) else { return Vec::new() };
-    let mut needs = vec![Need::checkpoints(directory.clone())];
+    let mut needs = vec![Need::Checkpoints(directory.clone())];
     for checkpoint in live.host.checkpoints.known().into_iter().flatten() {
-        needs.extend(checkpoint.state.depends_on_hardware().then(Need::hardware));
+        needs.extend(checkpoint.state.depends_on_hardware().then_some(Need::Hardware));
         if let Ok(Some(_)) = objection(view, checkpoint) {
-            needs.extend([Need::pod_processes(), Need::running_kubelet()]);
+            needs.extend([Need::PodProcesses, Need::RunningKubelet]);
         }
     }
     needs

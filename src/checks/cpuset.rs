@@ -1,12 +1,11 @@
 use super::support::Planner;
 use super::{Check, Verdict};
 use crate::checks::view::{Kubelet, View};
-use crate::facts::Live;
+use crate::facts::{Live, Need};
 use crate::model::cgroups::names::{CgroupName, Driver};
 use crate::model::cgroups::{Layout, UNIFIED};
 use crate::model::mounts::Tree;
 use crate::model::path::BytePath;
-use crate::observe::Need;
 use crate::plan::{Action, Finding, Step};
 
 pub const CHECK: Check = Check {
@@ -38,7 +37,7 @@ const FIRST_RELEASE_WITH_CPUSET: u32 = 244;
 
 fn needs(view: &View, _: &Tree) -> Vec<Need> {
     let pods = view.pods().filter(|_| view.layout() == Layout::V2);
-    pods.map_or(Vec::new(), |pods| vec![Need::cgroup(pods.cgroup_root), Need::scopes()])
+    pods.map_or(Vec::new(), |pods| vec![Need::Cgroup(pods.cgroup_root), Need::Scopes])
 }
 
 fn judge(view: &View, _: &mut Planner) -> Verdict {

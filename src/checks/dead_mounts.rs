@@ -2,12 +2,11 @@ use super::support::Planner;
 use super::{Check, Verdict};
 use crate::checks::unknown::{Unknown, known};
 use crate::checks::view::View;
-use crate::facts::DeadMount;
+use crate::facts::{DeadMount, Need};
 use crate::model::kubelet::DEFAULT_ROOT_DIR;
 use crate::model::kubelet::pods::PodVolume;
 use crate::model::mounts::Tree;
 use crate::model::path::BytePath;
-use crate::observe::Need;
 use crate::plan::Finding;
 
 pub const CHECK: Check = Check {
@@ -41,7 +40,7 @@ written.",
 };
 
 fn needs(view: &View, _: &Tree) -> Vec<Need> {
-    root_dir(view).map(Need::dead_mounts).into_iter().collect()
+    root_dir(view).map(Need::DeadMounts).into_iter().collect()
 }
 
 /// Without the kubelet's flags, its directory is taken to be the default, which few launchers change.

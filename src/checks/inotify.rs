@@ -3,10 +3,9 @@ use super::{Check, Verdict};
 use crate::checks::support::hurry::keeps_a_kubelet_waiting;
 use crate::checks::unknown::{known, recorded};
 use crate::checks::view::View;
-use crate::facts::InotifyShortage;
+use crate::facts::{InotifyShortage, Need};
 use crate::model::mounts::Tree;
 use crate::model::words::list;
-use crate::observe::Need;
 use crate::plan::Finding;
 
 pub const CHECK: Check = Check {
@@ -32,8 +31,8 @@ It only reports this. The hook tries for a watch, which takes some 10 ms, once t
 fn needs(view: &View, _: &Tree) -> Vec<Need> {
     let is_used_up =
         view.live().is_ok_and(|live| live.host.inotify.known().is_some_and(Option::is_some));
-    let probe = Need::inotify(!keeps_a_kubelet_waiting(view));
-    [probe].into_iter().chain(is_used_up.then(Need::running_kubelet)).collect()
+    let probe = Need::Inotify { tries_a_watch: !keeps_a_kubelet_waiting(view) };
+    [probe].into_iter().chain(is_used_up.then_some(Need::RunningKubelet)).collect()
 }
 
 fn judge(view: &View, _: &mut Planner) -> Verdict {

@@ -3,7 +3,7 @@ use super::{Check, Verdict};
 use crate::checks::support::hurry::unless_version_is_deferred;
 use crate::checks::unknown::recorded;
 use crate::checks::view::View;
-use crate::observe::Need;
+use crate::facts::Need;
 use crate::plan::Finding;
 
 pub const CHECK: Check = Check {
@@ -21,7 +21,7 @@ namespace the `KubeletInUserNamespace` gate makes the kubelet do without.
 The guard only reports this.",
     symptoms: &["open /dev/kmsg"],
     repairs: false,
-    needs: |_, _| vec![Need::kmsg(), Need::user_namespace()],
+    needs: |_, _| vec![Need::Kmsg, Need::UserNamespace],
     judge: |view, planner| unless_version_is_deferred(view, judge(view, planner)),
 };
 

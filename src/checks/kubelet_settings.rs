@@ -4,9 +4,8 @@ use crate::checks::support::hurry::keeps_a_kubelet_waiting;
 use crate::checks::unknown::{Unknown, known};
 use crate::checks::view::View;
 use crate::facts::trial::{Outcome, Trial};
-use crate::facts::{Fact, Obstacle};
+use crate::facts::{Fact, Need, Obstacle};
 use crate::model::mounts::Tree;
-use crate::observe::Need;
 use crate::plan::{Finding, Severity};
 
 pub const CHECK: Check = Check {
@@ -53,7 +52,7 @@ const TRIAL: &str = "trial";
 
 fn needs(view: &View, _: &Tree) -> Vec<Need> {
     let is_needed = view.settings().is_ok() && !keeps_a_kubelet_waiting(view);
-    is_needed.then(Need::obstacles).into_iter().collect()
+    is_needed.then_some(Need::Obstacles).into_iter().collect()
 }
 
 fn judge(view: &View, _: &mut Planner) -> Verdict {

@@ -4,10 +4,9 @@ use crate::checks::support::hurry::keeps_a_kubelet_waiting;
 use crate::checks::unknown::recorded;
 use crate::checks::view::View;
 use crate::facts::trial::{Failure, Outcome};
-use crate::facts::{Fact, Live, Unit};
+use crate::facts::{Fact, Live, Need, Unit};
 use crate::model::mounts::Tree;
 use crate::model::path::BytePath;
-use crate::observe::Need;
 use crate::plan::{Finding, Severity};
 
 pub const CHECK: Check = Check {
@@ -31,7 +30,7 @@ that is under way is the answer.",
 const FAILED: &str = "failed";
 
 fn needs(view: &View, _: &Tree) -> Vec<Need> {
-    (!keeps_a_kubelet_waiting(view)).then(Need::failure).into_iter().collect()
+    (!keeps_a_kubelet_waiting(view)).then_some(Need::Failure).into_iter().collect()
 }
 
 fn judge(view: &View, _: &mut Planner) -> Verdict {

@@ -43,9 +43,8 @@ use crate::checks::overview::Overview;
 use crate::checks::policy::Policy;
 use crate::checks::unknown::Unknown;
 use crate::checks::view::View;
-use crate::facts::Node;
+use crate::facts::{Need, Node};
 use crate::model::mounts::Tree;
-use crate::observe::Need;
 use crate::plan::{Finding, Severity};
 
 /// The checks plan, and their repairs run, in this order.

@@ -2,12 +2,11 @@ use super::support::Planner;
 use super::{Check, Verdict};
 use crate::checks::unknown::{Unknown, known};
 use crate::checks::view::{Kubelet, View};
-use crate::facts::Cgroup;
+use crate::facts::{Cgroup, Need};
 use crate::model::cgroups::names::{Driver, PodTree};
 use crate::model::cgroups::{Layout, orphans};
 use crate::model::mounts::Tree;
 use crate::model::path::BytePath;
-use crate::observe::Need;
 use crate::plan::{Action, Finding, Severity, Step};
 
 pub const CHECK: Check = Check {
@@ -41,9 +40,9 @@ const WOULD_KILL: &str = "the kubelet would take it for an orphaned pod and kill
 
 fn needs(view: &View, _: &Tree) -> Vec<Need> {
     let mut needs: Vec<_> =
-        (!is_sure_of_the_pod_root(view)).then(Need::roots_with_slices).into_iter().collect();
+        (!is_sure_of_the_pod_root(view)).then_some(Need::RootsWithSlices).into_iter().collect();
     for pods in configured_slices(view).into_iter().chain(running_slices(view)) {
-        needs.extend([Need::cgroup(BytePath::root()), Need::strays(pods)]);
+        needs.extend([Need::Cgroup(BytePath::root()), Need::Strays(pods)]);
     }
     needs
 }

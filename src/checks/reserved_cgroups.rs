@@ -2,12 +2,12 @@ use super::support::{Planner, Required};
 use super::{Check, Verdict};
 use crate::checks::unknown::Unknown;
 use crate::checks::view::{Kubelet, View};
+use crate::facts::Need;
 use crate::model::cgroups::names::{CgroupName, Driver, PodTree};
 use crate::model::kubelet::Reserved;
 use crate::model::mounts::Tree;
 use crate::model::path::BytePath;
 use crate::model::words::list;
-use crate::observe::Need;
 use crate::plan::Finding;
 
 pub const CHECK: Check = Check {
@@ -38,7 +38,7 @@ fn needs(view: &View, _: &Tree) -> Vec<Need> {
         return Vec::new();
     };
     let path = |reserved: &Reserved| CgroupName::parse(&reserved.cgroup, driver).path(driver);
-    let mut needs: Vec<_> = settings.reserved.iter().filter_map(path).map(Need::cgroup).collect();
+    let mut needs: Vec<_> = settings.reserved.iter().filter_map(path).map(Need::Cgroup).collect();
     if !needs.is_empty() {
         needs.extend(Required::needs_of_the_root(&pods));
     }

@@ -3,10 +3,9 @@ use super::{Check, Verdict};
 use crate::checks::support::hurry::{keeps_a_kubelet_waiting, unless_version_is_deferred};
 use crate::checks::unknown::{known, recorded};
 use crate::checks::view::View;
-use crate::facts::{Fact, Live};
+use crate::facts::{Fact, Live, Need};
 use crate::model::mounts::Tree;
 use crate::model::path::{BytePath, contains};
-use crate::observe::Need;
 use crate::plan::Finding;
 
 pub const CHECK: Check = Check {
@@ -45,7 +44,7 @@ The guard only reports this.",
 fn needs(view: &View, _: &Tree) -> Vec<Need> {
     let serves_v1 = view.live().ok().and_then(|live| live.runtime.serves_v1.known());
     let matters = |&serves_v1: &bool| !serves_v1 || !keeps_a_kubelet_waiting(view);
-    serves_v1.is_some_and(matters).then(Need::old_cri).into_iter().collect()
+    serves_v1.is_some_and(matters).then_some(Need::OldCri).into_iter().collect()
 }
 
 fn judge(view: &View, _: &mut Planner) -> Verdict {

@@ -2,8 +2,8 @@ use super::support::Planner;
 use super::{Check, Verdict};
 use crate::checks::unknown::Unknown;
 use crate::checks::view::View;
+use crate::facts::Need;
 use crate::model::words::{count, list};
-use crate::observe::Need;
 use crate::plan::{Action, Finding, Step};
 
 pub const CHECK: Check = Check {
@@ -21,7 +21,7 @@ kernel lose track of when such a scope empties, and a failed one stays loaded.
 ones. A scope with a process in it, such as a FUSE daemon, always stays.",
     symptoms: &["Unit run- ... .scope already exists"],
     repairs: true,
-    needs: |_, _| vec![Need::scopes()],
+    needs: |_, _| vec![Need::Scopes],
     judge,
 };
 

@@ -1,7 +1,7 @@
 use super::support::Planner;
 use super::{Check, Verdict};
 use crate::checks::view::View;
-use crate::observe::Need;
+use crate::facts::Need;
 use crate::plan::Finding;
 
 pub const CHECK: Check = Check {
@@ -20,7 +20,7 @@ put it first on the kubelet's PATH, in repair mode. This check warns where names
 the link is not in effect.",
     symptoms: &["Unit run- ... .scope already exists"],
     repairs: false,
-    needs: |_, _| vec![Need::scopes()],
+    needs: |_, _| vec![Need::Scopes],
     judge,
 };
 

@@ -2,8 +2,8 @@ use super::support::Planner;
 use super::{Check, Verdict};
 use crate::checks::unknown::recorded;
 use crate::checks::view::View;
+use crate::facts::Need;
 use crate::model::words::list;
-use crate::observe::Need;
 use crate::plan::Finding;
 
 pub const CHECK: Check = Check {
@@ -20,7 +20,7 @@ or a zram generator.
 The guard only reports this: turning swap off can run the node out of memory.",
     symptoms: &["running with swap on is not supported"],
     repairs: false,
-    needs: |_, _| vec![Need::swap()],
+    needs: |_, _| vec![Need::Swap],
     judge,
 };
 

@@ -3,9 +3,9 @@ use super::{Check, Verdict};
 use crate::checks::support::hurry::unless_version_is_deferred;
 use crate::checks::unknown::recorded;
 use crate::checks::view::View;
+use crate::facts::Need;
 use crate::model::kubelet::sysctls::WANTED;
 use crate::model::words::list;
-use crate::observe::Need;
 use crate::plan::Finding;
 
 pub const CHECK: Check = Check {
@@ -28,7 +28,7 @@ The guard only reports this, with the values to set.",
         "open /proc/sys/kernel/keys/",
     ],
     repairs: false,
-    needs: |_, _| vec![Need::sysctls(), Need::user_namespace()],
+    needs: |_, _| vec![Need::Sysctls, Need::UserNamespace],
     judge: |view, planner| unless_version_is_deferred(view, judge(view, planner)),
 };
 

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use super::unknown::{Unknown, known};
 use crate::checks::policy::Policy;
-use crate::facts::{Cgroup, Live, Namespace, Node};
+use crate::facts::{Cgroup, Live, Namespace, Need, Node};
 use crate::model::cgroups::names::{Driver, PodTree};
 use crate::model::cgroups::{Hierarchies, Hierarchy, Layout};
 use crate::model::kubelet::pick::{Picks, Rule};
@@ -13,7 +13,6 @@ use crate::model::kubelet::pods::{Container, Pod};
 use crate::model::kubelet::{Behaviour, Settings};
 use crate::model::mounts::{Index, Tree};
 use crate::model::path::BytePath;
-use crate::observe::Need;
 use crate::plan::{ActiveKubelet, Lack};
 
 pub struct View<'a> {
@@ -104,7 +103,7 @@ impl<'a> View<'a> {
     pub fn need(&self) -> Option<Need> {
         let (settings, live) = (self.settings().ok()?, self.live().ok()?);
         (live.runtime.is_silent && settings.cgroup_driver == Driver::Cgroupfs)
-            .then(|| Need::pods_in_slices(settings.cgroup_root.clone()))
+            .then(|| Need::PodsInSlices(settings.cgroup_root.clone()))
     }
 
     /// What a kubelet that asks the runtime for its driver will hear. It waits for a runtime that

@@ -9,11 +9,11 @@ use super::invocation::Invocation;
 use super::reconcile::reconcile;
 use crate::checks::policy::Policy;
 use crate::checks::{self, Judgement, guard, kubelet_settings, mount_stack, nested_kubepods};
-use crate::facts::{Node, Task};
+use crate::facts::{Need, Node, Task};
 use crate::model::cgroups::names::{Driver, PodTree};
 use crate::model::path::BytePath;
 use crate::observe::mountinfo::SLOW_READ;
-use crate::observe::{Need, Observation, Observer};
+use crate::observe::{Observation, Observer};
 use crate::os::deadline::{Deadline, Wait};
 use crate::plan::{Action, ActiveKubelet, Circumstances, Finding, Lack, Reason, Severity};
 use crate::repair::{self, Executor, Lock, MountRepairs, Shield, notes};
@@ -93,13 +93,13 @@ impl<'a> LiveRun<'a> {
 
     pub fn snapshot(mut self) -> Node {
         // With other options, a replay may plan unmounts that this look does not.
-        self.standing_needs.extend([Need::namespaces(), Need::running_kubelet(), Need::pods()]);
+        self.standing_needs.extend([Need::Namespaces, Need::RunningKubelet, Need::Pods]);
         // Or it may state other flags.
         let root = self.observer.settings().map_or("/", |settings| &settings.cgroup_root);
         let trees = [Driver::Cgroupfs, Driver::Systemd].map(|driver| PodTree::new(root, driver));
         self.standing_needs
-            .extend(trees.iter().flatten().map(|pods| Need::cgroup(pods.pod_root.clone())));
-        self.standing_needs.extend(trees[1].clone().map(Need::strays));
+            .extend(trees.iter().flatten().map(|pods| Need::Cgroup(pods.pod_root.clone())));
+        self.standing_needs.extend(trees[1].clone().map(Need::Strays));
         let mut observation = self.observe();
         self.observer.try_the_kubelet(&self.invocation.kubelet, &mut observation.node);
         self.look(observation, &self.policy.clone()).observation.node
@@ -198,7 +198,7 @@ impl<'a> LiveRun<'a> {
     /// Keeps what `look` has acted on, and reads the node anew.
     fn observe_after(&mut self, mut look: Look) -> Observation {
         // What is gone from the host may be left in a container.
-        self.standing_needs.extend(look.observation.read.take(&Need::namespaces()));
+        self.standing_needs.extend(look.observation.read.take(&Need::Namespaces));
         let findings = look.judgement.findings.into_iter();
         self.attempted.extend(findings.filter(|finding| !finding.actions.is_empty()));
         self.observer.ask_again_for_unit();

@@ -7,7 +7,7 @@ use std::path::Path;
 use anyhow::{Context, Result, anyhow};
 
 use super::cgroupfs::{activity, is_populated, presence, subdirectories, usage};
-use super::need::{Need, Reading};
+use super::need::Reading;
 use super::processes;
 use crate::clients::systemd::manager;
 use crate::facts::{Cgroup, Cgroups, Fact};
@@ -19,64 +19,40 @@ use crate::model::path::{BytePath, contains};
 use crate::os::files::is_gone;
 use crate::os::trust;
 
-impl Need {
-    /// A cgroup and its ancestors, in each of the kubelet's hierarchies.
-    pub fn cgroup(cgroup: BytePath) -> Self {
-        Self::new(format!("the cgroup {cgroup}"), move |reading| {
-            Reader::new(reading).read_with_ancestors(&cgroup)
-        })
+impl Reading<'_> {
+    pub fn cgroup(&mut self, cgroup: &BytePath) {
+        Reader::new(self).read_with_ancestors(cgroup);
     }
 
-    /// The cgroups that mounts other than the canonical ones show.
-    pub fn mounted_cgroups() -> Self {
-        Self::new("mounted cgroups", |reading| Reader::new(reading).read_mounted())
+    pub fn mounted_cgroups(&mut self) {
+        Reader::new(self).read_mounted();
     }
 
-    /// The cgroups that a kubelet with the systemd driver would take for its pod root.
-    pub fn strays(pods: PodTree) -> Self {
-        Self::new(format!("the strays of {pods:?}"), move |reading| {
-            Reader::new(reading).read_strays(&pods)
-        })
+    pub fn strays(&mut self, pods: &PodTree) {
+        Reader::new(self).read_strays(pods);
     }
 
-    /// Whether pods run in the systemd driver's slices alone, under this `cgroupRoot`.
-    pub fn pods_in_slices(root: String) -> Self {
-        Self::new(format!("the pods' slices under {root}"), move |reading| {
-            reading.live.runtime.has_pods_in_slices =
-                Reader::new(reading).has_pods_in_slices(&root).into();
-        })
+    pub fn pods_in_slices(&mut self, root: &str) {
+        self.live.runtime.has_pods_in_slices = Reader::new(self).has_pods_in_slices(root).into();
     }
 
-    /// Under which roots pods run in slices, whatever the flags say.
-    pub fn roots_with_slices() -> Self {
-        Self::new("cgroup roots with pods' slices", |reading| {
-            reading.live.cgroups.roots_with_slices =
-                Reader::new(reading).roots_with_slices().into();
-        })
+    pub fn roots_with_slices(&mut self) {
+        self.live.cgroups.roots_with_slices = Reader::new(self).roots_with_slices().into();
     }
 
-    /// Pod roots other than `own` that have processes.
-    pub fn other_pod_roots(own: BytePath) -> Self {
-        Self::new(format!("pod roots other than {own}"), move |reading| {
-            reading.live.cgroups.other_pod_roots =
-                Reader::new(reading).other_pod_roots(&own).into();
-        })
+    pub fn other_pod_roots(&mut self, own: &BytePath) {
+        self.live.cgroups.other_pod_roots = Reader::new(self).other_pod_roots(own).into();
     }
 
-    /// Whether systemd holds the pod root's slice active.
-    pub fn pod_slice(unit: String) -> Self {
-        Self::new(format!("the state of {unit}"), move |reading| {
-            reading.live.cgroups.pod_slice_is_active =
-                manager::is_active(&unit, reading.deadline_for_systemd()).into();
-        })
+    pub fn pod_slice(&mut self, unit: &str) {
+        self.live.cgroups.pod_slice_is_active =
+            manager::is_active(unit, self.deadline_for_systemd()).into();
     }
 
-    pub fn pod_processes() -> Self {
-        Self::new("pods' processes", |reading| {
-            reading.live.host.has_pod_processes = Reader::new(reading).has_pod_processes().into();
-            // The number only names an obstacle, so an error is no matter.
-            reading.live.host.pod_process = processes::first_in_a_pod().unwrap_or_default();
-        })
+    pub fn pod_processes(&mut self) {
+        self.live.host.has_pod_processes = Reader::new(self).has_pod_processes().into();
+        // The number only names an obstacle, so an error is no matter.
+        self.live.host.pod_process = processes::first_in_a_pod().unwrap_or_default();
     }
 }
 

@@ -8,7 +8,7 @@ use std::path::Path;
 use anyhow::{Context, Result};
 
 use super::command::CommandLine;
-use super::need::Need;
+use super::need::Reading;
 use crate::facts::{Checkpoint, Fact};
 use crate::model::kubelet::checkpoint::{ALL_MEMORY, Amounts, Hardware, Kind, State};
 use crate::model::path::BytePath;
@@ -16,16 +16,14 @@ use crate::os::files::{self, if_exists};
 
 pub const MAX_BYTES: u64 = 16 << 20;
 
-impl Need {
-    pub fn checkpoints(root_dir: BytePath) -> Self {
-        Self::new(format!("checkpoints in {root_dir}"), move |reading| {
-            let command = reading.observer.kubelet.command.as_ref();
-            reading.live.host.checkpoints = Fact::Known(read(&root_dir, command));
-        })
+impl Reading<'_> {
+    pub fn checkpoints(&mut self, root_dir: &BytePath) {
+        let command = self.observer.kubelet.command.as_ref();
+        self.live.host.checkpoints = Fact::Known(read(root_dir, command));
     }
 
-    pub fn hardware() -> Self {
-        Self::new("CPUs and memory", |reading| reading.live.host.hardware = hardware().into())
+    pub fn hardware(&mut self) {
+        self.live.host.hardware = hardware().into();
     }
 }
 

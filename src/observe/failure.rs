@@ -2,14 +2,14 @@
 
 use std::process::Command;
 
-use super::need::Need;
+use super::need::Reading;
 use super::trial::Candidate;
 use crate::checks::symptoms;
 use crate::facts::trial::{Failure, Quote};
 use crate::facts::{Fact, Unit};
 use crate::history::now;
 use crate::model::kubelet::log::fatal_line;
-use crate::model::kubelet::refusal::{self, Reading};
+use crate::model::kubelet::refusal;
 use crate::os::deadline::{Deadline, Wait};
 use crate::os::process;
 
@@ -22,15 +22,12 @@ const RESTARTING: [&str; 2] = ["cheduling restart", "cheduled restart"];
 const STARTING: &str = "\nStarting ";
 const STOPPING: &str = "\nStopping ";
 
-impl Need {
-    /// How the kubelet's last start has ended.
-    pub fn failure() -> Self {
-        Self::new("the kubelet's last start", |reading| {
-            let unit = reading.live.unit.known().and_then(Option::as_ref);
-            let candidate = reading.observer.kubelet.candidate.known();
-            reading.live.failure =
-                Fact::Known(unit.and_then(|unit| of_unit(unit, candidate, reading.deadline)));
-        })
+impl Reading<'_> {
+    pub fn failure(&mut self) {
+        let unit = self.live.unit.known().and_then(Option::as_ref);
+        let candidate = self.observer.kubelet.candidate.known();
+        self.live.failure =
+            Fact::Known(unit.and_then(|unit| of_unit(unit, candidate, self.deadline)));
     }
 }
 
@@ -55,7 +52,9 @@ pub fn of_unit(unit: &Unit, candidate: Option<&Candidate>, deadline: Deadline) -
     let last_change = candidate.and_then(|candidate| candidate.last_change().ok());
     Some(Failure {
         refused_part: line.as_deref().and_then(|line| match refusal::read(line) {
-            Reading::Refuses(part) | Reading::Misses { part, .. } => Some(part.into()),
+            refusal::Reading::Refuses(part) | refusal::Reading::Misses { part, .. } => {
+                Some(part.into())
+            }
             _ => None,
         }),
         checks: line.as_deref().map(symptoms::ids_for).unwrap_or_default(),

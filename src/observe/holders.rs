@@ -6,7 +6,7 @@ use std::fs;
 
 use rustix::fs::{Mode, OFlags, open};
 
-use super::need::Need;
+use super::need::Reading;
 use super::{pods, processes, unit};
 use crate::facts::teardown::{Holder, Process};
 use crate::model::path::BytePath;
@@ -14,12 +14,9 @@ use crate::os::walk;
 
 const MOST_HOLDERS: usize = 64;
 
-impl Need {
-    /// The processes that use `mounts`, each given by its id and its mount point.
-    pub fn holders(mounts: Vec<(u32, BytePath)>) -> Self {
-        Self::new(format!("the holders of {mounts:?}"), move |reading| {
-            reading.live.holders = of(&mounts)
-        })
+impl Reading<'_> {
+    pub fn holders(&mut self, mounts: &[(u32, BytePath)]) {
+        self.live.holders = of(mounts);
     }
 }
 

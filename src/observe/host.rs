@@ -10,29 +10,27 @@ use anyhow::{Context, Result};
 use rustix::fs::{Access, access};
 use rustix::process::geteuid;
 
-use super::need::Need;
+use super::need::Reading;
 use crate::facts::{Fact, Sysctl};
 use crate::model::kubelet::sysctls;
 use crate::model::path::BytePath;
 use crate::os::files::if_exists;
 
-impl Need {
-    pub fn swap() -> Self {
-        Self::new("swap", |reading| reading.live.host.swap_areas = swap_areas().into())
+impl Reading<'_> {
+    pub fn swap(&mut self) {
+        self.live.host.swap_areas = swap_areas().into();
     }
 
-    pub fn sysctls() -> Self {
-        Self::new("sysctls", |reading| reading.live.host.sysctls = sysctls().into())
+    pub fn sysctls(&mut self) {
+        self.live.host.sysctls = sysctls().into();
     }
 
-    pub fn kmsg() -> Self {
-        Self::new("/dev/kmsg", |reading| reading.live.host.kmsg_error = Fact::Known(kmsg_error()))
+    pub fn kmsg(&mut self) {
+        self.live.host.kmsg_error = Fact::Known(kmsg_error());
     }
 
-    pub fn user_namespace() -> Self {
-        Self::new("the user namespace", |reading| {
-            reading.live.host.in_user_namespace = in_user_namespace().into()
-        })
+    pub fn user_namespace(&mut self) {
+        self.live.host.in_user_namespace = in_user_namespace().into();
     }
 }
 

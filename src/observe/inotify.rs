@@ -11,7 +11,7 @@ use rustix::fs::inotify::{self, CreateFlags, WatchFlags};
 use rustix::io::Errno;
 use rustix::process::geteuid;
 
-use super::need::{Need, Turn};
+use super::need::Reading;
 use super::{host, processes};
 use crate::facts::InotifyShortage;
 use crate::model::path::BytePath;
@@ -19,13 +19,9 @@ use crate::model::path::BytePath;
 /// With fewer instances, kubelet 1.34 has none left for cAdvisor, and exits.
 const INSTANCES_OF_A_KUBELET: usize = 5;
 
-impl Need {
-    /// Whether an inotify instance is left, and a watch. Closing an instance is slow, so this comes first and overlaps the rest.
-    pub fn inotify(tries_a_watch: bool) -> Self {
-        Self::new("inotify's limits", move |reading| {
-            reading.live.host.inotify = shortage(tries_a_watch).into()
-        })
-        .in_turn(Turn::First)
+impl Reading<'_> {
+    pub fn inotify(&mut self, tries_a_watch: bool) {
+        self.live.host.inotify = shortage(tries_a_watch).into();
     }
 }
 

@@ -7,7 +7,6 @@ use std::time::Duration;
 use std::{fs, io};
 
 use super::kubelet::Kubelet;
-use super::need::{Need, Turn};
 use super::processes;
 use crate::facts::RunningKubelet;
 use crate::model::kubelet::DEFAULT_ROOT_DIR;
@@ -39,16 +38,6 @@ const KUBELET_FLAGS: &[&str] = &[
     "--kubelet-cgroups",
     "--pod-manifest-path",
 ];
-
-impl Need {
-    /// Read last, so that the answer is fresh when repairs begin.
-    pub fn running_kubelet() -> Self {
-        Self::new("running kubelets", |reading| {
-            reading.live.running_kubelet = reading.observer.running_kubelet()
-        })
-        .in_turn(Turn::Last)
-    }
-}
 
 /// A kubelet that an unmount here could reach.
 pub fn running(kubelet: &Kubelet) -> io::Result<Option<RunningKubelet>> {

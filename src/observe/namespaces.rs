@@ -13,7 +13,7 @@ use rustix::fs::fstat;
 
 use super::launchers::KUBENS_PIN;
 use super::mountinfo::{self, Watch};
-use super::need::{Need, Turn};
+use super::need::Reading;
 use super::processes;
 use crate::facts::{Fact, Namespace, NamespaceName};
 use crate::model::mounts::MountTable;
@@ -27,20 +27,13 @@ const SANDBOX_TABLE_BYTES: u64 = 4 << 20;
 const SANDBOX_BYTES_PER_HOST_MOUNT: u64 = 1 << 10;
 const SANDBOX_READ_TIME: Duration = Duration::from_secs(1);
 
-impl Need {
-    /// The table of every other mount namespace.
-    pub fn namespaces() -> Self {
-        Self::new("other mount namespaces", |reading| {
-            reading.live.namespaces =
-                match (&mut reading.open_namespaces, &reading.table.incomplete) {
-                    (_, Some(why)) => Fact::Failed(why.clone()),
-                    (Some(open), None) => {
-                        open.read_new(&[reading.table], reading.deadline.for_work()).into()
-                    }
-                    (None, None) => Fact::Failed("the root directory cannot be opened".into()),
-                };
-        })
-        .in_turn(Turn::Slow)
+impl Reading<'_> {
+    pub fn namespaces(&mut self) {
+        self.live.namespaces = match (&mut self.open_namespaces, &self.table.incomplete) {
+            (_, Some(why)) => Fact::Failed(why.clone()),
+            (Some(open), None) => open.read_new(&[self.table], self.deadline.for_work()).into(),
+            (None, None) => Fact::Failed("the root directory cannot be opened".into()),
+        };
     }
 }
 

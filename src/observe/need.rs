@@ -1,40 +1,17 @@
-//! The facts that take time to read, and so are read only for a check that asks for them.
-//!
-//! Each constructor of `Need` stands in the file that reads its fact.
+//! Meeting the checks' needs. Each method of `Reading` stands in the file that reads its fact.
 
-use std::cmp::Ordering;
 use std::collections::BTreeSet;
-use std::sync::Arc;
 use std::time::Duration;
 
 use super::namespaces::OpenNamespaces;
 use super::{Observation, Observer};
 use crate::clients::systemd::reply_deadline_after_read;
-use crate::facts::{Fact, Live};
+use crate::facts::{Fact, Live, Need};
 use crate::model::cgroups::Hierarchies;
 use crate::model::kubelet::Settings;
 use crate::model::mounts::{MountTable, Tree};
 use crate::os::deadline::Deadline;
 use crate::os::progress;
-
-/// A request for a fact. A check can make one, and only an `Observer` can meet it.
-#[derive(Clone)]
-pub struct Need {
-    turn: Turn,
-    /// Needs with the same name are met once, so the name includes the arguments.
-    name: String,
-    read: Arc<dyn Fn(&mut Reading) + Send + Sync>,
-}
-
-/// The order in which facts are read.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Turn {
-    First,
-    Usual,
-    /// May take most of the run's time.
-    Slow,
-    Last,
-}
 
 /// What a reader works from. It stores its fact in `live`.
 pub(super) struct Reading<'a> {
@@ -54,40 +31,39 @@ impl Reading<'_> {
     pub fn deadline_for_systemd(&self) -> Deadline {
         reply_deadline_after_read(self.deadline, self.table_read_time)
     }
-}
 
-impl Need {
-    pub(super) fn new(
-        name: impl Into<String>,
-        read: impl Fn(&mut Reading) + Send + Sync + 'static,
-    ) -> Self {
-        Self { turn: Turn::Usual, name: name.into(), read: Arc::new(read) }
+    fn meet(&mut self, need: &Need) {
+        match need {
+            Need::Inotify { tries_a_watch } => self.inotify(*tries_a_watch),
+            Need::Swap => self.swap(),
+            Need::Sysctls => self.sysctls(),
+            Need::Kmsg => self.kmsg(),
+            Need::UserNamespace => self.user_namespace(),
+            Need::Hardware => self.hardware(),
+            Need::Checkpoints(root_dir) => self.checkpoints(root_dir),
+            Need::Obstacles => self.obstacles(),
+            Need::Failure => self.failure(),
+            Need::OldCri => self.old_cri(),
+            Need::Scopes => self.scopes(),
+            Need::MountedCgroups => self.mounted_cgroups(),
+            Need::Cgroup(cgroup) => self.cgroup(cgroup),
+            Need::Strays(pods) => self.strays(pods),
+            Need::PodsInSlices(root) => self.pods_in_slices(root),
+            Need::RootsWithSlices => self.roots_with_slices(),
+            Need::OtherPodRoots(own) => self.other_pod_roots(own),
+            Need::PodSlice(unit) => self.pod_slice(unit),
+            Need::PodProcesses => self.pod_processes(),
+            Need::RealtimeProcesses => self.realtime_processes(),
+            Need::DeadMounts(root_dir) => self.dead_mounts(root_dir),
+            Need::Teardowns(root_dir, pods) => self.teardowns(root_dir, pods.as_ref()),
+            Need::Holders(mounts) => self.holders(mounts),
+            Need::Namespaces => self.namespaces(),
+            Need::Pods => self.pods(),
+            Need::UsersStacks => self.users_stacks(),
+            Need::RunningKubelet => self.live.running_kubelet = self.observer.running_kubelet(),
+        }
     }
-
-    pub(super) fn in_turn(self, turn: Turn) -> Self {
-        Self { turn, ..self }
-    }
 }
-
-impl Ord for Need {
-    fn cmp(&self, other: &Self) -> Ordering {
-        (self.turn, &self.name).cmp(&(other.turn, &other.name))
-    }
-}
-
-impl PartialOrd for Need {
-    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
-        Some(self.cmp(other))
-    }
-}
-
-impl PartialEq for Need {
-    fn eq(&self, other: &Self) -> bool {
-        self.cmp(other).is_eq()
-    }
-}
-
-impl Eq for Need {}
 
 impl Observer {
     /// Adds the facts of `needs` that `observation` lacks. Returns whether it lacked any.
@@ -109,10 +85,10 @@ impl Observer {
             deadline: self.deadline,
             table_read_time: *read_time,
         };
-        for need in needs {
-            log::debug!("reading {}", need.name);
+        for need in &needs {
+            log::debug!("reading {need:?}");
             progress::set("reading the node", 0);
-            (need.read)(&mut reading);
+            reading.meet(need);
         }
         true
     }

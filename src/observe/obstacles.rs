@@ -7,20 +7,18 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, UdpSocket};
 use rustix::fs::{StatVfsMountFlags, statvfs};
 
 use super::kubelet::Kubelet;
-use super::need::Need;
+use super::need::Reading;
 use super::{kubelets, processes, sockets};
 use crate::facts::Obstacle;
 use crate::model::kubelet::{Server, Settings};
 use crate::model::path::BytePath;
 use crate::os::files::if_exists;
 
-impl Need {
-    pub fn obstacles() -> Self {
-        Self::new("ports and files that the kubelet needs", |reading| {
-            if let Some(settings) = reading.settings.known() {
-                reading.live.host.obstacles = find(&reading.observer.kubelet, settings).into();
-            }
-        })
+impl Reading<'_> {
+    pub fn obstacles(&mut self) {
+        if let Some(settings) = self.settings.known() {
+            self.live.host.obstacles = find(&self.observer.kubelet, settings).into();
+        }
     }
 }
 

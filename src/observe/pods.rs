@@ -6,7 +6,7 @@ use std::fs;
 use anyhow::{Context, Result, anyhow};
 
 use super::kernel;
-use super::need::{Need, Turn};
+use super::need::Reading;
 use crate::clients::cri;
 use crate::facts::Fact;
 use crate::model::cgroups::owner::Owner;
@@ -17,17 +17,13 @@ use crate::os::deadline::{Deadline, Wait};
 use crate::os::progress;
 use crate::os::socket::Socket;
 
-impl Need {
-    /// The pods' names, their containers' volumes, and which of the namespaces that were read are theirs.
-    pub fn pods() -> Self {
-        Self::new("pods", |reading| {
-            reading.live.pod_names = names();
-            reading.live.containers = containers(reading.settings, reading.deadline).into();
-            for namespace in reading.live.namespaces.known_mut().into_iter().flatten() {
-                namespace.pod = namespace.name.pid.and_then(uid_of_process);
-            }
-        })
-        .in_turn(Turn::Last)
+impl Reading<'_> {
+    pub fn pods(&mut self) {
+        self.live.pod_names = names();
+        self.live.containers = containers(self.settings, self.deadline).into();
+        for namespace in self.live.namespaces.known_mut().into_iter().flatten() {
+            namespace.pod = namespace.name.pid.and_then(uid_of_process);
+        }
     }
 }
 

@@ -10,7 +10,7 @@ use std::{fs, io};
 use anyhow::{Context, Result};
 use rustix::time::{ClockId, clock_gettime};
 
-use super::need::Need;
+use super::need::Reading;
 use super::{kernel, mountinfo};
 use crate::model::cgroups::UNIFIED;
 use crate::model::path::BytePath;
@@ -19,12 +19,10 @@ use crate::os::files::if_exists;
 use crate::os::namespace::own_task;
 use crate::os::trust;
 
-impl Need {
-    pub fn realtime_processes() -> Self {
-        Self::new("real-time processes", |reading| {
-            reading.live.cgroups.realtime_processes = realtime().into();
-            reading.live.cgroups.realtime_groups = kernel::has_realtime_groups();
-        })
+impl Reading<'_> {
+    pub fn realtime_processes(&mut self) {
+        self.live.cgroups.realtime_processes = realtime().into();
+        self.live.cgroups.realtime_groups = kernel::has_realtime_groups();
     }
 }
 

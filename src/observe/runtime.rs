@@ -2,7 +2,7 @@
 
 use std::io::{self, ErrorKind};
 
-use super::need::Need;
+use super::need::Reading;
 use super::{processes, sockets};
 use crate::clients::systemd::manager;
 use crate::clients::{cri, docker};
@@ -15,13 +15,9 @@ use crate::os::progress;
 use crate::os::socket::Socket;
 use crate::sandbox::Answers;
 
-impl Need {
-    /// Whether the runtime serves the CRI of older kubelets.
-    pub fn old_cri() -> Self {
-        Self::new("the runtime's older CRI", |reading| {
-            reading.live.runtime.serves_v1alpha2 =
-                serves_v1alpha2(reading.settings, reading.deadline);
-        })
+impl Reading<'_> {
+    pub fn old_cri(&mut self) {
+        self.live.runtime.serves_v1alpha2 = serves_v1alpha2(self.settings, self.deadline);
     }
 }
 

@@ -11,7 +11,7 @@ use foldhash::HashSet;
 
 use super::cgroupfs::{is_populated, subdirectories};
 use super::kernel;
-use super::need::{Need, Reading};
+use super::need::Reading;
 use crate::clients::systemd::{manager, systemctl};
 use crate::facts::{Mode, Scope, Systemd};
 use crate::model::cgroups::Hierarchies;
@@ -29,14 +29,11 @@ const FIRST_RELEASE_WITH_THAT_DIRECTORY: u32 = 230;
 const TIME_TO_NOTICE: Duration = Duration::from_secs(1);
 const DESCRIPTIONS: &[&str] = &["Kubernetes transient mount for ", "Kubernetes systemd probe"];
 
-impl Need {
-    /// systemd's release, and the kubelet's mount scopes.
-    pub fn scopes() -> Self {
-        Self::new("mount scopes", |reading| {
-            if reading.live.systemd.is_some() {
-                reading.live.systemd = Some(read(reading));
-            }
-        })
+impl Reading<'_> {
+    pub fn scopes(&mut self) {
+        if self.live.systemd.is_some() {
+            self.live.systemd = Some(read(self));
+        }
     }
 }
 

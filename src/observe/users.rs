@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use std::io;
 
 use super::namespaces;
-use super::need::{Need, Turn};
+use super::need::Reading;
 use crate::facts::{Collapsed, UsersStack};
 use crate::os::deadline::{Deadline, Wait};
 use crate::os::trust::NamespaceOwner;
@@ -14,14 +14,9 @@ use crate::os::trust::NamespaceOwner;
 const TABLE_BYTES: u64 = 2 << 20;
 const MOST_NAMESPACES: usize = 64;
 
-impl Need {
-    /// What users' namespaces have kept of the stacks that were collapsed.
-    pub fn users_stacks() -> Self {
-        Self::new("stacks in users' namespaces", |reading| {
-            reading.live.users_stacks =
-                stacks(&reading.live.unfinished.collapsed, reading.deadline).into();
-        })
-        .in_turn(Turn::Last)
+impl Reading<'_> {
+    pub fn users_stacks(&mut self) {
+        self.live.users_stacks = stacks(&self.live.unfinished.collapsed, self.deadline).into();
     }
 }
 

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use rustix::io::Errno;
 
-use super::need::Need;
+use super::need::Reading;
 use super::probe::{Answer, Prober};
 use crate::facts::DeadMount;
 use crate::model::mounts::{Mount, Tree};
@@ -18,14 +18,10 @@ const PROBES_AT_ONCE: usize = 64;
 const REMOTE_KINDS: &[&str] =
     &["nfs", "nfs4", "cifs", "smb3", "ceph", "9p", "lustre", "fuse", "fuseblk"];
 
-impl Need {
-    /// Which remote filesystems under the kubelet's `root_dir`, and which NFS mounts anywhere, do not answer.
-    pub fn dead_mounts(root_dir: BytePath) -> Self {
-        Self::new(format!("dead mounts under {root_dir}"), move |reading| {
-            reading.live.dead_mounts =
-                dead_mounts(reading.tree, &root_dir, reading.deadline).into();
-            reading.live.has_probed_all_nfs = true;
-        })
+impl Reading<'_> {
+    pub fn dead_mounts(&mut self, root_dir: &BytePath) {
+        self.live.dead_mounts = dead_mounts(self.tree, root_dir, self.deadline).into();
+        self.live.has_probed_all_nfs = true;
     }
 }
 

@@ -17,10 +17,10 @@ use super::{Check, Verdict};
 use crate::checks::support::insists_on;
 use crate::checks::unknown::known;
 use crate::checks::view::View;
+use crate::facts::Need;
 use crate::model::kubelet::pick::Rule;
 use crate::model::mounts::safety::Purpose;
 use crate::model::mounts::{Index, Mount, MountSet, Tree};
-use crate::observe::Need;
 use crate::plan::{Finding, Severity};
 
 pub const CHECK: Check = Check {
@@ -78,9 +78,8 @@ fn needs(view: &View, tree: &Tree) -> Vec<Need> {
     };
     let has_work = suspects::find(view, tree).iter().any(may_go)
         || tree.tops().any(|top| is_emptied_tree(view, tree, top));
-    let for_unmounts =
-        [Need::namespaces(), Need::running_kubelet()].into_iter().filter(|_| has_work);
-    [Need::mounted_cgroups()].into_iter().chain(for_unmounts).collect()
+    let for_unmounts = [Need::Namespaces, Need::RunningKubelet].into_iter().filter(|_| has_work);
+    [Need::MountedCgroups].into_iter().chain(for_unmounts).collect()
 }
 
 fn judge(view: &View, planner: &mut Planner) -> Verdict {

@@ -10,9 +10,8 @@ use super::support::Planner;
 use super::{Check, Verdict};
 use crate::checks::policy::Policy;
 use crate::checks::view::View;
-use crate::facts::{Fact, Node, Task};
+use crate::facts::{Fact, Need, Node, Task};
 use crate::model::mounts::Tree;
-use crate::observe::Need;
 
 pub const CHECK: Check = Check {
     id: "mount-stack",
@@ -68,18 +67,18 @@ fn needs(view: &View, tree: &Tree) -> Vec<Need> {
     let is_hurried = live.run.is_hook() || live.run.task == Task::Glance;
     let mut needs = Vec::new();
     if !is_hurried && !live.unfinished.collapsed.is_empty() {
-        needs.push(Need::users_stacks());
+        needs.push(Need::UsersStacks);
     }
     if has_stacks(view, tree) {
-        needs.extend([Need::namespaces(), Need::pods(), Need::running_kubelet()]);
+        needs.extend([Need::Namespaces, Need::Pods, Need::RunningKubelet]);
         return needs;
     }
     // A stack in a container alone does not stop a kubelet, so the hook searches only if told to.
     if !is_hurried || live.run.is_hook() && live.has_stack_in_a_container {
-        needs.push(Need::namespaces());
+        needs.push(Need::Namespaces);
     }
     if !find::mixed_piles(view, tree).is_empty() || !covered::volumes(tree).is_empty() {
-        needs.push(Need::pods());
+        needs.push(Need::Pods);
     }
     needs
 }

@@ -5,12 +5,11 @@ use super::support::Planner;
 use super::{Check, Verdict};
 use crate::checks::unknown::known;
 use crate::checks::view::View;
-use crate::facts::Fact;
 use crate::facts::teardown::{StuckPod, Teardowns};
+use crate::facts::{Fact, Need};
 use crate::model::mounts::Tree;
 use crate::model::path::BytePath;
 use crate::model::words::list;
-use crate::observe::Need;
 use crate::plan::{Finding, InvolvedPod, PodRole};
 
 pub const CHECK: Check = Check {
@@ -60,14 +59,14 @@ const MANY_CGROUPS: usize = 10;
 
 fn needs(view: &View, tree: &Tree) -> Vec<Need> {
     let (Ok(live), Ok(root_dir)) = (view.live(), view.root_dir()) else { return Vec::new() };
-    let mut needs = vec![Need::namespaces(), Need::teardowns(root_dir.clone(), view.pods())];
+    let mut needs = vec![Need::Namespaces, Need::Teardowns(root_dir.clone(), view.pods())];
     let stuck = live.teardowns.known().map_or(&[][..], |teardowns| &teardowns.stuck);
     let in_use: Vec<_> = stuck.iter().flat_map(|pod| causes::mounts_to_search(tree, pod)).collect();
     if !stuck.is_empty() || !risks::findings(view, tree).is_empty() {
-        needs.push(Need::pods());
+        needs.push(Need::Pods);
     }
     if !in_use.is_empty() {
-        needs.push(Need::holders(in_use));
+        needs.push(Need::Holders(in_use));
     }
     needs
 }

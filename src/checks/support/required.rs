@@ -3,11 +3,11 @@
 
 use crate::checks::unknown::Unknown;
 use crate::checks::view::View;
+use crate::facts::Need;
 use crate::model::cgroups::names::{Driver, PodTree};
 use crate::model::cgroups::{Hierarchy, Layout, UNIFIED, orphans};
 use crate::model::path::BytePath;
 use crate::model::words::list;
-use crate::observe::Need;
 use crate::plan::{Action, Step};
 
 /// On v2 the kubelet needs each of these that the top cgroup has.
@@ -23,8 +23,8 @@ impl<'a> Required<'a> {
     /// The facts by which the cgroup root and the pod root are judged.
     pub fn needs_of_the_root(pods: &PodTree) -> Vec<Need> {
         let may_be_mistyped = pods.cgroup_root != BytePath::root();
-        let others = may_be_mistyped.then(|| Need::other_pod_roots(pods.pod_root.clone()));
-        [Need::cgroup(pods.pod_root.clone())].into_iter().chain(others).collect()
+        let others = may_be_mistyped.then(|| Need::OtherPodRoots(pods.pod_root.clone()));
+        [Need::Cgroup(pods.pod_root.clone())].into_iter().chain(others).collect()
     }
 
     /// The hierarchies that lack the cgroup, if the kubelet insists on any of them.

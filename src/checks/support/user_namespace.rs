@@ -4,7 +4,7 @@ use crate::checks::unknown::{Unknown, known};
 use crate::checks::view::View;
 use crate::facts::Fact;
 
-/// The checks that ask this need `Need::user_namespace()`.
+/// The checks that ask this need `Need::UserNamespace`.
 pub fn is_tolerated(view: &View) -> Result<bool, Unknown> {
     view.confirm_has_a_kubelet()?;
     let fact = &view.live()?.host.in_user_namespace;

@@ -13,7 +13,7 @@ use std::{fs, io};
 
 use self::csi::Registry;
 use super::kubelet::Kubelet;
-use super::need::Need;
+use super::need::Reading;
 use super::{cgroupfs, holders, kubelets, pods, processes};
 use crate::facts::teardown::{LeftCgroup, LeftVolume, StuckPod, Teardowns};
 use crate::history::now;
@@ -32,19 +32,16 @@ const CSI: &[u8] = b"kubernetes.io~csi";
 const PROJECTED: &[u8] = b"kubernetes.io~projected";
 const POD_LOGS: &str = "/var/log/pods";
 
-impl Need {
-    /// The pods in the kubelet's `root_dir` that cannot be torn down, and their cgroups.
-    pub fn teardowns(root_dir: BytePath, pods: Option<PodTree>) -> Self {
-        Self::new(format!("teardowns in {root_dir} and {pods:?}"), move |reading| {
-            let search = Search {
-                tree: reading.tree,
-                hierarchies: reading.hierarchies,
-                root_dir: &root_dir,
-                pods: pods.as_ref(),
-                deadline: reading.deadline,
-            };
-            reading.live.teardowns = search.run(&reading.observer.kubelet).into();
-        })
+impl Reading<'_> {
+    pub fn teardowns(&mut self, root_dir: &BytePath, pods: Option<&PodTree>) {
+        let search = Search {
+            tree: self.tree,
+            hierarchies: self.hierarchies,
+            root_dir,
+            pods,
+            deadline: self.deadline,
+        };
+        self.live.teardowns = search.run(&self.observer.kubelet).into();
     }
 }
 
