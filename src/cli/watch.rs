@@ -15,11 +15,12 @@ use super::{host, refuse};
 use crate::checks::policy::FailOn;
 use crate::engine::invocation::Invocation;
 use crate::facts::{Caller, Mode, RunKind, Task};
+use crate::observe::Schedule;
 use crate::os::process::RaisedFileLimit;
 use crate::report::Report;
 use crate::watch::pass::{self, Kind, Summary};
 use crate::watch::{Setup, restart};
-use crate::{checks, engine, watch};
+use crate::{checks, engine, history, watch};
 
 const DEFAULT_INTERVAL_SECONDS: u64 = 300;
 
@@ -81,8 +82,10 @@ fn look(watch: Watch) -> Summary {
     };
     let invocation = Arc::new(resolve(watch, Task::Repair));
     let _limit = RaisedFileLimit::new();
+    let began = history::now();
     let report = engine::run(&invocation);
-    let mut summary = Summary::of_look(&report);
+    let mut summary =
+        Summary { next_trial: Schedule::next_trial(began), ..Summary::of_look(&report) };
     let stack = restart::stack_for_the_hook(&report)
         .filter(|_| invocation.run.repairs() && may_restart())
         .cloned();

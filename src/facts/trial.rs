@@ -56,6 +56,17 @@ pub struct Failure {
     pub quote: Quote,
 }
 
+impl Trial {
+    /// Whether the kubelet has judged its inputs. Any other trial is one to make again.
+    pub fn has_verdict(&self) -> bool {
+        matches!(self.outcome, Outcome::Passed | Outcome::Refused(_))
+    }
+
+    pub fn is_refusal(&self) -> bool {
+        matches!(self.outcome, Outcome::Refused(_)) || !self.refused_checkpoints.is_empty()
+    }
+}
+
 impl From<Outcome> for Trial {
     fn from(outcome: Outcome) -> Self {
         Self { outcome, ..Self::default() }

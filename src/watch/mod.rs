@@ -28,6 +28,8 @@ const SHORTEST_REST: Duration = Duration::from_secs(1);
 
 /// Just longer than the kubelet's settings must be still before they are tried.
 const UNTIL_THE_TRIAL: Duration = Duration::from_secs(61);
+/// Gives a shortage of time or memory a moment to pass.
+const BETWEEN_TRIALS: Duration = Duration::from_secs(10);
 /// Only a new look renews the heartbeat of the node's condition.
 const HEARTBEAT: Duration = Duration::from_secs(600);
 
@@ -119,7 +121,8 @@ impl Watcher {
         let pause = match look.is_unfinished {
             true => self.retry_after,
             false if look.awaits_a_trial => self.interval.min(UNTIL_THE_TRIAL),
-            false => self.interval,
+            false => (look.next_trial)
+                .map_or(self.interval, |due| due.max(BETWEEN_TRIALS).min(self.interval)),
         };
         self.next_look = Deadline::after(pause);
         self.retry_after =

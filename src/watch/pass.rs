@@ -52,6 +52,8 @@ pub struct Summary {
     pub condition: Option<Condition>,
     /// The kubelet's settings have only just changed, and have yet to be tried.
     pub awaits_a_trial: bool,
+    /// How soon the last trial is to be made again.
+    pub next_trial: Option<Duration>,
     pub metrics: Option<String>,
     /// The file that pins the kubelet's, if it has one of its own.
     pub mount_namespace: Option<BytePath>,

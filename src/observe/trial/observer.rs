@@ -2,6 +2,7 @@
 
 use anyhow::{Result, anyhow, ensure};
 
+use super::schedule;
 use crate::facts::trial::{Outcome, Trial};
 use crate::facts::{Fact, Node};
 use crate::model::kubelet::Version;
@@ -21,6 +22,10 @@ impl Observer {
 
     /// Later observations have the outcome too.
     pub fn try_the_kubelet(&mut self, source: &KubeletSource, node: &mut Node) {
+        // A kubelet that has crashed once will probably start, and a trial would only delay that.
+        if self.run.is_hook() && !self.kubelet.loaded.as_ref().is_some_and(schedule::note_restart) {
+            return;
+        }
         let trial = self.trial_of(source, node).unwrap_or_else(|error| {
             let why = format!("{error:#}");
             // A question that gets no answer must not pass for a yes.
@@ -60,6 +65,7 @@ impl Observer {
         let trial = source.schedule.trial(
             candidate,
             self.kubelet.unit.known().and_then(Option::as_ref),
+            source.what_if.is_asked() || self.kubelet.is_given,
             try_now,
         )?;
         match trial.outcome {
