@@ -42,6 +42,28 @@ fn a_sound_file_stays() {
 }
 
 #[test]
+fn a_mistyped_policy_renames_only_a_damaged_file() {
+    sandbox(|_| {
+        for (manager, written, other, typos) in [
+            ("cpu", "none", "static", ["Static", "None"]),
+            ("memory", "None", "Static", ["static", "BestEffort"]),
+        ] {
+            let file = format!("{KUBELET_DIRECTORY}/{manager}_manager_state");
+            let is_renamed = |text: &str, policy: &str| {
+                write(&file, text);
+                guard().kubelet(&format!("kubelet --{manager}-manager-policy={policy}")).run("fix");
+                !exists(&file)
+            };
+            let valid = format!(r#"{{"policyName":"{written}","defaultCpuSet":""}}"#);
+            for typo in typos {
+                assert!(!is_renamed(&valid, typo) && is_renamed(TORN, typo), "{typo}");
+            }
+            assert!(is_renamed(&valid, other));
+        }
+    });
+}
+
+#[test]
 fn it_stays_beside_a_pod_or_a_kubelet_and_holds_nothing_back() {
     sandbox(|node| {
         mkdir(KUBELET_DIRECTORY);

@@ -9,6 +9,8 @@ use serde_json::Value;
 
 use super::{Managers, other_policy};
 
+const POLICIES: [&str; 2] = ["none", "static"];
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct CpuSet(BTreeSet<u16>);
 
@@ -62,6 +64,9 @@ impl Assignments {
     }
 
     pub fn mismatch(&self, managers: &Managers, online: &CpuSet) -> Option<String> {
+        if !POLICIES.contains(&&*managers.cpu_policy) {
+            return None;
+        }
         other_policy(&self.policy, "cpuManagerPolicy", &managers.cpu_policy)
             .or_else(|| self.is_static().then(|| self.other_cpus(managers, online))?)
     }

@@ -7,6 +7,9 @@ use serde_json::Value;
 
 use super::{ALL_MEMORY, Amounts, Managers, other_policy};
 
+/// BestEffort exists only on Windows.
+const POLICIES: [&str; 2] = ["None", "Static"];
+
 /// The node as it was when the checkpoint was written, by NUMA node.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Machine {
@@ -44,6 +47,9 @@ impl Machine {
     }
 
     pub fn mismatch(&self, managers: &Managers, now: &BTreeMap<u32, Amounts>) -> Option<String> {
+        if !POLICIES.contains(&&*managers.memory_policy) {
+            return None;
+        }
         other_policy(&self.policy, "memoryManagerPolicy", &managers.memory_policy)
             .or_else(|| self.is_static().then(|| self.other_memory(now))?)
     }

@@ -114,6 +114,9 @@ impl State {
     }
 
     /// How it differs from what a kubelet with these settings expects.
+    ///
+    /// None under a policy that the guard does not know. That is probably a typo, for which the kubelet
+    /// exits before it reads the file, and the file is valid again once the typo is fixed.
     pub fn mismatch(&self, managers: &Managers, hardware: &Hardware) -> Option<String> {
         match self {
             Self::Cpu(it) => it.mismatch(managers, &hardware.cpus),
@@ -180,6 +183,7 @@ mod tests {
         for (flags, cpus, expected) in [
             (fixed, "0-1", ""),
             ("", "0-1", other_policy),
+            ("--cpu-manager-policy=Static", "0-2", ""),
             (fixed, "0-2,5", "it has the CPUs 0-1, and the node now has 0-2,5"),
             (fixed, "0", "it has the CPUs 0-1, and the node now has 0"),
             (strict, "0-2", ""),
