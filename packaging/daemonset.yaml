@@ -57,6 +57,12 @@ metadata:
   labels:
     app.kubernetes.io/name: kubelet-guard
 spec:
+  # A dead or full node counts as unavailable, so the default of 1 would stop a rollout, even one of
+  # mode off. No workload waits for these pods.
+  updateStrategy:
+    type: RollingUpdate
+    rollingUpdate:
+      maxUnavailable: 50%
   selector:
     matchLabels:
       app.kubernetes.io/name: kubelet-guard

@@ -33,6 +33,8 @@ pub struct InCluster {
 pub enum Failure {
     /// No other request would get through either.
     Unreachable(anyhow::Error),
+    /// The namespace is being deleted, and will take no new object again.
+    NamespaceTerminating,
     Refused {
         status: u16,
         message: String,
@@ -120,6 +122,7 @@ impl Session {
         let answer: Value = serde_json::from_slice(&answer).unwrap_or_default();
         match response.status().as_u16() {
             200..300 => Ok(answer),
+            403 if has_cause(&answer, "NamespaceTerminating") => Err(Failure::NamespaceTerminating),
             status => Err(Failure::Refused {
                 status,
                 message: answer["message"].as_str().unwrap_or_default().into(),
@@ -128,10 +131,16 @@ impl Session {
     }
 }
 
+fn has_cause(status: &Value, reason: &str) -> bool {
+    let mut causes = status["details"]["causes"].as_array().into_iter().flatten();
+    causes.any(|cause| cause["reason"] == reason)
+}
+
 impl fmt::Display for Failure {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Unreachable(error) => write!(out, "{error:#}"),
+            Self::NamespaceTerminating => write!(out, "the namespace is being deleted"),
             Self::Refused { status, message } => {
                 write!(out, "the API server answers {status}: {message}")
             }

@@ -26,6 +26,7 @@ pub struct Events {
     waiting: BTreeMap<String, Occurrences>,
     /// The count that the server has, and when it was written.
     written: BTreeMap<String, (u64, Instant)>,
+    /// Holds every Event back while the server cannot be reached.
     backoff: Backoff,
 }
 
@@ -35,6 +36,8 @@ struct Occurrences {
     count: u64,
     first: SystemTime,
     last: SystemTime,
+    /// Holds this Event back after its own failures.
+    backoff: Backoff,
 }
 
 impl Events {
@@ -70,11 +73,18 @@ impl Events {
 
     fn count(&mut self, name: String, notice: Notice) {
         let last = SystemTime::now();
-        let (count, first) =
-            self.waiting.remove(&name).map_or((0, last), |old| (old.count, old.first));
-        if self.waiting.len() < MOST_WAITING {
-            self.waiting.insert(name, Occurrences { notice, count: count + 1, first, last });
+        if let Some(waiting) = self.waiting.get_mut(&name) {
+            (waiting.notice, waiting.count, waiting.last) = (notice, waiting.count + 1, last);
+            return;
         }
+        if self.waiting.len() >= MOST_WAITING {
+            // Events that the server keeps refusing must not crowd out one that it may take.
+            let failed = self.waiting.iter().find(|(_, waiting)| waiting.backoff.until.is_some());
+            let Some(failed) = failed.map(|(name, _)| name.clone()) else { return };
+            self.waiting.remove(&failed);
+        }
+        let backoff = Backoff::default();
+        self.waiting.insert(name, Occurrences { notice, count: 1, first: last, last, backoff });
     }
 
     pub fn write_those_due(&mut self, api: &dyn Api, now: Instant) {
@@ -83,34 +93,41 @@ impl Events {
         if !self.backoff.is_over(now) {
             return;
         }
-        let is_due = |name: &&String| {
-            self.written.get(*name).is_none_or(|(_, time)| now >= *time + HEARTBEAT)
-        };
-        let mut last_failure = None;
-        for name in Vec::from_iter(self.waiting.keys().filter(is_due).cloned()) {
-            match self.write(api, &name, &self.waiting[&name]) {
+        for name in self.due(now) {
+            let Some(mut waiting) = self.waiting.remove(&name) else { continue };
+            match self.write(api, &name, &waiting) {
                 Ok(count) => {
-                    self.waiting.remove(&name);
                     self.written.insert(name, (count, now));
                 }
-                Err(failure @ Failure::Refused { .. }) => last_failure = Some(failure),
                 Err(failure @ Failure::Unreachable(_)) => {
-                    last_failure = Some(failure);
-                    break;
+                    waiting.backoff.prolong(now);
+                    self.waiting.insert(name, waiting);
+                    let consequence = "Events are kept for later, and repairs go on";
+                    return self.backoff.fail(now, consequence, &failure);
+                }
+                Err(failure) => {
+                    waiting.backoff.fail(now, "an Event is kept for later", &failure);
+                    self.waiting.insert(name, waiting);
                 }
             }
+            self.backoff = Backoff::default();
         }
-        match last_failure {
-            Some(failure) => {
-                self.backoff.fail(now, "Events are kept for later, and repairs go on", &failure)
-            }
-            None => self.backoff = Backoff::default(),
-        }
+    }
+
+    /// Those that have failed come last: an admission webhook may hang on one namespace alone.
+    fn due(&self, now: Instant) -> Vec<String> {
+        let is_due = |(name, waiting): &(&String, &Occurrences)| {
+            waiting.backoff.is_over(now)
+                && self.written.get(*name).is_none_or(|(_, time)| now >= *time + HEARTBEAT)
+        };
+        let mut due: Vec<_> = self.waiting.iter().filter(is_due).collect();
+        due.sort_by_key(|(_, waiting)| waiting.backoff.until);
+        due.into_iter().map(|(name, _)| name.clone()).collect()
     }
 
     /// Returns the Event's new count, which goes on from where an earlier watcher has left it.
     fn write(&self, api: &dyn Api, name: &str, occurrences: &Occurrences) -> Result<u64, Failure> {
-        let Occurrences { notice, count, first, last } = occurrences;
+        let Occurrences { notice, count, first, last, .. } = occurrences;
         let namespace = notice
             .pod
             .as_ref()
@@ -136,8 +153,10 @@ impl Events {
             "reportingComponent": COMPONENT, "reportingInstance": self.node,
         });
         match api.send(Request::Create, &events, &new) {
-            // 404 means that the pod's namespace is gone.
-            Ok(_) | Err(Failure::Refused { status: 404, .. }) => Ok(*count),
+            // The pod's namespace is going or gone, and so is whoever could read the Event.
+            Ok(_) | Err(Failure::NamespaceTerminating | Failure::Refused { status: 404, .. }) => {
+                Ok(*count)
+            }
             // The guard may not read Events, but an empty patch returns one.
             Err(Failure::Refused { status: 409, .. }) => {
                 add_to(patch(json!({}))?["count"].as_u64().unwrap_or(0))

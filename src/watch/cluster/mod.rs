@@ -126,6 +126,10 @@ impl Backoff {
         if self.until.is_none() {
             log::warn!("{consequence}: {failure}");
         }
+        self.prolong(now);
+    }
+
+    fn prolong(&mut self, now: Instant) {
         self.pause = (self.pause * 2).clamp(TICK, HEARTBEAT);
         self.until = Some(now + self.pause);
     }
@@ -140,6 +144,7 @@ mod tests {
     use super::api::Request;
     use super::*;
     use crate::facts::Hook;
+    use crate::model::kubelet::pods::Pod;
     use crate::plan::Finding;
     use crate::watch::notice::Notice;
 
@@ -218,5 +223,59 @@ mod tests {
         let requests =
             hour(Recorder::default(), 5, |_| Some(Finding { fixed: true, ..Finding::warning("") }));
         assert!((0..3000).all(|from| in_ten_minutes(&requests, from).len() == 2));
+    }
+
+    /// Fails every request in the namespace `bad`, and notes the paths of all.
+    struct OneBadNamespace(fn() -> Failure, RefCell<Vec<String>>);
+
+    impl Api for OneBadNamespace {
+        fn send(&self, _: Request, path: &str, body: &Value) -> Result<Value, Failure> {
+            self.1.borrow_mut().push(path.into());
+            if path.starts_with("namespaces/bad/") { Err(self.0()) } else { Ok(body.clone()) }
+        }
+    }
+
+    fn notice_in(namespace: &str, subject: u64) -> Notice {
+        let (uid, name) = (namespace.into(), Some("pod".into()));
+        Notice {
+            pod: Some(Pod { namespace: Some(namespace.into()), name, uid }),
+            reason: "MountStack".into(),
+            subject,
+            message: String::new(),
+            is_warning: true,
+            is_an_action: false,
+        }
+    }
+
+    /// Gives `bad` Events half an hour to fail, and then adds another. Returns how many requests
+    /// they have made, and whether the other is written at once.
+    fn after_failures(bad: u64, failure: fn() -> Failure) -> (usize, bool) {
+        let api = OneBadNamespace(failure, RefCell::default());
+        let (mut events, start) = (Events::new("node".into()), Instant::now());
+        let at = |second| start + Duration::from_secs(second);
+        events.take((0..bad).map(|subject| notice_in("bad", subject)).collect(), start);
+        (0..1800).step_by(5).for_each(|second| events.write_those_due(&api, at(second)));
+        let requests = api.1.take().len();
+        events.take(vec![notice_in("good", 0)], at(1800));
+        events.write_those_due(&api, at(1800));
+        (requests, api.1.take() == ["namespaces/good/events"])
+    }
+
+    #[test]
+    fn a_refused_event_backs_off_and_delays_no_other() {
+        let forbidden = || Failure::Refused { status: 403, message: String::new() };
+        assert_eq!(after_failures(1, forbidden), (9, true));
+        assert!(after_failures(300, forbidden).1);
+    }
+
+    #[test]
+    fn an_event_in_a_namespace_that_is_being_deleted_is_dropped() {
+        assert_eq!(after_failures(1, || Failure::NamespaceTerminating), (1, true));
+    }
+
+    #[test]
+    fn a_server_that_cannot_be_reached_gets_one_request_after_each_pause() {
+        let unreachable = || Failure::Unreachable(anyhow::anyhow!("no route"));
+        assert_eq!(after_failures(20, unreachable), (9, false));
     }
 }
