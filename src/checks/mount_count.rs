@@ -1,13 +1,12 @@
 use std::cmp::Reverse;
-
-use foldhash::{HashMap, HashMapExt};
+use std::collections::HashMap;
 
 use super::support::Planner;
 use super::{Check, Verdict};
 use crate::checks::unknown::known;
 use crate::checks::view::View;
 use crate::model::mounts::Mount;
-use crate::model::path::{BytePath, contains};
+use crate::model::path::{BytePath, components, contains};
 use crate::plan::Finding;
 
 pub const CHECK: Check = Check {
@@ -102,45 +101,26 @@ struct Directory {
 }
 
 /// The directories with `enough` of these mount points at or below them, the fullest first.
-/// A directory that only leads to another, as `/var/lib` does to `/var/lib/kubelet`, is left out.
 fn large_directories(points: Vec<&BytePath>, enough: usize) -> Vec<Directory> {
     let mut found = Vec::new();
-    let mut waiting = vec![(&b""[..], points)];
-    while let Some((directory, points)) = waiting.pop() {
-        let mut counts = HashMap::<_, usize>::with_capacity(points.len());
-        for child in points.iter().filter_map(|point| child_towards(directory, point)) {
-            *counts.entry(child).or_default() += 1;
+    let mut waiting = vec![(
+        BytePath::new("/"),
+        Vec::from_iter(points.into_iter().map(|point| components(point))),
+    )];
+    while let Some((path, points)) = waiting.pop() {
+        let mounts = points.len();
+        let mut by_entry = HashMap::<_, Vec<_>>::new();
+        for mut names in points {
+            if let Some(entry) = names.next() {
+                by_entry.entry(entry).or_default().push(names);
+            }
         }
-        let entries = counts.len();
-        counts.retain(|_, count| *count >= enough);
-        found.push(Directory {
-            path: BytePath::cleaned(directory),
-            mounts: points.len(),
-            entries,
-            in_large_entries: counts.values().sum(),
-        });
-        for child in counts.into_keys() {
-            let within: Vec<_> =
-                points.iter().copied().filter(|point| point.is_within(child)).collect();
-            waiting.push((deepest_holding_all(child, &within), within));
-        }
+        let entries = by_entry.len();
+        by_entry.retain(|_, points| points.len() >= enough);
+        let in_large_entries = by_entry.values().map(Vec::len).sum();
+        waiting.extend(by_entry.into_iter().map(|(entry, points)| (path.join(entry), points)));
+        found.push(Directory { path, mounts, entries, in_large_entries });
     }
-    found.sort_unstable_by_key(|directory| (Reverse(directory.mounts), directory.path.clone()));
+    found.sort_by_key(|directory| (Reverse(directory.mounts), directory.path.clone()));
     found
-}
-
-/// Goes down from `directory` for as long as one entry holds all of `points`.
-fn deepest_holding_all<'a>(directory: &'a [u8], points: &[&'a BytePath]) -> &'a [u8] {
-    let mut candidates: Vec<_> = points.iter().take(1).flat_map(|point| point.descent()).collect();
-    for point in points {
-        while candidates.pop_if(|deepest| !point.is_within(deepest)).is_some() {}
-    }
-    candidates.pop().filter(|deepest| deepest.len() > directory.len()).unwrap_or(directory)
-}
-
-/// `/a/b` for `/a` and `/a/b/c`.
-fn child_towards<'a>(directory: &[u8], point: &'a [u8]) -> Option<&'a [u8]> {
-    let start = directory.len() + 1;
-    let rest = point.get(start..).filter(|rest| !rest.is_empty())?;
-    Some(&point[..start + memchr::memchr(b'/', rest).unwrap_or(rest.len())])
 }

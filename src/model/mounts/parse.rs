@@ -1,6 +1,5 @@
 //! The mountinfo format, as proc(5) describes it.
 
-use std::iter;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
@@ -64,10 +63,6 @@ impl TableBuilder {
 
     /// A line that is there twice, from a paste or a read during changes, counts once.
     pub fn finish(mut self) -> Vec<Mount> {
-        let mut ids = HashSet::with_capacity_and_hasher(self.mounts.len(), <_>::default());
-        if self.mounts.iter().all(|mount| ids.insert(mount.id)) {
-            return self.mounts;
-        }
         let mut seen = HashSet::default();
         let is_new: Vec<_> =
             self.mounts.iter().map(|mount| seen.insert(mount.identity())).collect();
@@ -121,7 +116,7 @@ impl TableBuilder {
 
     /// Neighbouring lines often have the same path, and then share its memory.
     fn path(&self, field: &[u8], of: fn(&Mount) -> &BytePath) -> BytePath {
-        if memchr::memchr(b'\\', field).is_some() {
+        if field.contains(&b'\\') {
             return unescaped(field);
         }
         let mut recent = self.mounts.iter().rev().take(4).map(of);
@@ -169,9 +164,7 @@ fn split_at_colon(field: &[u8]) -> (&[u8], &[u8]) {
 }
 
 fn number(field: &[u8]) -> Option<u32> {
-    let add =
-        |number: u32, &digit| number.checked_mul(10)?.checked_add(char::from(digit).to_digit(10)?);
-    field.iter().try_fold(0, add).filter(|_| !field.is_empty())
+    str::from_utf8(field).ok()?.parse().ok()
 }
 
 /// The options that the kernel's `show_mnt_opts` prints.
@@ -225,16 +218,6 @@ fn unescaped(field: &[u8]) -> BytePath {
 
 /// Counts words as Go's `strings.Fields` does: any Unicode space separates them.
 fn word_count(text: &[u8]) -> usize {
-    let has_only_plain_spaces = text.is_ascii()
-        && memchr::memchr3(b'\t', b'\n', b'\r', text)
-            .or(memchr::memchr2(0x0b, 0x0c, text))
-            .is_none();
-    if has_only_plain_spaces {
-        let mut rest = text;
-        return iter::repeat_with(|| take_field(&mut rest))
-            .take_while(|field| !field.is_empty())
-            .count();
-    }
     String::from_utf8_lossy(text).split_whitespace().count()
 }
 
