@@ -1,8 +1,10 @@
-# deb, rpm, dist, image, release and lint-packages. The same binary and commit give the same bytes.
+# deb, rpm, dist, image, release, sign and lint-packages. The same binary and commit give the same bytes.
 
 VERSION ?= $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
 RELEASE ?= 1
 MAINTAINER ?= Kubeletguard maintainers <maintainers@users.noreply.kubeletguard.example>
+# The GnuPG key that signs SHA256SUMS, by fingerprint.
+SIGNING_KEY ?=
 DISTDIR ?= $(CARGO_TARGET_DIR)/dist
 # Where the tarball's units expect it to be unpacked.
 DIST_PREFIX ?= /opt/kubelet-guard
@@ -31,7 +33,8 @@ endif
 FRESH_BINARY = $(if $(filter file,$(origin BINARY)),build,$(BINARY))
 
 REPRODUCIBLY = umask 022 && export LC_ALL=C TZ=UTC SOURCE_DATE_EPOCH=$(SOURCE_DATE_EPOCH) &&
-CHECKSUMS = cd $(DISTDIR) && LC_ALL=C sha256sum kubelet-guard[-_]$(VERSION)[-.]* >SHA256SUMS
+CHECKSUMS = cd $(DISTDIR) && rm -f SHA256SUMS.asc && \
+	LC_ALL=C sha256sum kubelet-guard[-_]$(VERSION)[-.]* >SHA256SUMS
 FACTS = VERSION='$(VERSION)' RELEASE='$(RELEASE)' MAINTAINER='$(MAINTAINER)'
 
 # $(call lay_out,FORMAT,VARIABLES FOR INSTALL)
@@ -67,12 +70,19 @@ dist: $(FRESH_BINARY) $(filter deb rpm image,$(MAKECMDGOALS))
 # Every artefact for both architectures, each with a bill of materials, and one image index.
 .PHONY: release
 release:
+	$(if $(SIGNING_KEY),gpg --list-secret-keys '$(SIGNING_KEY)' >/dev/null)
 	$(MAKE) release-of-target TARGET=$(AMD64)
 	$(MAKE) release-of-target TARGET=$(ARM64)
 	$(REPRODUCIBLY) packaging/image/build '$(IMAGE_NAME)' $(IMAGE_INDEX) \
 		amd64=$(CARGO_TARGET_DIR)/$(AMD64)/image/kubelet-guard arm64=$(CARGO_TARGET_DIR)/$(ARM64)/image/kubelet-guard
 	$(REPRODUCIBLY) packaging/bill-of-materials all events $(IMAGE_INDEX)
 	$(CHECKSUMS)
+	$(if $(SIGNING_KEY),$(MAKE) sign,@echo 'SHA256SUMS is not signed: no SIGNING_KEY was given' >&2)
+
+.PHONY: sign
+sign:
+	gpg --yes --armor --local-user '$(or $(SIGNING_KEY),$(error give SIGNING_KEY=FINGERPRINT))' \
+		--detach-sign $(DISTDIR)/SHA256SUMS
 
 .PHONY: release-of-target
 release-of-target: deb rpm image dist
@@ -84,6 +94,7 @@ lint-packages: deb rpm
 	lintian --fail-on error,warning $(DEB)
 	rpmlint --rpmlintrc packaging/rpm/rpmlintrc $(RPM)
 	packaging/verify-units $(DEB)
+	tests/signature $(BINARY)
 	@! grep -q rustls $(BINARY) || { echo 'the packages have the code for Events' >&2 && false; }
 	promtool check rules packaging/monitoring/alerts.yml
 	promtool test rules packaging/monitoring/alerts.test.yml
