@@ -1,4 +1,5 @@
-# Targets: build, test, lint, mutants, e2e, bench, install, uninstall; packaging/packages.mk adds the rest.
+# Targets: build, test, lint, lint-crates, audit, mutants, e2e, bench, install, uninstall.
+# packaging/packages.mk adds the rest.
 
 CARGO ?= cargo
 CARGO_TARGET_DIR ?= target
@@ -33,6 +34,15 @@ lint:
 	$(CARGO) clippy --locked -- -D warnings
 	$(CARGO) clippy --locked --all-targets --all-features -- -D warnings
 	git grep -lE '^(#!.*(/| )(ba)?sh$$|# shellcheck shell=)' | xargs shellcheck -x
+
+# Both need cargo-deny. audit also downloads the RustSec database.
+.PHONY: lint-crates
+lint-crates:
+	$(CARGO) deny --locked check --hide-inclusion-graph licenses bans sources
+
+.PHONY: audit
+audit:
+	$(CARGO) deny --locked check advisories
 
 # Needs cargo-mutants. The limits end a mutant that loops or allocates for ever.
 .PHONY: mutants
