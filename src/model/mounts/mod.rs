@@ -9,6 +9,8 @@ pub mod safety;
 pub mod saved;
 mod set;
 mod stacks;
+#[cfg(test)]
+mod tests;
 mod tree;
 
 use std::sync::Arc;
