@@ -8,7 +8,7 @@ use clap::{CommandFactory, ValueEnum};
 
 use crate::checks;
 use crate::checks::policy::{FailOn, Policy};
-pub use crate::checks::{ALL as CHECKS, Check};
+pub use crate::checks::{ALL as CHECKS, Check, UNKNOWN_CAUSES};
 use crate::cli::arguments;
 pub use crate::cli::settings::WatchOptions;
 use crate::clients::cri;
@@ -100,15 +100,15 @@ fn words(data: &[u8]) -> Vec<OsString> {
 fn judge_and_report(node: &Node) {
     let ids: Vec<_> = CHECKS.iter().map(|check| check.id).collect();
     let policy = Policy {
-        checks: ids.clone(),
+        checks: ids,
         keep: Vec::new(),
         unmount_copies: true,
         create_reserved: true,
         stack_depth: 3,
         fail_on: FailOn::Error,
     };
-    let checks::Judgement { overview, findings } = checks::judge(node, &policy, &|_| ());
-    let report = Report { overview, findings, checks: ids, ..Report::default() };
+    let checks::Judgement { overview, findings, outcomes } = checks::judge(node, &policy, &|_| ());
+    let report = Report { overview, findings, outcomes, ..Report::default() };
     for &format in Format::value_variants() {
         let mut out = Vec::new();
         assert!(report.write(format, &mut out, Destination::Plain).is_ok());

@@ -1,14 +1,16 @@
 use super::support::{Planner, Required};
-use super::{Check, Verdict};
+use super::{Check, Runs, Verdict};
 use crate::checks::unknown::{Unknown, known};
 use crate::checks::view::{Kubelet, View};
 use crate::facts::{Live, Need};
 use crate::model::cgroups::names::{Driver, PodTree};
 use crate::model::cgroups::{Hierarchy, Layout};
+use crate::model::kubelet::Complaint;
+use crate::model::kubelet::settings::POD_ROOT_KEYS;
 use crate::model::mounts::Tree;
 use crate::model::path::BytePath;
 use crate::model::words::list;
-use crate::plan::{Action, Finding, Severity};
+use crate::plan::{Action, Cause, Finding, Severity};
 
 pub const CHECK: Check = Check {
     id: "cgroup-controllers",
@@ -31,11 +33,34 @@ or real-time processes that keep cpu from being enabled.
 The kubelet enables controllers for the pod root by itself, but not for `cgroupRoot`. `fix` does
 that where it lasts: systemd takes back what none of its units needs, so under the systemd driver
 the guard does it only just before the kubelet starts. It refuses while pods run under another root.",
-    symptoms: &["root container [kubepods] doesn't exist", "Following Cgroup subsystem not mounted", "has some missing controllers", "cannot enter cgroupv2 ... domain controllers", "Failed to find memory cgroup", "failed to find subsystem mount for required subsystem"],
+    causes: &[NO_HIERARCHY, MISSING, OCCUPIED, REALTIME, WITHHELD],
+    sign: Some("a controller is missing from /proc/cgroups or /sys/fs/cgroup/cgroup.controllers"),
+    runs: Runs::Always,
     repairs: true,
     needs,
     judge,
 };
+
+const NO_HIERARCHY: Cause =
+    Cause::new("no-cgroup-hierarchy").explaining(&[Complaint::MissingController]);
+const MISSING: Cause = Cause::new("controller-missing").explaining(&[
+    Complaint::MissingController,
+    Complaint::NoPodRoot,
+    Complaint::PodCgroups,
+]);
+const OCCUPIED: Cause = Cause::new("cgroup-has-processes").explaining(&[
+    Complaint::MissingController,
+    Complaint::NoPodRoot,
+    Complaint::PodCgroups,
+]);
+const REALTIME: Cause = Cause::new("realtime-blocks-cpu").explaining(&[
+    Complaint::MissingController,
+    Complaint::NoPodRoot,
+    Complaint::PodCgroups,
+]);
+const WITHHELD: Cause = Cause::new("controller-not-enabled")
+    .resting_on(POD_ROOT_KEYS)
+    .explaining(&[Complaint::MissingController]);
 
 fn needs(view: &View, _: &Tree) -> Vec<Need> {
     let mut needs = vec![Need::Cgroup(BytePath::root())];
@@ -65,8 +90,11 @@ fn judge(view: &View, planner: &mut Planner) -> Verdict {
     view.whole_table()?;
     let finding = match view.hierarchies.of_the_kubelet().next() {
         None => Some(
-            Finding::error("the kubelet would not start: no cgroup hierarchy is mounted")
-                .remedy("Mount /sys/fs/cgroup; a container needs the host's, or one of its own."),
+            Finding::error(
+                NO_HIERARCHY,
+                "the kubelet would not start: no cgroup hierarchy is mounted",
+            )
+            .remedy("Mount /sys/fs/cgroup; a container needs the host's, or one of its own."),
         ),
         Some(unified) if view.layout() == Layout::V2 => on_v2(view, live, unified)?,
         Some(_) => on_v1(view, live)?,
@@ -83,7 +111,7 @@ fn absent_from_a_saved_table(view: &View, tree: &Tree) -> Option<Finding> {
     let missing = unmounted_on_v1(view);
     let is_whole = tree.is_whole() && !view.node.table.has_omissions;
     (is_whole && view.layout().is_v1() && !missing.is_empty()).then(|| {
-        Finding::error(format!("the kubelet would not start: it lacks the cgroup controller {}", list(missing)))
+        Finding::error(MISSING, format!("the kubelet would not start: it lacks the cgroup controller {}", list(missing)))
             .detail("The table seems whole, and has no such hierarchy.")
             .remedy("`kubelet-guard check` on the node names the cause, such as cgroup_disable= on the kernel's command line.")
     })
@@ -113,6 +141,7 @@ fn on_v1(view: &View, live: &Live) -> Result<Option<Finding>, Unknown> {
     };
     Ok((!missing.is_empty()).then(|| {
         Finding::new(
+            MISSING,
             severity,
             format!(
                 "the kubelet would not {effect}: it lacks the cgroup controller {}",
@@ -171,10 +200,11 @@ fn absent_on_v2(view: &View, live: &Live, unified: &Hierarchy) -> Result<Option<
     Ok((!missing.is_empty()).then(|| {
         let lack = format!("the node lacks the cgroup controller {}", list(&missing));
         match strict_launcher {
-            Some(launcher) => Finding::error(format!("{launcher} would not start: {lack}")),
-            None => {
-                Finding::warning(lack).detail("Pods get no such limits, or do not start at all.")
+            Some(launcher) => {
+                Finding::error(MISSING, format!("{launcher} would not start: {lack}"))
             }
+            None => Finding::warning(MISSING, lack)
+                .detail("Pods get no such limits, or do not start at all."),
         }
         .remedy(causes(live, &missing, Layout::V2, otherwise))
     }))
@@ -231,7 +261,7 @@ fn blocked_above_the_pod_root(
             && withheld.iter().any(|controller| controller == "memory")
         {
             let directory = unified.directory(&ancestor);
-            let finding = Finding::error(format!("the kubelet would not start: {directory} cannot enable {}", list(withheld)))
+            let finding = Finding::error(OCCUPIED, format!("the kubelet would not start: {directory} cannot enable {}", list(withheld)))
                 .detail("It has processes of its own, and cgroup v2 lets such a cgroup hand no controller down.")
                 .remedy("Have the entrypoint move its processes to a child cgroup first, or use the host's cgroup namespace.");
             return Ok(Some(finding));
@@ -245,7 +275,7 @@ fn blocked_above_the_pod_root(
     if cgroups.realtime_processes.known().is_none()
         && view.cgroup(unified, &pod_root.cgroup).is_ok_and(|cgroup| cgroup.exists)
     {
-        let finding = Finding::warning(format!("the cpu controller could not be enabled for {}", pod_root.cgroup))
+        let finding = Finding::warning(REALTIME, format!("the cpu controller could not be enabled for {}", pod_root.cgroup))
             .detail("Real-time threads outside the top cgroup keep it off, on a kernel with CONFIG_RT_GROUP_SCHED.")
             .remedy("`ps -eLo pid,rtprio,comm` shows them. Stop them until the kubelet has started.");
         return Ok(Some(finding));
@@ -256,7 +286,7 @@ fn blocked_above_the_pod_root(
         _ if realtime.is_empty() => Ok(None),
         Some(false) => Ok(None),
         Some(true) => Ok(Some(
-            Finding::error("the kubelet would not start: real-time processes keep the cpu controller from being enabled")
+            Finding::error(REALTIME, "the kubelet would not start: real-time processes keep the cpu controller from being enabled")
                 .detail(format!("The kernel has CONFIG_RT_GROUP_SCHED, and these run outside the top cgroup: {processes}."))
                 .remedy("Stop them until the kubelet has started, or run them without real-time scheduling."),
         )),
@@ -290,5 +320,5 @@ fn withheld_from_the_root(
         root.cgroup,
         list(lacking)
     );
-    Ok(Some(Finding::error(summary).about("root").remedy(remedy).actions(actions)))
+    Ok(Some(Finding::error(WITHHELD, summary).remedy(remedy).actions(actions)))
 }

@@ -1,10 +1,11 @@
 use super::support::Planner;
-use super::{Check, Verdict};
+use super::{Check, Runs, Verdict};
 use crate::checks::unknown::Unknown;
 use crate::checks::view::View;
 use crate::facts::{Fact, Runtime};
 use crate::model::cgroups::names::Driver;
-use crate::plan::{Finding, Severity};
+use crate::model::kubelet::Complaint;
+use crate::plan::{Cause, Cure, Finding, Severity};
 
 pub const CHECK: Check = Check {
     id: "cgroup-driver",
@@ -27,15 +28,25 @@ driver, and for a Docker on a TCP endpoint. A runtime whose socket systemd holds
 connection is not asked.
 
 The guard only reports this: changing a driver restarts every pod.",
-    symptoms: &[
-        "systemd not running on this host",
-        "expected cgroupsPath to be of format",
-        "is different from docker cgroup driver",
-    ],
+    causes: &[NO_SYSTEMD, MISMATCH, NO_SLICES, ASSUMED, HIDDEN],
+    sign: None,
+    runs: Runs::Always,
     repairs: false,
     needs: super::needs_nothing,
     judge,
 };
+
+const NO_SYSTEMD: Cause = Cause::new("driver-without-systemd")
+    .resting_on(&["cgroupDriver"])
+    .explaining(&[Complaint::CgroupDriver]);
+const MISMATCH: Cause = Cause::new("driver-mismatch")
+    .resting_on(&["cgroupDriver"])
+    .explaining(&[Complaint::CgroupDriver]);
+const NO_SLICES: Cause = Cause::new("driver-without-qos")
+    .resting_on(&["cgroupDriver"])
+    .explaining(&[Complaint::CgroupDriver]);
+const ASSUMED: Cause = Cause::new("driver-assumed");
+const HIDDEN: Cause = Cause::new("driver-hidden").cured_by(Cure::Guard);
 
 fn judge(view: &View, _: &mut Planner) -> Verdict {
     let live = view.live()?;
@@ -44,15 +55,22 @@ fn judge(view: &View, _: &mut Planner) -> Verdict {
     let differs = |theirs: &Driver| *theirs != ours;
     let finding = if ours == Driver::Systemd && live.systemd.is_none() {
         let severity = if kubelet.pods.is_some() { Severity::Error } else { Severity::Warning };
-        Finding::new(severity, "the cgroup driver is systemd, but systemd does not run here")
-            .detail("/run/systemd/system does not exist.")
-            .remedy("Use the cgroupfs driver, or give the kubelet's container the host's /run.")
+        Finding::new(
+            NO_SYSTEMD,
+            severity,
+            "the cgroup driver is systemd, but systemd does not run here",
+        )
+        .detail("/run/systemd/system does not exist.")
+        .remedy("Use the cgroupfs driver, or give the kubelet's container the host's /run.")
     } else if let Some(dockers) = runtime.docker_driver.filter(differs)
         && view.uses_docker()?
     {
-        Finding::error(format!(
-            "the kubelet would not start: its cgroup driver is {ours}, Docker's is {dockers}"
-        ))
+        Finding::error(
+            MISMATCH,
+            format!(
+                "the kubelet would not start: its cgroup driver is {ours}, Docker's is {dockers}"
+            ),
+        )
         .remedy(format!("Set cgroupDriver: {dockers}, or Docker's native.cgroupdriver={ours}."))
     } else if let Some(theirs) = runtime.driver.filter(differs)
         && !view.uses_docker()?
@@ -63,21 +81,24 @@ fn judge(view: &View, _: &mut Planner) -> Verdict {
                 "Containers land outside their pods' cgroups, and can restart in a loop."
             }
         };
-        Finding::warning(format!(
-            "the kubelet's cgroup driver is {ours}, the runtime's is {theirs}"
-        ))
+        Finding::warning(
+            MISMATCH,
+            format!("the kubelet's cgroup driver is {ours}, the runtime's is {theirs}"),
+        )
         .detail(effect)
         .remedy(format!(
             "Drain the node, then set cgroupDriver: {theirs} or change the runtime's driver."
         ))
     } else if runtime.driver == Some(Driver::Systemd) && !kubelet.settings.cgroups_per_qos {
         Finding::warning(
+            NO_SLICES,
             "with cgroupsPerQOS off, the runtime's systemd driver gets no slice for a pod",
         )
         .detail("The kubelet starts, but containerd cannot create its pods.")
         .remedy("Turn cgroupsPerQOS on, or use the cgroupfs driver in both.")
     } else if runtime.offered_driver.is_none() && ours != kubelet.settings.cgroup_driver {
         Finding::new(
+            ASSUMED,
             Severity::Info,
             "the runtime is silent, and is taken to offer the systemd driver that the running pods have",
         )
@@ -92,7 +113,7 @@ fn judge(view: &View, _: &mut Planner) -> Verdict {
 }
 
 fn compare_by_hand(why: &str, ours: Driver) -> Finding {
-    Finding::unknown(format!("{why}, which must be {ours} too"))
+    Finding::unknown(HIDDEN, format!("{why}, which must be {ours} too"))
         .remedy("Compare it by hand. If it is the same, `--skip cgroup-driver` leaves this out.")
 }
 

@@ -1,14 +1,16 @@
 use super::support::{Planner, Required};
-use super::{Check, Verdict};
+use super::{Check, Runs, Verdict};
 use crate::checks::unknown::{Unknown, known};
 use crate::checks::view::View;
 use crate::facts::Need;
 use crate::model::cgroups::Layout;
 use crate::model::cgroups::names::{CgroupName, Driver, PodTree};
+use crate::model::kubelet::Complaint;
+use crate::model::kubelet::settings::POD_ROOT_KEYS;
 use crate::model::mounts::Tree;
 use crate::model::path::BytePath;
 use crate::model::words::list;
-use crate::plan::{Action, Finding, Step};
+use crate::plan::{Action, Cause, Finding, Step};
 
 pub const CHECK: Check = Check {
     id: "cgroup-root",
@@ -32,11 +34,25 @@ mistyped `cgroupRoot` only stops the kubelet, but one that exists makes it kill 
 
 `fix` creates the pod root only where the kubelet cannot: with the systemd driver on hybrid, when the
 slice is active but has lost its directory in the systemd hierarchy.",
-    symptoms: &["root container [kubepods] doesn't exist", "invalid configuration: cgroup", "has some missing paths", "could not read controllers for cgroup"],
+    causes: &[INVALID, MISSING, NO_POD_ROOT],
+    sign: Some("the configuration sets cgroupRoot"),
+    runs: Runs::Always,
     repairs: true,
     needs,
     judge,
 };
+
+const INVALID: Cause = Cause::new("cgroup-root-invalid")
+    .resting_on(POD_ROOT_KEYS)
+    .explaining(&[Complaint::InvalidCgroupRoot]);
+const MISSING: Cause = Cause::new("cgroup-root-missing")
+    .resting_on(POD_ROOT_KEYS)
+    .explaining(&[Complaint::InvalidCgroupRoot, Complaint::MissingCgroupPaths]);
+const NO_POD_ROOT: Cause = Cause::new("pod-root-missing").resting_on(POD_ROOT_KEYS).explaining(&[
+    Complaint::NoPodRoot,
+    Complaint::MissingCgroupPaths,
+    Complaint::PodCgroups,
+]);
 
 fn needs(view: &View, _: &Tree) -> Vec<Need> {
     let Some(pods) = view.pods() else { return Vec::new() };
@@ -66,9 +82,10 @@ fn judge(view: &View, _: &mut Planner) -> Verdict {
             missing => missing,
         },
         None => kubelet.settings.cgroups_per_qos.then(|| {
-            Finding::error(format!(
-                "the kubelet would panic: cgroupRoot {configured:?} makes no slice name"
-            ))
+            Finding::error(
+                INVALID,
+                format!("the kubelet would panic: cgroupRoot {configured:?} makes no slice name"),
+            )
             .remedy("Remove the trailing or doubled slash from cgroupRoot.")
         }),
     };
@@ -105,7 +122,7 @@ fn missing_root(
         "Correct cgroupRoot, or create the cgroup before the kubelet starts."
     };
     let hierarchies = list(missing.iter().map(|hierarchy| &hierarchy.mount.point));
-    let finding = Finding::error(summary).detail(format!(
+    let finding = Finding::error(MISSING, summary).detail(format!(
         "cgroupRoot is {configured:?} and the driver {driver}; it is missing in {hierarchies}."
     ));
     Ok(Some(finding.remedy(remedy).actions(actions)))
@@ -116,7 +133,7 @@ fn named_as_a_slice(configured: &str, cgroup: &BytePath) -> Finding {
     let meant = CgroupName::parse(configured, Driver::Systemd)
         .path(Driver::Cgroupfs)
         .unwrap_or_else(BytePath::root);
-    Finding::error(format!("the kubelet would not start: it reads cgroupRoot {configured:?} as {cgroup}, which does not exist"))
+    Finding::error(INVALID, format!("the kubelet would not start: it reads cgroupRoot {configured:?} as {cgroup}, which does not exist"))
         .detail("The systemd driver makes a slice of each component of cgroupRoot.")
         .remedy(format!("Set cgroupRoot: {meant}, which means that slice."))
 }
@@ -128,8 +145,10 @@ fn pod_root_beyond_the_kubelet(view: &View, pods: &PodTree) -> Result<Option<Fin
             continue;
         }
         let directory = hierarchy.directory(pod_root);
-        let finding =
-            Finding::error(format!("the kubelet would not start: it cannot create {directory}"));
+        let finding = Finding::error(
+            NO_POD_ROOT,
+            format!("the kubelet would not start: it cannot create {directory}"),
+        );
         if hierarchy.subsystems == ["systemd"]
             && lacks_pod_slice_directory(view, pods)
             && *known(

@@ -1,12 +1,12 @@
 use super::support::Planner;
-use super::{Check, Verdict};
+use super::{Check, Runs, Verdict};
 use crate::checks::support::hurry::unless_version_is_deferred;
 use crate::checks::unknown::Unknown;
 use crate::checks::view::View;
 use crate::facts::Live;
 use crate::model::cgroups::Layout;
-use crate::model::kubelet::Behaviour;
-use crate::plan::Finding;
+use crate::model::kubelet::{Behaviour, Complaint};
+use crate::plan::{Cause, Finding};
 
 pub const CHECK: Check = Check {
     id: "cgroup-version",
@@ -22,11 +22,18 @@ v1. Kubelets before 1.19 do not run on v2.
 
 The guard only reports this: the cgroup version is chosen at boot. The hook names it when systemd
 restarts a kubelet that has failed, and `check` at any time.",
-    symptoms: &["to not run on a host using cgroup v1", "mountpoint for cpu not found"],
+    causes: &[TOO_OLD, REFUSES_V1],
+    sign: None,
+    runs: Runs::Always,
     repairs: false,
     needs: super::needs_nothing,
     judge,
 };
+
+const TOO_OLD: Cause = Cause::new("too-old-for-cgroup-v2").explaining(&[Complaint::CgroupVersion]);
+const REFUSES_V1: Cause = Cause::new("cgroup-v1-refused")
+    .resting_on(&["failCgroupV1"])
+    .explaining(&[Complaint::CgroupVersion]);
 
 const REMEDY_ON_V1: &str =
     "Boot with systemd.unified_cgroup_hierarchy=1, or set failCgroupV1: false.";
@@ -46,7 +53,7 @@ fn mismatch(view: &View) -> Result<Option<Finding>, Unknown> {
                 kubelet.runs_on_v2
             })?;
             (!runs).then(|| {
-                Finding::error("the kubelet would not start: it is too old for cgroup v2")
+                Finding::error(TOO_OLD, "the kubelet would not start: it is too old for cgroup v2")
                     .remedy("Upgrade the kubelet, or boot with systemd.unified_cgroup_hierarchy=0.")
             })
         }
@@ -54,7 +61,7 @@ fn mismatch(view: &View) -> Result<Option<Finding>, Unknown> {
             let question = "whether the kubelet refuses cgroup v1";
             if flags_are_hidden(view) {
                 return Ok(view.by_version(question, Behaviour::refuses_v1_by_default)?.then(|| {
-                    Finding::warning("the kubelet refuses cgroup v1 unless failCgroupV1 is false, and its flags are hidden").remedy(REMEDY_ON_V1)
+                    Finding::warning(REFUSES_V1, "the kubelet refuses cgroup v1 unless failCgroupV1 is false, and its flags are hidden").remedy(REMEDY_ON_V1)
                 }));
             }
             let settings = view.settings()?;
@@ -64,7 +71,7 @@ fn mismatch(view: &View) -> Result<Option<Finding>, Unknown> {
                 } else {
                     "true by default from 1.35"
                 };
-                Finding::error("the kubelet would not start: it refuses cgroup v1")
+                Finding::error(REFUSES_V1, "the kubelet would not start: it refuses cgroup v1")
                     .detail(format!(
                         "failCgroupV1 is {how}, and the layout is {}.",
                         view.layout().name()

@@ -1,12 +1,13 @@
 use super::support::Planner;
-use super::{Check, Verdict};
+use super::{Check, Runs, Verdict};
 use crate::checks::unknown::{Unknown, known, recorded};
 use crate::checks::view::View;
 use crate::facts::trial::RefusedCheckpoint;
 use crate::facts::{Checkpoint, Need};
-use crate::model::kubelet::checkpoint::{Hardware, State};
+use crate::model::kubelet::Complaint;
+use crate::model::kubelet::checkpoint::{Hardware, Kind, State};
 use crate::model::mounts::Tree;
-use crate::plan::{Action, Finding, Step};
+use crate::plan::{Action, Cause, Finding, Step};
 
 pub const CHECK: Check = Check {
     id: "checkpoints",
@@ -27,25 +28,27 @@ the unit's own `ExecStartPre=` names is left to that command.
 While no kubelet runs and no pod has a process, as after a reboot, `fix` renames the file to
 `NAME.refused-INODE`, and the kubelet starts a new one. Otherwise drain the node first: without the
 file, running pods would lose the CPUs and the memory that are theirs alone.",
-    symptoms: &[
-        "could not restore state from checkpoint",
-        "start cpu manager error",
-        "start memory manager error",
-        "please drain node and remove policy state file",
-        "doesn't match with CPUs in state",
-        "not all reserved cpus",
-        "expected machine state is different",
-        "failed to create claimInfo cache",
-        "_manager_state ... checkpoint is corrupted",
-        "differs from state checkpoint policy",
-    ],
+    causes: &[DAMAGED, REFUSED],
+    sign: None,
+    runs: Runs::Always,
     repairs: true,
     needs,
     judge,
 };
 
-/// Opens the subject of a finding that holds under any settings.
-pub const DAMAGED: &str = "damaged ";
+const COMPLAINTS: &[Complaint] = &[
+    Complaint::Checkpoint,
+    Complaint::CheckpointOf(Kind::Cpu),
+    Complaint::CheckpointOf(Kind::Memory),
+    Complaint::CheckpointOf(Kind::Pods),
+    Complaint::CheckpointOf(Kind::EarlyPods),
+    Complaint::CheckpointOf(Kind::ActuatedPods),
+    Complaint::CheckpointOf(Kind::Claims),
+];
+const DAMAGED: Cause = Cause::new("checkpoint-damaged").explaining(COMPLAINTS);
+const REFUSED: Cause = Cause::new("checkpoint-refused")
+    .resting_on(&["cpuManagerPolicy", "memoryManagerPolicy"])
+    .explaining(COMPLAINTS);
 
 fn needs(view: &View, _: &Tree) -> Vec<Need> {
     let (Ok(live), Ok(directory)) = (view.live(), view.root_dir()) else { return Vec::new() };
@@ -107,11 +110,12 @@ fn refusal(view: &View, checkpoint: &Checkpoint) -> Result<Option<Finding>, Unkn
     {
         return Ok(None);
     }
-    let damage = if matches!(checkpoint.state, State::Damaged(_)) { DAMAGED } else { "" };
-    let finding = Finding::error(format!(
-        "the kubelet would not start: it refuses {path}, because {objection}"
-    ))
-    .about(format!("{damage}{}", checkpoint.kind.file_name()))
+    let cause = if matches!(checkpoint.state, State::Damaged(_)) { DAMAGED } else { REFUSED };
+    let finding = Finding::error(
+        cause,
+        format!("the kubelet would not start: it refuses {path}, because {objection}"),
+    )
+    .about(checkpoint.kind.file_name())
     .quoting(&trial.map(|refused| refused.quote.clone()).unwrap_or_default());
     let action = Action::planned(Step::set_aside(path.clone(), checkpoint.inode));
     Ok(Some(match obstacle(view)? {

@@ -1,12 +1,14 @@
 use super::support::Planner;
-use super::{Check, Verdict};
+use super::{Check, Runs, Verdict};
 use crate::checks::view::{Kubelet, View};
 use crate::facts::{Live, Need};
 use crate::model::cgroups::names::{CgroupName, Driver};
 use crate::model::cgroups::{Layout, UNIFIED};
+use crate::model::kubelet::Complaint;
+use crate::model::kubelet::settings::POD_ROOT_KEYS;
 use crate::model::mounts::Tree;
 use crate::model::path::BytePath;
-use crate::plan::{Action, Finding, Step};
+use crate::plan::{Action, Cause, Finding, Step};
 
 pub const CHECK: Check = Check {
     id: "cpuset",
@@ -26,11 +28,17 @@ Where cpu is on already it is a warning: the kubelet starts on systemd 252, but 
 again and again elsewhere.
 
 `fix` starts an empty slice, `kubelet_guard.slice`, that asks for cpuset until the next boot.",
-    symptoms: &["root container [kubepods] doesn't exist", "missing controllers: cpuset"],
+    causes: &[UNASKED],
+    sign: Some("on cgroup v2, /sys/fs/cgroup/cgroup.subtree_control lacks cpuset"),
+    runs: Runs::Always,
     repairs: true,
     needs,
     judge,
 };
+
+const UNASKED: Cause = Cause::new("cpuset-not-delegated")
+    .resting_on(POD_ROOT_KEYS)
+    .explaining(&[Complaint::NoPodRoot, Complaint::MissingCpuset]);
 
 /// An older systemd neither enables nor disables it.
 const FIRST_RELEASE_WITH_CPUSET: u32 = 244;
@@ -66,15 +74,14 @@ fn judge(view: &View, _: &mut Planner) -> Verdict {
     let cause =
         format!("no unit in {} asks systemd for cpuset", unified.directory(&pods.cgroup_root));
     let finding = match has(&root.enabled, "cpu") || !has(&top.controllers, "cpu") {
-        true => Finding::warning(format!("the kubelet may not start: {cause}")),
-        false => Finding::error(format!("the kubelet would not start: {cause}")),
+        true => Finding::warning(UNASKED, format!("the kubelet may not start: {cause}")),
+        false => Finding::error(UNASKED, format!("the kubelet would not start: {cause}")),
     };
     let slice = CgroupName::from_slashes(&settings.cgroup_root)
         .child("kubelet-guard")
         .path(Driver::Systemd);
     let step = slice.map(|path| Step::keep_cpuset(BytePath::new(path.name()).to_string()));
     let finding = finding
-        .about("cpuset")
         .detail("systemd turns it off again after the kubelet has enabled it for the pod root.")
         .remedy("`kubelet-guard fix` keeps it on until the next boot.")
         .prevention("To keep it on without the guard, give Delegate=yes to the unit of the runtime or the kubelet, inside the cgroup root.");

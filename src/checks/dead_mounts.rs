@@ -1,13 +1,13 @@
 use super::support::Planner;
-use super::{Check, Verdict};
+use super::{Check, Runs, Verdict};
 use crate::checks::unknown::{Unknown, known};
 use crate::checks::view::View;
 use crate::facts::{DeadMount, Need};
-use crate::model::kubelet::DEFAULT_ROOT_DIR;
 use crate::model::kubelet::pods::PodVolume;
+use crate::model::kubelet::{Complaint, DEFAULT_ROOT_DIR};
 use crate::model::mounts::Tree;
 use crate::model::path::BytePath;
-use crate::plan::Finding;
+use crate::plan::{Cause, Cure, Finding};
 
 pub const CHECK: Check = Check {
     id: "dead-mounts",
@@ -28,16 +28,16 @@ stuck, the mount counts as hung, and no other is started.
 `check`, the timer and `watch` do this. The hook, `exec` and a plain `fix` leave it out unless
 `--only` names it, so that a slow server never delays the kubelet. The guard only reports: the server may come back, and unmounting would lose what is not yet
 written.",
-    symptoms: &[
-        "transport endpoint is not connected",
-        "stale file handle",
-        "stale NFS file handle",
-        "nfs: server ... not responding",
-    ],
+    causes: &[DEAD, UNPROBED],
+    sign: Some("`stat` of the mount hangs or fails"),
+    runs: Runs::UnlessHurried,
     repairs: false,
     needs,
     judge,
 };
+
+const DEAD: Cause = Cause::new("dead-mount").explaining(&[Complaint::DeadMount]);
+const UNPROBED: Cause = Cause::new("nfs-not-probed").cured_by(Cure::Guard);
 
 fn needs(view: &View, _: &Tree) -> Vec<Need> {
     root_dir(view).map(Need::DeadMounts).into_iter().collect()
@@ -73,22 +73,25 @@ fn judge(view: &View, _: &mut Planner) -> Verdict {
             "the NFS mount on {} was not probed, and a hung one can keep the kubelet from starting",
             unprobed.point
         );
-        findings.push(Finding::unknown(summary).remedy("Run `kubelet-guard check` on the node."));
+        findings.push(
+            Finding::unknown(UNPROBED, summary).remedy("Run `kubelet-guard check` on the node."),
+        );
     }
     Ok(findings)
 }
 
 fn describe(
     view: &View,
-    DeadMount { point, kind, symptom }: &DeadMount,
+    DeadMount { point, kind, symptom, .. }: &DeadMount,
     is_fatal: bool,
 ) -> Finding {
     let summary = format!("the {kind} mount on {point} is dead: {symptom}");
     let finding = match is_fatal {
-        true => Finding::error(format!("the kubelet would hang at its start: {summary}")),
-        false => Finding::warning(summary),
+        true => Finding::error(DEAD, format!("the kubelet would hang at its start: {summary}")),
+        false => Finding::warning(DEAD, summary),
     };
     finding
+        .about(point.to_string())
         .details(
             PodVolume::of(point).map(|volume| format!("It is a volume of {}.", view.pod(&volume.uid()))),
         )

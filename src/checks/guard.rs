@@ -1,5 +1,6 @@
-use super::Check;
-use crate::plan::Finding;
+use super::{Check, Runs};
+use crate::model::kubelet::Complaint;
+use crate::plan::{Cause, Cure, Finding};
 
 pub const CHECK: Check = Check {
     id: "guard",
@@ -16,15 +17,25 @@ checks and repairs nothing. `--host` takes it to the node, from a privileged pod
 An invalid setting is ignored. If it may have been meant to limit or steer repairs, nothing is
 repaired until it is mended, and harm still holds the kubelet back. Whatever a run leaves undone,
 the next one finishes.",
-    symptoms: &["kubelet-guard left no verdict"],
+    causes: &[FOREIGN_CONTAINER, INVALID_SETTING, LOCKED, OUT_OF_TIME, FAILED],
+    sign: None,
+    runs: Runs::Always,
     repairs: false,
     needs: super::needs_nothing,
     // The trouble arises around the checks, not in the facts that they read.
     judge: |_, _| Ok(Vec::new()),
 };
 
+const FOREIGN_CONTAINER: Cause = Cause::new("foreign-container");
+pub const INVALID_SETTING: Cause = Cause::new("invalid-setting");
+pub const LOCKED: Cause = Cause::new("lock-held").cured_by(Cure::Guard);
+pub const OUT_OF_TIME: Cause =
+    Cause::new("out-of-time").explaining(&[Complaint::NoVerdict]).cured_by(Cure::Guard);
+pub const FAILED: Cause = Cause::new("guard-failed").cured_by(Cure::Guard);
+
 pub fn in_a_foreign_container() -> Finding {
     let finding = Finding::unknown(
+        FOREIGN_CONTAINER,
         "the guard runs in a container that is not the kubelet's, and does not see the node's mounts",
     );
     let remedy =

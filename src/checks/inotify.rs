@@ -1,12 +1,13 @@
 use super::support::Planner;
-use super::{Check, Verdict};
+use super::{Check, Runs, Verdict};
 use crate::checks::support::hurry::keeps_a_kubelet_waiting;
 use crate::checks::unknown::{known, recorded};
 use crate::checks::view::View;
 use crate::facts::{InotifyShortage, Need};
+use crate::model::kubelet::Complaint;
 use crate::model::mounts::Tree;
 use crate::model::words::list;
-use crate::plan::Finding;
+use crate::plan::{Cause, Finding};
 
 pub const CHECK: Check = Check {
     id: "inotify",
@@ -22,11 +23,15 @@ five instances that a kubelet needs to start, and for one watch, and names the p
 the most. Beside a running kubelet it is a warning, since a restart frees that kubelet's own.
 
 It only reports this. The hook tries for a watch, which takes some 10 ms, once the kubelet has failed.",
-    symptoms: &["inotify_init", "inotify_add_watch", "fsnotify watcher: too many open files"],
+    causes: &[USED_UP],
+    sign: None,
+    runs: Runs::Always,
     repairs: false,
     needs,
     judge,
 };
+
+const USED_UP: Cause = Cause::new("inotify-used-up").explaining(&[Complaint::Inotify]);
 
 fn needs(view: &View, _: &Tree) -> Vec<Need> {
     let is_used_up =
@@ -40,10 +45,14 @@ fn judge(view: &View, _: &mut Planner) -> Verdict {
     let shortage = recorded(&live.host.inotify, "whether inotify is used up")?;
     let Some(InotifyShortage { limit, value, holders }) = shortage else { return Ok(Vec::new()) };
     let finding = match known(&live.running_kubelet, "whether a kubelet runs")? {
-        Some(_) => {
-            Finding::warning(format!("root has used up {limit}, so a restarted kubelet may fail"))
-        }
-        None => Finding::error(format!("the kubelet would not start: root has used up {limit}")),
+        Some(_) => Finding::warning(
+            USED_UP,
+            format!("root has used up {limit}, so a restarted kubelet may fail"),
+        ),
+        None => Finding::error(
+            USED_UP,
+            format!("the kubelet would not start: root has used up {limit}"),
+        ),
     };
     let held = holders.iter().map(|(program, count)| format!("{program} has {count}"));
     let least = if limit.ends_with("watches") { 524_288 } else { 1024 };

@@ -1,10 +1,11 @@
 use super::support::{Planner, user_namespace};
-use super::{Check, Verdict};
+use super::{Check, Runs, Verdict};
 use crate::checks::support::hurry::unless_version_is_deferred;
 use crate::checks::unknown::recorded;
 use crate::checks::view::View;
 use crate::facts::Need;
-use crate::plan::Finding;
+use crate::model::kubelet::Complaint;
+use crate::plan::{Cause, Finding};
 
 pub const CHECK: Check = Check {
     id: "kmsg",
@@ -19,11 +20,15 @@ LXC containers, and units with `PrivateDevices=` or `ProtectKernelLogs=`, do not
 namespace the `KubeletInUserNamespace` gate makes the kubelet do without.
 
 The guard only reports this.",
-    symptoms: &["open /dev/kmsg"],
+    causes: &[NO_KMSG],
+    sign: None,
+    runs: Runs::Always,
     repairs: false,
     needs: |_, _| vec![Need::Kmsg, Need::UserNamespace],
     judge: |view, planner| unless_version_is_deferred(view, judge(view, planner)),
 };
+
+const NO_KMSG: Cause = Cause::new("kmsg-unusable").explaining(&[Complaint::Kmsg]);
 
 fn judge(view: &View, _: &mut Planner) -> Verdict {
     let error = recorded(&view.live()?.host.kmsg_error, "whether /dev/kmsg opens")?;
@@ -31,9 +36,10 @@ fn judge(view: &View, _: &mut Planner) -> Verdict {
     if user_namespace::is_tolerated(view)? {
         return Ok(Vec::new());
     }
-    let finding = Finding::error(format!(
-        "the kubelet would not start: it cannot open /dev/kmsg: {error}"
-    ))
+    let finding = Finding::error(
+        NO_KMSG,
+        format!("the kubelet would not start: it cannot open /dev/kmsg: {error}"),
+    )
     .remedy(
         "Give its container or unit the device, or run `mknod /dev/kmsg c 1 11` at every boot. \
          In a user namespace, turn the KubeletInUserNamespace gate on.",

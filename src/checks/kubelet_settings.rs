@@ -1,12 +1,13 @@
 use super::support::Planner;
-use super::{Check, Verdict};
+use super::{Check, Runs, Verdict};
 use crate::checks::support::hurry::keeps_a_kubelet_waiting;
 use crate::checks::unknown::{Unknown, known};
 use crate::checks::view::View;
 use crate::facts::trial::{Outcome, Trial};
 use crate::facts::{Fact, Need, Obstacle};
+use crate::model::kubelet::Complaint;
 use crate::model::mounts::Tree;
-use crate::plan::{Finding, Severity};
+use crate::plan::{Cause, Finding, Lack, Severity};
 
 pub const CHECK: Check = Check {
     id: "kubelet-settings",
@@ -32,23 +33,56 @@ What the sandbox hides is judged on the node: a port that another program holds,
 the node lacks, a directory that is full or read-only, and a missing `resolvConf`.
 
 The guard only reports this.",
-    symptoms: &[
-        "unknown flag: ",
-        "unrecognized feature gate",
-        "unable to load client CA file",
-        "failed to load kubelet config file",
-        "invalid Node Allocatable configuration",
-        "unable to load bootstrap kubeconfig",
-        "bootstrap client certificate ... expired",
-        "Failed to listen and serve ... address already in use",
-        "resolv.conf: no such file or directory",
+    causes: &[
+        // One for each part of its settings that a kubelet may refuse.
+        Cause::new("refused-feature-gate").explaining(&[Complaint::FeatureGate]),
+        Cause::new("refused-unknown-flag").explaining(&[Complaint::UnknownFlag]),
+        Cause::new("refused-flag-value").explaining(&[Complaint::FlagValue]),
+        Cause::new("refused-node-label").explaining(&[Complaint::NodeLabel]),
+        Cause::new("refused-no-endpoint").explaining(&[Complaint::NoEndpoint]),
+        Cause::new("refused-flags").explaining(&[Complaint::Flags]),
+        Cause::new("refused-config-file").explaining(&[Complaint::ConfigFile]),
+        Cause::new("refused-kubeconfig").explaining(&[Complaint::Kubeconfig]),
+        Cause::new("refused-authority").explaining(&[Complaint::Authority]),
+        Cause::new("refused-tls").explaining(&[Complaint::Tls]),
+        Cause::new("refused-authentication").explaining(&[Complaint::Authentication]),
+        Cause::new("refused-reservations").explaining(&[Complaint::Reservations]),
+        Cause::new("refused-eviction").explaining(&[Complaint::Eviction]),
+        Cause::new("refused-manager-policy").explaining(&[Complaint::ManagerPolicy]),
+        Cause::new("refused-cloud-provider").explaining(&[Complaint::CloudProvider]),
+        Cause::new("refused-credential-providers").explaining(&[Complaint::CredentialProviders]),
+        Cause::new("refused-logging").explaining(&[Complaint::Logging]),
+        Cause::new("refused-allowed-sysctls").explaining(&[Complaint::AllowedSysctls]),
+        Cause::new("refused-configuration").explaining(&[Complaint::Configuration]),
+        REFUSED,
+        NO_ANSWER,
+        NOT_TRIED,
+        PORT_IN_USE,
+        FOREIGN_ADDRESS,
+        READ_ONLY_ROOT_DIR,
+        FULL_ROOT_DIR,
+        NO_RESOLV_CONF,
     ],
+    sign: None,
+    runs: Runs::Always,
     repairs: false,
     needs,
     judge,
 };
 
-const TRIAL: &str = "trial";
+const REFUSED: Cause = Cause::new("settings-refused");
+const NO_ANSWER: Cause = Cause::new("trial-inconclusive");
+const NOT_TRIED: Cause = Cause::new("not-tried");
+const PORT_IN_USE: Cause =
+    Cause::new("port-in-use").resting_on(&["port"]).explaining(&[Complaint::PortInUse]);
+const FOREIGN_ADDRESS: Cause = Cause::new("address-not-on-node")
+    .resting_on(&["address"])
+    .explaining(&[Complaint::ForeignAddress]);
+const READ_ONLY_ROOT_DIR: Cause = Cause::new("root-dir-read-only");
+const FULL_ROOT_DIR: Cause = Cause::new("root-dir-full");
+const NO_RESOLV_CONF: Cause = Cause::new("resolv-conf-missing")
+    .resting_on(&["resolvConf"])
+    .explaining(&[Complaint::ResolvConf]);
 
 fn needs(view: &View, _: &Tree) -> Vec<Need> {
     let is_needed = view.settings().is_ok() && !keeps_a_kubelet_waiting(view);
@@ -70,82 +104,66 @@ fn judge(view: &View, _: &mut Planner) -> Verdict {
             Err(unknown) => findings.push(unknown.into()),
         }
     }
-    Ok(findings)
+    match live.trial {
+        Fact::NotRead if findings.is_empty() => Err(Unknown::left_out()),
+        _ => Ok(findings),
+    }
 }
 
-fn of_trial(Trial { outcome, quote, .. }: &Trial) -> Option<Finding> {
+fn of_trial(Trial { outcome, quote, complaints, .. }: &Trial) -> Option<Finding> {
+    let not_tried = |why: &str| {
+        let summary = format!("the kubelet's settings were not tried: {why}");
+        Finding { lacks: Some(Lack::Attempt), ..Finding::new(NOT_TRIED, Severity::Info, summary) }
+    };
     let finding = match outcome {
         Outcome::Passed => return None,
         Outcome::Refused(part) => {
-            Finding::error(format!("the kubelet would not start: it refuses {part}"))
-                .remedy("Mend that before the kubelet restarts.")
+            let cause = CHECK.causes.iter().find(|cause| cause.explains_any(complaints));
+            Finding::error(
+                *cause.unwrap_or(&REFUSED),
+                format!("the kubelet would not start: it refuses {part}"),
+            )
+            .remedy("Mend that before the kubelet restarts.")
         }
-        Outcome::Inconclusive(why) => {
-            Finding::unknown(format!("the trial of the kubelet's settings gave no answer: {why}"))
-        }
-        Outcome::Postponed => Finding::new(
-            Severity::Info,
-            "the kubelet's settings were not tried: they have only just changed",
+        Outcome::Inconclusive(why) => Finding::unknown(
+            NO_ANSWER,
+            format!("the trial of the kubelet's settings gave no answer: {why}"),
         ),
-        Outcome::NotTried(why) => {
-            Finding::new(Severity::Info, format!("the kubelet's settings were not tried: {why}"))
-        }
+        Outcome::Postponed => not_tried("they have only just changed"),
+        Outcome::NotTried(why) => not_tried(why),
     };
-    Some(finding.about(TRIAL).quoting(quote))
+    Some(finding.quoting(quote).complaining_of(complaints))
 }
 
 fn of_obstacle(view: &View, obstacle: &Obstacle) -> Result<Finding, Unknown> {
-    let (settings, root_dir) = (view.settings()?, view.root_dir()?);
-    let (key, cause, remedy) = match obstacle {
+    let root_dir = view.root_dir()?;
+    let fatal = |cause, fault: String| {
+        Finding::error(cause, format!("the kubelet would not start: {fault}"))
+    };
+    Ok(match obstacle {
         Obstacle::PortInUse { port, holder } => {
             let holder = holder
                 .as_ref()
                 .map_or("another program".into(), |(pid, name)| format!("{name} (process {pid})"));
-            (
-                "port",
-                format!("{holder} listens on its port {port}"),
-                "Stop that program, or give the kubelet another port.",
-            )
+            fatal(PORT_IN_USE, format!("{holder} listens on its port {port}"))
+                .about(port.to_string())
+                .remedy("Stop that program, or give the kubelet another port.")
         }
-        Obstacle::ForeignAddress(address) => (
-            "address",
+        Obstacle::ForeignAddress(address) => fatal(
+            FOREIGN_ADDRESS,
             format!("it is to listen on {address}, which the node does not have"),
-            "Set `address` to one of the node's own, or to 0.0.0.0.",
-        ),
-        Obstacle::ReadOnlyRootDir => (
-            "",
-            format!("{root_dir} is read-only"),
-            "`dmesg` tells whether the kernel has remounted it after an error.",
-        ),
-        Obstacle::FullRootDir => (
-            "",
-            format!("the filesystem of {root_dir} is full"),
-            "Free some space, or some inodes.",
-        ),
-        Obstacle::MissingResolvConf(file) => {
-            let severity =
-                if settings.is_stale("resolvConf") { Severity::Warning } else { Severity::Error };
-            let finding = Finding::new(
-                severity,
-                format!("no pod would start: resolvConf names {file}, which is missing"),
-            );
-            return Ok(finding
-                .remedy("Start systemd-resolved if the file is its own, or name another file."));
+        )
+        .remedy("Set `address` to one of the node's own, or to 0.0.0.0."),
+        Obstacle::ReadOnlyRootDir => fatal(READ_ONLY_ROOT_DIR, format!("{root_dir} is read-only"))
+            .remedy("`dmesg` tells whether the kernel has remounted it after an error."),
+        Obstacle::FullRootDir => {
+            fatal(FULL_ROOT_DIR, format!("the filesystem of {root_dir} is full"))
+                .remedy("Free some space, or some inodes.")
         }
-    };
-    Ok(match settings.is_stale(key) {
-        true => Finding::warning(format!("the kubelet may not start: {cause}")),
-        false => Finding::error(format!("the kubelet would not start: {cause}")),
-    }
-    .remedy(remedy))
-}
-
-/// Whether `finding` only repeats, in the kubelet's words, what one of `others` says of the node.
-pub fn is_explained(finding: &Finding, trial: Option<&Trial>, others: &[Finding]) -> bool {
-    let explains = |other: &Finding| {
-        other.severity == Severity::Error
-            && trial.is_some_and(|trial| trial.checks.iter().any(|check| check == other.check))
-    };
-    (finding.check, &*finding.subject) == (CHECK.id, TRIAL)
-        && others.iter().filter(|other| other.check != CHECK.id).any(explains)
+        Obstacle::MissingResolvConf(file) => Finding::error(
+            NO_RESOLV_CONF,
+            format!("no pod would start: resolvConf names {file}, which is missing"),
+        )
+        .remedy("Start systemd-resolved if the file is its own, or name another file."),
+    })
 }

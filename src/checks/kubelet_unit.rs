@@ -1,13 +1,14 @@
 use super::support::Planner;
-use super::{Check, Verdict, cpuset};
+use super::{Check, Runs, Verdict};
 use crate::checks::support::hurry::keeps_a_kubelet_waiting;
 use crate::checks::unknown::recorded;
 use crate::checks::view::View;
-use crate::facts::trial::{Failure, Outcome};
+use crate::facts::trial::Failure;
 use crate::facts::{Fact, Live, Need, Unit};
+use crate::model::kubelet::Complaint;
 use crate::model::mounts::Tree;
 use crate::model::path::BytePath;
-use crate::plan::{Finding, Severity};
+use crate::plan::{Cause, Finding, Severity};
 
 pub const CHECK: Check = Check {
     id: "kubelet-unit",
@@ -17,17 +18,20 @@ The kubelet's unit, or its launcher's, has failed, or systemd keeps restarting i
 the fatal line of the last start from the journal. Where another check has found the cause, that
 finding has the quote instead.
 
-This is an error, except on a node that has yet to join a cluster, and where the cause has since
-been mended: the check that explains the line finds nothing now, or the kubelet's settings have
-changed. Then it is enough to restart the unit. In the hook it is never an error, since the start
-that is under way is the answer.",
-    symptoms: &[],
+This is an error, except on a node that has yet to join a cluster, and where every check that could
+explain that line has run and now passes. Then it is enough to restart the unit. In the hook it is
+never an error, since the start that is under way is the answer.",
+    causes: &[FAILED, CLEARED, YET_TO_JOIN],
+    sign: None,
+    runs: Runs::Always,
     repairs: false,
     needs,
     judge,
 };
 
-const FAILED: &str = "failed";
+const FAILED: Cause = Cause::new("start-failed").explaining(&[Complaint::StartFailed]);
+const CLEARED: Cause = Cause::new("start-failed-cause-gone");
+const YET_TO_JOIN: Cause = Cause::new("yet-to-join");
 
 fn needs(view: &View, _: &Tree) -> Vec<Need> {
     (!keeps_a_kubelet_waiting(view)).then_some(Need::Failure).into_iter().collect()
@@ -45,52 +49,38 @@ fn judge(view: &View, _: &mut Planner) -> Verdict {
         Fact::Known(failure) => failure.clone(),
         _ => (unit.has_failed || unit.keeps_restarting()).then(Failure::default),
     };
-    Ok(failure
-        .iter()
-        .map(|failure| describe(view, live, unit, failure).about(FAILED).quoting(&failure.quote))
-        .collect())
+    Ok(failure.iter().map(|failure| describe(live, unit, failure)).collect())
 }
 
-fn describe(view: &View, live: &Live, unit: &Unit, failure: &Failure) -> Finding {
+fn describe(live: &Live, unit: &Unit, failure: &Failure) -> Finding {
     let name = BytePath::new(&unit.name);
     let trouble =
         format!("{name} {}", if unit.has_failed { "has failed" } else { "keeps restarting" });
     let restart = format!("`systemctl restart {}`", name.shell_word());
+    let of_failure =
+        |finding: Finding| finding.quoting(&failure.quote).complaining_of(&failure.complaints);
     if live.has_yet_to_join {
-        return Finding::unknown(format!(
-            "{trouble}, as it does until the node has joined a cluster"
-        ));
-    } else if is_mended(view, live, unit, failure) {
-        return Finding::unknown(format!("{trouble}, but the cause seems to be mended"))
-            .remedy(format!("Run {restart}."));
+        let summary = format!("{trouble}, as it does until the node has joined a cluster");
+        return of_failure(Finding::unknown(YET_TO_JOIN, summary));
     }
     let severity = if live.run.is_hook() { Severity::Unknown } else { Severity::Error };
-    let cause = failure
-        .refused_part
-        .as_ref()
-        .map(|part| format!(": it refused {part}"))
-        .unwrap_or_default();
-    Finding::new(severity, format!("{trouble}{cause}")).remedy(format!(
-        "`journalctl -u {} -n 100` has more. Once that is mended, run {restart}.",
-        name.shell_word()
-    ))
-}
-
-/// A check that finds the cause still there takes this finding's place.
-fn is_mended(view: &View, live: &Live, unit: &Unit, failure: &Failure) -> bool {
-    let passes_now = live.trial.known().is_some_and(|trial| trial.outcome == Outcome::Passed);
-    // A unit that systemd restarts would not fail again once the cause is gone.
-    let is_checked = unit.has_failed && failure.checks.iter().any(|check| view.policy.runs(check));
-    failure.has_changed_since
-        || is_checked
-        || failure.refused_part.is_some() && passes_now && unit.has_failed
-}
-
-/// An error explains the failure, whether or not it has just been repaired.
-pub fn is_explained(finding: &Finding, others: &[Finding]) -> bool {
-    let explains = |other: &Finding| {
-        other.severity == Severity::Error || other.fixed && other.check == cpuset::CHECK.id
-    };
-    (finding.check, &*finding.subject) == (CHECK.id, FAILED)
-        && others.iter().filter(|other| other.check != CHECK.id).any(explains)
+    let part = failure.complaints.iter().find_map(|complaint| complaint.refused_part());
+    let refusal = part.map(|part| format!(": it refused {part}")).unwrap_or_default();
+    let finding = Finding::new(FAILED, severity, format!("{trouble}{refusal}"))
+        .details(
+            failure
+                .has_changed_since
+                .then(|| "Its binary or its settings have changed since that start.".into()),
+        )
+        .remedy(format!(
+            "`journalctl -u {} -n 100` has more. Once that is fixed, run {restart}.",
+            name.shell_word()
+        ));
+    // A unit that systemd restarts would not have failed again without the cause.
+    let if_cleared = (unit.has_failed || failure.has_changed_since).then(|| {
+        let cleared =
+            Finding::unknown(CLEARED, format!("{trouble}, but the cause seems to be fixed"));
+        Box::new(of_failure(cleared.remedy(format!("Run {restart}."))))
+    });
+    Finding { if_cleared, ..of_failure(finding) }
 }

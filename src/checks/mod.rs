@@ -26,11 +26,12 @@ pub mod stuck_pod;
 pub mod swap;
 pub mod sysctls;
 
+mod explained;
+pub mod outcome;
 pub mod overview;
 pub mod policy;
 mod stale;
 mod support;
-pub mod symptoms;
 mod unknown;
 pub mod view;
 
@@ -38,16 +39,21 @@ use std::collections::BTreeSet;
 
 use anyhow::{Result, anyhow};
 
+pub use self::explained::drop_repeats;
+use self::outcome::{Outcome, Outcomes};
 use self::support::Planner;
+pub use self::unknown::CAUSES as UNKNOWN_CAUSES;
 use crate::checks::overview::Overview;
 use crate::checks::policy::Policy;
 use crate::checks::unknown::Unknown;
 use crate::checks::view::View;
 use crate::facts::{Need, Node};
+use crate::model::kubelet::Complaint;
 use crate::model::mounts::Tree;
-use crate::plan::{Finding, Severity};
+use crate::plan::{Cause, Finding, Lack};
 
-/// The checks plan, and their repairs run, in this order.
+/// The checks plan, and their repairs run, in this order. One that reports what the kubelet has said
+/// comes after those that may explain it.
 pub const ALL: &[Check] = &[
     nested_kubepods::CHECK,
     cgroup_leak::CHECK,
@@ -81,8 +87,11 @@ pub struct Check {
     pub title: &'static str,
     /// Markdown, for `explain`, the man page and docs/checks.md.
     pub explanation: &'static str,
-    /// Parts of the errors that it explains, by which `explain` finds it. ` ... ` stands for any text.
-    pub symptoms: &'static [&'static str],
+    /// What it can find. Any check may also be `unknown`, for one of `UNKNOWN_CAUSES`.
+    pub causes: &'static [Cause],
+    /// What tells its fault from others that give the same error.
+    pub sign: Option<&'static str>,
+    pub runs: Runs,
     /// Whether any of its findings can have a repair.
     pub repairs: bool,
     /// The facts that `judge` reads, besides the mount table and the kubelet's settings. It is asked
@@ -91,11 +100,30 @@ pub struct Check {
     judge: fn(&View, &mut Planner) -> Verdict,
 }
 
+/// Which runs include a check, unless `--only` names it.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Runs {
+    /// Also the glance of `watch`: a new mount can change its answer, or it finds harm.
+    AtEveryGlance,
+    Always,
+    /// Not the hook, `exec` or a plain `fix`: it may be slow, and repairs nothing.
+    UnlessHurried,
+}
+
 type Verdict = Result<Vec<Finding>, Unknown>;
 
+#[derive(Default)]
 pub struct Judgement {
     pub overview: Overview,
     pub findings: Vec<Finding>,
+    pub outcomes: Outcomes,
+}
+
+impl Judgement {
+    pub fn add(&mut self, finding: Finding) {
+        self.outcomes.add_finding(&finding);
+        self.findings.push(finding);
+    }
 }
 
 /// What the checks of `policy` need to know of `node`.
@@ -110,42 +138,40 @@ pub fn needs(node: &Node, policy: &Policy) -> BTreeSet<Need> {
 
 /// `on_finding` hears of each at once, whatever becomes of the checks that follow.
 pub fn judge(node: &Node, policy: &Policy, on_finding: &dyn Fn(&Finding)) -> Judgement {
+    let mut judgement = Judgement::default();
     if node.is_a_foreign_container() {
-        return Judgement {
-            overview: Overview::default(),
-            findings: vec![guard::in_a_foreign_container()],
-        };
+        judgement.add(guard::in_a_foreign_container());
+        return judgement;
     }
     let tree = node.tree();
     let view = View::new(node, &tree, policy);
-    let overview = overview::of(&view, &tree);
+    judgement.overview = overview::of(&view, &tree);
     let mut planner = Planner::new(tree, &view);
-    let mut findings = Vec::new();
     for check in selected(policy) {
-        for finding in (check.judge)(&view, &mut planner).unwrap_or_else(|why| vec![why.into()]) {
+        let (outcome, findings) = match (check.judge)(&view, &mut planner) {
+            Ok(findings) => (Outcome::Passed, findings),
+            Err(why) if why.lacks == Some(Lack::Attempt) => (Outcome::NotRun, Vec::new()),
+            Err(why) => (Outcome::NotRun, vec![why.into()]),
+        };
+        judgement.outcomes.add(check.id, outcome);
+        for finding in findings {
+            debug_assert!(
+                check.causes.iter().chain(UNKNOWN_CAUSES).any(|cause| *cause == finding.cause),
+                "{finding:?}"
+            );
             let finding = stale::soften(&view, Finding { check: check.id, ..finding });
+            let finding = explained::in_light_of(&judgement.outcomes, finding);
             on_finding(&finding);
-            findings.push(finding);
+            judgement.add(finding);
         }
     }
-    drop_what_is_explained(node, &mut findings);
-    Judgement { overview, findings }
+    drop_repeats(&mut judgement.findings);
+    judgement
 }
 
-/// Where a check has found the cause of the kubelet's complaint, that finding gets the quote.
-pub fn drop_what_is_explained(node: &Node, findings: &mut Vec<Finding>) {
-    let trial = node.live.as_ref().and_then(|live| live.trial.known());
-    let is_explained = |finding: &Finding, all: &[Finding]| {
-        kubelet_settings::is_explained(finding, trial, all)
-            || kubelet_unit::is_explained(finding, all)
-    };
-    while let Some(position) = findings.iter().position(|finding| is_explained(finding, findings)) {
-        let quote = findings.remove(position).quote;
-        if let Some(cause) = findings.iter_mut().find(|finding| finding.severity == Severity::Error)
-        {
-            cause.quote = cause.quote.take().or(quote);
-        }
-    }
+/// The checks that can find the cause of one of `complaints`.
+pub fn explaining(complaints: &[Complaint]) -> impl Iterator<Item = &'static Check> {
+    ALL.iter().filter(|check| check.causes.iter().any(|cause| cause.explains_any(complaints)))
 }
 
 fn selected(policy: &Policy) -> impl Iterator<Item = &'static Check> {

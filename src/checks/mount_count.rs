@@ -2,12 +2,13 @@ use std::cmp::Reverse;
 use std::collections::HashMap;
 
 use super::support::Planner;
-use super::{Check, Verdict};
+use super::{Check, Runs, Verdict};
 use crate::checks::unknown::known;
 use crate::checks::view::View;
+use crate::model::kubelet::Complaint;
 use crate::model::mounts::Mount;
 use crate::model::path::{BytePath, components, contains};
-use crate::plan::Finding;
+use crate::plan::{Cause, Finding};
 
 pub const CHECK: Check = Check {
     id: "mount-count",
@@ -22,11 +23,17 @@ a saved table against the default limit. Before that, it warns of a directory in
 have mounts, or 4,000 where a runtime keeps one for each container.
 
 It repairs nothing itself; `mount-stack` and `cgroup-leak` clear the mounts that are theirs.",
-    symptoms: &["mount ... no space left on device"],
+    causes: &[NEARLY_FULL, GATHERING],
+    sign: Some("/proc/mounts is long, with many different paths"),
+    runs: Runs::AtEveryGlance,
     repairs: false,
     needs: super::needs_nothing,
     judge,
 };
+
+const NEARLY_FULL: Cause =
+    Cause::new("mount-table-nearly-full").explaining(&[Complaint::FullMountTable]);
+const GATHERING: Cause = Cause::new("mounts-gathering");
 
 const DEFAULT_MOUNT_MAX: usize = 100_000;
 
@@ -49,10 +56,12 @@ fn judge(view: &View, _: &mut Planner) -> Verdict {
         };
     }
     let which = if known_limit.is_some() { "fs.mount-max" } else { "the default fs.mount-max" };
-    let finding = Finding::warning(format!("{} mounts are near {which} of {limit}", mounts.len()))
-        .about("count")
-        .details(crowded_paths(mounts))
-        .remedy("Stop whatever mounts these, and unmount them. `sysctl fs.mount-max=N` buys time.");
+    let finding = Finding::warning(
+        NEARLY_FULL,
+        format!("{} mounts are near {which} of {limit}", mounts.len()),
+    )
+    .details(crowded_paths(mounts))
+    .remedy("Stop whatever mounts these, and unmount them. `sysctl fs.mount-max=N` buys time.");
     Ok(vec![finding])
 }
 
@@ -70,12 +79,12 @@ fn leaking_directories(mounts: &[Mount]) -> Option<Finding> {
     let line = |directory: &Directory| {
         format!("{}: {} entries have mounts", directory.path, directory.entries)
     };
-    let finding = Finding::warning(format!("{mounts} mounts have gathered under {path}"))
-        .about("directories")
-        .details(found.iter().map(line))
-        .remedy(
-            "Stop whatever mounts there without unmounting, and unmount those that nothing uses.",
-        );
+    let finding = Finding::warning(
+        GATHERING,
+        format!("{mounts} mounts have gathered under {path}"),
+    )
+    .details(found.iter().map(line))
+    .remedy("Stop whatever mounts there without unmounting, and unmount those that nothing uses.");
     Some(finding)
 }
 

@@ -1,12 +1,13 @@
 use std::collections::BTreeSet;
 
 use super::support::{Planner, cut};
-use super::{Check, Verdict};
+use super::{Check, Runs, Verdict};
 use crate::checks::unknown::Unknown;
 use crate::checks::view::View;
+use crate::model::kubelet::Complaint;
 use crate::model::mounts::Tree;
 use crate::model::words::list;
-use crate::plan::Finding;
+use crate::plan::{Cause, Finding};
 
 pub const CHECK: Check = Check {
     id: "mount-propagation",
@@ -26,15 +27,20 @@ runtime.
 The kubelet does not do the same for other host paths, so the guard warns if /, /run or /sys/fs/bpf
 is private. It also names a directory of the kubelet that an interrupted repair has left unshared,
 which `mount-stack` mends. The rest is only reported.",
-    symptoms: &[
-        "error configuring root directory",
-        "it is not a shared mount",
-        "it is not a shared or slave mount",
-    ],
+    causes: &[UNBINDABLE, CUT_OFF, NOT_SHARED, PRIVATE_HOST_PATH, LEFT_UNSHARED],
+    sign: None,
+    runs: Runs::AtEveryGlance,
     repairs: false,
     needs: super::needs_nothing,
     judge,
 };
+
+const UNBINDABLE: Cause = Cause::new("root-dir-unbindable").explaining(&[Complaint::Propagation]);
+const CUT_OFF: Cause = Cause::new("root-dir-cut-off");
+const NOT_SHARED: Cause = Cause::new("root-dir-not-shared").explaining(&[Complaint::Propagation]);
+const PRIVATE_HOST_PATH: Cause =
+    Cause::new("host-path-private").explaining(&[Complaint::Propagation]);
+const LEFT_UNSHARED: Cause = Cause::new("root-dir-left-unshared");
 
 fn judge(view: &View, planner: &mut Planner) -> Verdict {
     let tree = planner.tree();
@@ -49,10 +55,14 @@ fn judge(view: &View, planner: &mut Planner) -> Verdict {
         .tops()
         .filter(|&top| tree[top].point.is_within(root_dir) && cut::is_unshared(view, tree, top));
     findings.extend(cut.map(|layer| {
-        Finding::warning(format!(
-            "volumes that the kubelet mounts in {} reach no running container",
-            tree[layer].point
-        ))
+        Finding::warning(
+            LEFT_UNSHARED,
+            format!(
+                "volumes that the kubelet mounts in {} reach no running container",
+                tree[layer].point
+            ),
+        )
+        .about(tree[layer].point.to_string())
         .detail("An interrupted repair has left its top layer unshared.")
         .remedy("The check mount-stack mends it, or says why it cannot.")
     }));
@@ -73,10 +83,10 @@ fn private_host_paths(view: &View, tree: &Tree) -> Result<Option<Finding>, Unkno
         .map(|mount| &mount.point)
         .collect();
     Ok(private.first().map(|outermost| {
-        Finding::warning(format!(
-            "pods that ask for mount propagation on {} will not start",
-            list(&private)
-        ))
+        Finding::warning(
+            PRIVATE_HOST_PATH,
+            format!("pods that ask for mount propagation on {} will not start", list(&private)),
+        )
         .detail("Those mounts are private. Node exporters, CSI plugins and Cilium ask for it.")
         .remedy(format!("Run `mount --make-rshared {}`, at every boot.", outermost.shell_word()))
     }))
@@ -95,16 +105,20 @@ fn root_directory(view: &View, tree: &Tree) -> Result<Option<Finding>, Unknown> 
         format!("Run `mount --make-rshared {}`, at every boot.", mount.point.shell_word());
 
     let finding = if mount.flags.unbindable && kubelet_mends {
-        Finding::error(format!("the kubelet would not start: {named} is on an unbindable mount"))
-            .remedy(make_shared)
+        Finding::error(
+            UNBINDABLE,
+            format!("the kubelet would not start: {named} is on an unbindable mount"),
+        )
+        .remedy(make_shared)
     } else if live.runtime.in_other_mount_namespace && (!is_shared || view.is_sandboxed()?) {
-        Finding::warning(format!("volumes that the kubelet mounts in {named} will not reach the runtime"))
+        Finding::warning(CUT_OFF, format!("volumes that the kubelet mounts in {named} will not reach the runtime"))
             .detail("The kubelet has a mount namespace of its own, which that path does not propagate out of.")
             .remedy("Bind it into the kubelet's container with rshared, or drop the unit's sandboxing.")
     } else if !is_shared && !kubelet_mends {
-        Finding::warning(format!(
-            "{named} is not on a shared mount, and the kubelet will not notice"
-        ))
+        Finding::warning(
+            NOT_SHARED,
+            format!("{named} is not on a shared mount, and the kubelet will not notice"),
+        )
         .detail("Pods that ask for mount propagation will not start.")
         .remedy(make_shared)
     } else {

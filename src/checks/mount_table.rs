@@ -1,9 +1,10 @@
 use super::support::Planner;
-use super::{Check, Verdict};
+use super::{Check, Runs, Verdict};
 use crate::checks::unknown::Unknown;
 use crate::checks::view::View;
+use crate::model::kubelet::Complaint;
 use crate::model::mounts::Mount;
-use crate::plan::Finding;
+use crate::plan::{Cause, Finding};
 
 pub const CHECK: Check = Check {
     id: "mount-table",
@@ -18,11 +19,15 @@ spaces in their options, the kernel does not escape a no-break space or a carria
 path, and an empty source leaves five fields.
 
 The guard only reports this, and never prints the mount's options.",
-    symptoms: &["wrong number of fields (expected 6"],
+    causes: &[UNPARSABLE],
+    sign: None,
+    runs: Runs::AtEveryGlance,
     repairs: false,
     needs: super::needs_nothing,
     judge,
 };
+
+const UNPARSABLE: Cause = Cause::new("mount-unparsable").explaining(&[Complaint::UnparsableMounts]);
 
 /// The kubelet's `parseProcMounts` refuses a line with another number of fields.
 const EXPECTED_FIELDS: u8 = 6;
@@ -53,7 +58,7 @@ fn judge(view: &View, _: &mut Planner) -> Verdict {
         let Mount { id, point, fields, filesystem, .. } = mount;
         format!("mount {id} ({}) on {point} has {fields} fields, not 6: {cause}", filesystem.kind)
     };
-    let finding = Finding::error(summary).details(bad.iter().map(describe));
+    let finding = Finding::error(UNPARSABLE, summary).details(bad.iter().map(describe));
     Ok(vec![finding.remedy(format!(
         "Run `umount {}`, or mount it without the fault.",
         first.point.shell_word()

@@ -1,13 +1,14 @@
 use super::support::Planner;
-use super::{Check, Verdict};
+use super::{Check, Runs, Verdict};
 use crate::checks::unknown::{Unknown, known};
 use crate::checks::view::{Kubelet, View};
 use crate::facts::{Cgroup, Need};
 use crate::model::cgroups::names::{Driver, PodTree};
 use crate::model::cgroups::{Layout, orphans};
+use crate::model::kubelet::Complaint;
 use crate::model::mounts::Tree;
 use crate::model::path::BytePath;
-use crate::plan::{Action, Finding, Severity, Step};
+use crate::plan::{Action, Cause, Finding, Severity, Step};
 
 pub const CHECK: Check = Check {
     id: "nested-kubepods",
@@ -30,11 +31,18 @@ Where the flags are hidden, or may be stale, a stray is harm if pods run in slic
 
 With the cgroupfs driver and a `cgroupRoot` of /kubepods.slice that path is the real pod root. It
 stays, with a warning.",
-    symptoms: &["Orphaned pod found, removing pod cgroups"],
+    causes: &[STRAY, CREATES_A_STRAY, POD_ROOT_IN_A_SLICE],
+    sign: None,
+    runs: Runs::AtEveryGlance,
     repairs: true,
     needs,
     judge,
 };
+
+const STRAY: Cause = Cause::new("stray-cgroup").explaining(&[Complaint::OrphanedPodCgroup]);
+const CREATES_A_STRAY: Cause =
+    Cause::new("setting-creates-stray").explaining(&[Complaint::OrphanedPodCgroup]);
+const POD_ROOT_IN_A_SLICE: Cause = Cause::new("pod-root-in-slice");
 
 const WOULD_KILL: &str = "the kubelet would take it for an orphaned pod and kill every pod";
 
@@ -139,10 +147,11 @@ fn strays(view: &View, pods: &PodTree) -> Result<Option<Finding>, Unknown> {
     } else {
         "Stop or move what is inside it and remove it with rmdir, then start the kubelet."
     };
-    let finding = Finding::harm(format!("{first} is a stray cgroup: {WOULD_KILL}")).prevention(
-        "If an entrypoint's mkdir loop makes it, use `kubelet-guard create kubepods` instead.",
-    );
-    Ok(Some(finding.about(format!("stray in {}", pods.pod_root)).remedy(remedy).actions(actions)))
+    let finding = Finding::harm(STRAY, format!("{first} is a stray cgroup: {WOULD_KILL}"))
+        .prevention(
+            "If an entrypoint's mkdir loop makes it, use `kubelet-guard create kubepods` instead.",
+        );
+    Ok(Some(finding.about(pods.pod_root.to_string()).remedy(remedy).actions(actions)))
 }
 
 fn removal(path: BytePath, stray: &Cgroup) -> Action {
@@ -168,7 +177,9 @@ fn settings_that_create_one(kubelet: &Kubelet, pods: &PodTree) -> Vec<Finding> {
             let stray =
                 path.descent().map(BytePath::new).find(|path| orphans::is_fatal(path, pods))?;
             let report = if settings.is_stale(key) { Finding::warning } else { Finding::harm };
-            let finding = report(format!("{key} would create {stray}: {WOULD_KILL}"));
+            let finding =
+                report(CREATES_A_STRAY, format!("{key} would create {stray}: {WOULD_KILL}"))
+                    .about(key);
             Some(finding.remedy(format!("Set {key} to a cgroup outside {}.", pods.pod_root)))
         })
         .collect()
@@ -176,10 +187,10 @@ fn settings_that_create_one(kubelet: &Kubelet, pods: &PodTree) -> Vec<Finding> {
 
 fn pod_root_in_a_slice(pods: &PodTree) -> Option<Finding> {
     (pods.cgroup_root.name() == b"kubepods.slice").then(|| {
-        Finding::warning(format!(
-            "the pod root is {}, a name that belongs to systemd",
-            pods.pod_root
-        ))
+        Finding::warning(
+            POD_ROOT_IN_A_SLICE,
+            format!("the pod root is {}, a name that belongs to systemd", pods.pod_root),
+        )
         .detail("With the cgroupfs driver this is the real pod root, so it stays.")
         .detail("A kubelet with the systemd driver would take it for an orphaned pod.")
         .remedy("Drain the node before changing the driver or cgroupRoot.")

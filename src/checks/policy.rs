@@ -21,6 +21,8 @@ pub enum FailOn {
     Harm,
     Error,
     Warning,
+    /// Also a check that could not tell. The hook takes this for harm
+    Unknown,
     Never,
 }
 

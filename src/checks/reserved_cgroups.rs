@@ -1,14 +1,14 @@
 use super::support::{Planner, Required};
-use super::{Check, Verdict};
+use super::{Check, Runs, Verdict};
 use crate::checks::unknown::Unknown;
 use crate::checks::view::{Kubelet, View};
 use crate::facts::Need;
 use crate::model::cgroups::names::{CgroupName, Driver, PodTree};
-use crate::model::kubelet::Reserved;
+use crate::model::kubelet::{Complaint, Reserved};
 use crate::model::mounts::Tree;
 use crate::model::path::BytePath;
 use crate::model::words::list;
-use crate::plan::Finding;
+use crate::plan::{Cause, Cure, Finding};
 
 pub const CHECK: Check = Check {
     id: "reserved-cgroups",
@@ -27,11 +27,24 @@ The systemd driver reads only the last component of the name: `/kube-reserved` m
 
 `fix --create-reserved` creates the cgroup. That is not the default, because the kubelet then
 limits it: an empty cgroup reserves nothing, and a limit on a busy one can kill its services.",
-    symptoms: &["Reserved Cgroup Limits"],
+    causes: &[UNUSABLE, LEFT_TO_DOCKERSHIM],
+    sign: None,
+    runs: Runs::Always,
     repairs: true,
     needs,
     judge,
 };
+
+const UNUSABLE: Cause = Cause::new("reserved-cgroup-unusable")
+    .resting_on(&[
+        "cgroupDriver",
+        "enforceNodeAllocatable",
+        "kubeReservedCgroup",
+        "systemReservedCgroup",
+    ])
+    .explaining(&[Complaint::ReservedCgroup])
+    .cured_by(Cure::Guard);
+const LEFT_TO_DOCKERSHIM: Cause = Cause::new("reserved-cgroup-left-to-dockershim");
 
 fn needs(view: &View, _: &Tree) -> Vec<Need> {
     let Ok(Kubelet { settings, driver, pods: Some(pods) }) = view.kubelet() else {
@@ -61,8 +74,9 @@ fn unusable(
 ) -> Result<Option<Finding>, Unknown> {
     let Reserved { kind, cgroup: name } = reserved;
     let key = format!("{kind}ReservedCgroup");
-    let failure =
-        |fault: &str| Finding::error(format!("the kubelet would not start: {fault}")).about(&key);
+    let failure = |fault: &str| {
+        Finding::error(UNUSABLE, format!("the kubelet would not start: {fault}")).about(&key)
+    };
     let correct = format!("Correct {key}, or take {kind}-reserved out of enforceNodeAllocatable.");
     let Some(cgroup) = CgroupName::parse(name, driver).path(driver).filter(|_| !name.is_empty())
     else {
@@ -83,7 +97,7 @@ fn unusable(
             "{} is missing, but dockershim may create it in time, for --runtime-cgroups",
             required.cgroup
         );
-        return Ok(Some(Finding::unknown(why)));
+        return Ok(Some(Finding::unknown(LEFT_TO_DOCKERSHIM, why)));
     }
     let (fault, actions) = if !missing.is_empty() {
         let hierarchies = list(missing.iter().map(|hierarchy| &hierarchy.mount.point));

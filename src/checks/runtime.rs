@@ -1,12 +1,13 @@
 use super::support::Planner;
-use super::{Check, Verdict};
+use super::{Check, Runs, Verdict};
 use crate::checks::support::hurry::{keeps_a_kubelet_waiting, unless_version_is_deferred};
-use crate::checks::unknown::{known, recorded};
+use crate::checks::unknown::{Unknown, known, recorded};
 use crate::checks::view::View;
 use crate::facts::{Fact, Live, Need};
+use crate::model::kubelet::Complaint;
 use crate::model::mounts::Tree;
 use crate::model::path::{BytePath, contains};
-use crate::plan::Finding;
+use crate::plan::{Cause, Finding};
 
 pub const CHECK: Check = Check {
     id: "runtime",
@@ -26,20 +27,21 @@ starts it; one that does not answer is `unknown`. The hook says so only once the
 that k3s, RKE2 or k0s starts is not expected before they run.
 
 The guard only reports this.",
-    symptoms: &[
-        "unknown service runtime.",
-        "validate CRI v1 runtime API",
-        "CRI v1 runtime API is not implemented",
-        "get remote runtime typed version failed",
-        "Failed to run CRI service",
-        "failed to load plugin io.containerd.grpc.v1.cri",
-        "dial unix ... containerd.sock: connect:",
-        "dial unix ... crio.sock: connect:",
-    ],
+    causes: &[STOPPED, SILENT, WRONG_CRI],
+    sign: None,
+    runs: Runs::Always,
     repairs: false,
     needs,
     judge: |view, planner| unless_version_is_deferred(view, judge(view, planner)),
 };
+
+const STOPPED: Cause = Cause::new("runtime-stopped")
+    .resting_on(&["containerRuntimeEndpoint"])
+    .explaining(&[Complaint::Runtime, Complaint::Docker]);
+const SILENT: Cause = Cause::new("runtime-silent");
+const WRONG_CRI: Cause = Cause::new("cri-not-served")
+    .resting_on(&["containerRuntimeEndpoint"])
+    .explaining(&[Complaint::Runtime]);
 
 fn needs(view: &View, _: &Tree) -> Vec<Need> {
     let serves_v1 = view.live().ok().and_then(|live| live.runtime.serves_v1.known());
@@ -52,17 +54,19 @@ fn judge(view: &View, _: &mut Planner) -> Verdict {
     let settings = view.settings()?;
     match runtime.serves_v1 {
         Fact::Known(true) | Fact::Failed(_) if keeps_a_kubelet_waiting(view) => {
-            return Ok(Vec::new());
+            return Err(Unknown::left_out());
         }
-        _ if launcher_starts_the_runtime(view) || view.uses_docker()? => return Ok(Vec::new()),
+        _ if launcher_starts_the_runtime(view) || view.uses_docker()? => {
+            return Err(Unknown::left_out());
+        }
         Fact::Failed(ref why) if runtime.is_stopped && would_stay_stopped(view) => {
-            let finding = Finding::error(format!("the kubelet would not start: {why}"));
+            let finding = Finding::error(STOPPED, format!("the kubelet would not start: {why}"));
             return Ok(vec![
                 finding.remedy("Start the runtime, or mend containerRuntimeEndpoint."),
             ]);
         }
         Fact::Failed(ref why) => {
-            let finding = Finding::unknown(why);
+            let finding = Finding::unknown(SILENT, why);
             return Ok(vec![finding.remedy(
                 "The kubelet exits unless the runtime answers by the time that it starts.",
             )]);
@@ -107,8 +111,11 @@ fn misunderstanding(socket: &BytePath, v1: bool, v1alpha2: bool) -> Finding {
             "Set containerRuntimeEndpoint to the socket of containerd, CRI-O or cri-dockerd.",
         ),
     };
-    Finding::error(format!("the kubelet would not start: the runtime at {socket} serves {serves}"))
-        .remedy(remedy)
+    Finding::error(
+        WRONG_CRI,
+        format!("the kubelet would not start: the runtime at {socket} serves {serves}"),
+    )
+    .remedy(remedy)
 }
 
 /// Whether the runtime is down only because its launcher is.

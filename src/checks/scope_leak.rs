@@ -1,10 +1,11 @@
 use super::support::Planner;
-use super::{Check, Verdict};
+use super::{Check, Runs, Verdict};
 use crate::checks::unknown::Unknown;
 use crate::checks::view::View;
 use crate::facts::Need;
+use crate::model::kubelet::Complaint;
 use crate::model::words::{count, list};
-use crate::plan::{Action, Finding, Step};
+use crate::plan::{Action, Cause, Finding, Step};
 
 pub const CHECK: Check = Check {
     id: "scope-leak",
@@ -19,11 +20,15 @@ kernel lose track of when such a scope empties, and a failed one stays loaded.
 
 `fix` stops the scopes that have the kubelet's description and no process, and resets the failed
 ones. A scope with a process in it, such as a FUSE daemon, always stays.",
-    symptoms: &["Unit run- ... .scope already exists"],
+    causes: &[LEFT_BEHIND],
+    sign: Some("`systemctl list-units --type=scope --all` has many run-*.scope"),
+    runs: Runs::Always,
     repairs: true,
     needs: |_, _| vec![Need::Scopes],
     judge,
 };
+
+const LEFT_BEHIND: Cause = Cause::new("scopes-left-behind").explaining(&[Complaint::ScopeExists]);
 
 fn judge(view: &View, _: &mut Planner) -> Verdict {
     let Some(systemd) = &view.live()?.systemd else { return Ok(Vec::new()) };
@@ -35,14 +40,15 @@ fn judge(view: &View, _: &mut Planner) -> Verdict {
         return Ok(Vec::new());
     }
     let failed = scopes.iter().filter(|scope| scope.failed).count();
-    let finding =
-        Finding::warning(format!("the kubelet left {} behind", count(scopes.len(), "mount scope")))
-            .about("scopes")
-            .detail(format!(
-                "{} empty and {failed} failed: {}",
-                scopes.len() - failed,
-                list(scopes.iter().map(|scope| &scope.unit))
-            ))
-            .remedy("`kubelet-guard fix` clears them.");
+    let finding = Finding::warning(
+        LEFT_BEHIND,
+        format!("the kubelet left {} behind", count(scopes.len(), "mount scope")),
+    )
+    .detail(format!(
+        "{} empty and {failed} failed: {}",
+        scopes.len() - failed,
+        list(scopes.iter().map(|scope| &scope.unit))
+    ))
+    .remedy("`kubelet-guard fix` clears them.");
     Ok(vec![finding.actions(vec![Action::planned(Step::clear_scopes(scopes))])])
 }

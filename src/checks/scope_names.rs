@@ -1,8 +1,9 @@
 use super::support::Planner;
-use super::{Check, Verdict};
+use super::{Check, Runs, Verdict};
 use crate::checks::view::View;
 use crate::facts::Need;
-use crate::plan::Finding;
+use crate::model::kubelet::Complaint;
+use crate::plan::{Cause, Cure, Finding};
 
 pub const CHECK: Check = Check {
     id: "scope-names",
@@ -18,11 +19,16 @@ scope that is still there takes the name.
 The guard's `systemd-run` link gives each scope a UUID instead. The drop-in and `kubelet-guard exec`
 put it first on the kubelet's PATH, in repair mode. This check warns where names can collide and
 the link is not in effect.",
-    symptoms: &["Unit run- ... .scope already exists"],
+    causes: &[NAMED_BY_PID],
+    sign: Some("those scopes are named by process id"),
+    runs: Runs::Always,
     repairs: false,
     needs: |_, _| vec![Need::Scopes],
     judge,
 };
+
+const NAMED_BY_PID: Cause =
+    Cause::new("scopes-named-by-pid").explaining(&[Complaint::ScopeExists]).cured_by(Cure::Guard);
 
 const FIRST_RELEASE_WITH_UNIQUE_NAMES: u32 = 228;
 
@@ -40,7 +46,7 @@ fn judge(view: &View, _: &mut Planner) -> Verdict {
                 .map(|scope| format!("One is called {}.", scope.unit)),
         };
     let finding = evidence.map(|evidence| {
-        Finding::warning("systemd names the kubelet's mount scopes by process id, so they can collide")
+        Finding::warning(NAMED_BY_PID, "systemd names the kubelet's mount scopes by process id, so they can collide")
             .detail(evidence)
             .remedy("Install the drop-in or use `kubelet-guard exec`, in repair mode, and restart the kubelet.")
     });

@@ -1,12 +1,13 @@
 use super::support::{Planner, user_namespace};
-use super::{Check, Verdict};
+use super::{Check, Runs, Verdict};
 use crate::checks::support::hurry::unless_version_is_deferred;
 use crate::checks::unknown::recorded;
 use crate::checks::view::View;
 use crate::facts::Need;
+use crate::model::kubelet::Complaint;
 use crate::model::kubelet::sysctls::WANTED;
 use crate::model::words::list;
-use crate::plan::Finding;
+use crate::plan::{Cause, Finding};
 
 pub const CHECK: Check = Check {
     id: "sysctls",
@@ -21,16 +22,17 @@ It wants six sysctls, and sets them itself unless `protectKernelDefaults` is on 
 be written, as in many containers.
 
 The guard only reports this, with the values to set.",
-    symptoms: &[
-        "invalid kernel flag",
-        "open /proc/sys/vm/",
-        "open /proc/sys/kernel/panic",
-        "open /proc/sys/kernel/keys/",
-    ],
+    causes: &[WRONG_VALUE],
+    sign: None,
+    runs: Runs::Always,
     repairs: false,
     needs: |_, _| vec![Need::Sysctls, Need::UserNamespace],
     judge: |view, planner| unless_version_is_deferred(view, judge(view, planner)),
 };
+
+const WRONG_VALUE: Cause = Cause::new("sysctl-wrong")
+    .resting_on(&["protectKernelDefaults"])
+    .explaining(&[Complaint::Sysctl]);
 
 fn judge(view: &View, _: &mut Planner) -> Verdict {
     let sysctls = recorded(&view.live()?.host.sysctls, "how the kernel is set")?;
@@ -53,10 +55,13 @@ fn judge(view: &View, _: &mut Planner) -> Verdict {
     };
     let assignments: Vec<_> =
         wrong.iter().map(|(name, wanted, _)| format!("{name}={wanted}")).collect();
-    let finding = Finding::error(format!(
-        "the kubelet would not start: {cause} {}",
-        list(wrong.iter().map(|sysctl| sysctl.0))
-    ))
+    let finding = Finding::error(
+        WRONG_VALUE,
+        format!(
+            "the kubelet would not start: {cause} {}",
+            list(wrong.iter().map(|sysctl| sysctl.0))
+        ),
+    )
     .details(
         wrong
             .iter()

@@ -1,10 +1,17 @@
 //! The answer of a check that could not tell: safety rule 11.
 
 use crate::facts::Fact;
-use crate::plan::{Finding, Lack};
+use crate::plan::{Cause, Cure, Finding, Lack};
+
+pub const UNREADABLE: Cause = Cause::new("unreadable");
+pub const NO_SETTINGS: Cause = Cause::new("settings-unknown").cured_by(Cure::Guard);
+pub const NO_VERSION: Cause = Cause::new("version-unknown").cured_by(Cure::Guard);
+const NOT_IN_THE_FILE: Cause = Cause::new("not-in-file").cured_by(Cure::Guard);
+pub const CAUSES: &[Cause] = &[UNREADABLE, NO_SETTINGS, NO_VERSION, NOT_IN_THE_FILE];
 
 /// Why a check could not tell.
 pub struct Unknown {
+    pub cause: Cause,
     pub why: String,
     pub remedy: &'static str,
     pub lacks: Option<Lack>,
@@ -12,11 +19,17 @@ pub struct Unknown {
 
 impl Unknown {
     pub fn because(why: impl Into<String>) -> Self {
-        Self { why: why.into(), remedy: "", lacks: None }
+        Self { cause: UNREADABLE, why: why.into(), remedy: "", lacks: None }
+    }
+
+    /// The check does not run, and there is nothing to report.
+    pub fn left_out() -> Self {
+        Self { lacks: Some(Lack::Attempt), ..Self::because("") }
     }
 
     pub fn not_recorded(why: &str, lacks: Lack) -> Self {
         Self {
+            cause: NOT_IN_THE_FILE,
             why: why.into(),
             remedy: "Run `kubelet-guard snapshot` on the node, and `check --snapshot` on its output.",
             lacks: Some(lacks),
@@ -45,6 +58,9 @@ pub fn recorded<'a, T>(fact: &'a Fact<T>, question: &str) -> Result<&'a T, Unkno
 
 impl From<Unknown> for Finding {
     fn from(unknown: Unknown) -> Self {
-        Self { lacks: unknown.lacks, ..Self::unknown(unknown.why).remedy(unknown.remedy) }
+        Self {
+            lacks: unknown.lacks,
+            ..Self::unknown(unknown.cause, unknown.why).remedy(unknown.remedy)
+        }
     }
 }

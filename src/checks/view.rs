@@ -3,7 +3,7 @@
 use std::cell::OnceCell;
 use std::collections::BTreeMap;
 
-use super::unknown::{Unknown, known};
+use super::unknown::{NO_SETTINGS, NO_VERSION, Unknown, known};
 use crate::checks::policy::Policy;
 use crate::facts::{Cgroup, Live, Namespace, Need, Node};
 use crate::model::cgroups::names::{Driver, PodTree};
@@ -58,6 +58,7 @@ impl<'a> View<'a> {
 
     pub fn settings(&self) -> Result<&'a Settings, Unknown> {
         self.node.settings.get().map_err(|why| Unknown {
+ cause: NO_SETTINGS,
             why: why.into(),
             remedy: "If the kubelet is set up, name it: `kubelet-guard check -- KUBELET ARG...`, or --unit.",
             lacks: None,
@@ -167,6 +168,7 @@ impl<'a> View<'a> {
     pub fn needs_version(&self, question: &str) -> Unknown {
         let why = self.node.version.get().err().unwrap_or_default();
         Unknown {
+            cause: NO_VERSION,
             why: format!("{question} depends on its version, which is not known: {why}"),
             remedy: "Give --kubelet-version, or set KUBELET_GUARD_KUBELET_VERSION.",
             lacks: Some(Lack::KubeletVersion),

@@ -4,8 +4,8 @@ use std::ffi::OsString;
 use std::time::{Duration, Instant};
 
 use super::settings::{Options, Stored};
-use crate::checks;
 use crate::checks::policy::{FailOn, Policy};
+use crate::checks::{self, Check, Runs};
 use crate::clients::systemd::manager::Loaded;
 use crate::engine::invocation::{Invocation, MetricsFile, Output};
 use crate::engine::supervise::supervised;
@@ -116,6 +116,7 @@ impl Request {
             run,
             mode,
             hook_mode,
+            asks_what_if: what_if.is_asked(),
             policy: policy(&options, asked, chosen_mode),
             kubelet: KubeletSource {
                 command,
@@ -156,26 +157,29 @@ fn start_timeout(unit: Option<&Loaded>) -> Duration {
     timeout.map_or(USUAL_START_TIMEOUT, |timeout| timeout.min(USUAL_START_TIMEOUT))
 }
 
-/// `chosen_mode` is what a flag or a valid setting says. An invalid one frees no harmful start.
+/// `chosen_mode` is what a flag or a valid setting says. An invalid one cannot release a hold.
 fn policy(options: &Options, asked: RunKind, chosen_mode: Mode) -> Policy {
-    let is_selected = |id: &&str| match &options.only {
-        Some(only) => only.contains(id),
-        // These could keep a kubelet waiting, and repair nothing.
-        None if [checks::dead_mounts::CHECK.id, checks::stuck_pod::CHECK.id].contains(id) => {
-            asked.only_checks() || asked.is_in_background()
+    let is_selected = |check: &&Check| match &options.only {
+        Some(only) => only.contains(&check.id),
+        None => {
+            check.runs != Runs::UnlessHurried || asked.only_checks() || asked.is_in_background()
         }
-        None => true,
     };
+    let is_in_a_glance =
+        |check: &&Check| asked.task != Task::Glance || check.runs == Runs::AtEveryGlance;
     let is_skipped = |id: &&str| options.skip.iter().flatten().any(|skipped| skipped == id);
-    let all = checks::ALL.iter().map(|check| check.id);
+    let all = checks::ALL.iter().filter(is_selected).filter(is_in_a_glance).map(|check| check.id);
     let fail_on = match asked.caller {
         _ if asked.repairs() && chosen_mode == Mode::Report => FailOn::Never,
         Caller::Operator => options.fail_on.unwrap_or(FailOn::Error),
-        Caller::Hook => options.fail_on.unwrap_or(FailOn::Harm),
+        // The guard's own trouble is `unknown`, and holds no kubelet back: safety rule 9.
+        Caller::Hook => {
+            options.fail_on.filter(|level| *level != FailOn::Unknown).unwrap_or(FailOn::Harm)
+        }
         Caller::Timer | Caller::Watch => options.fail_on.unwrap_or(FailOn::Never),
     };
     Policy {
-        checks: all.filter(is_selected).filter(|id| !is_skipped(id)).collect(),
+        checks: all.filter(|id| !is_skipped(id)).collect(),
         keep: options.keep.clone(),
         unmount_copies: options.unmount_copies.unwrap_or(false),
         create_reserved: options.create_reserved.unwrap_or(false),

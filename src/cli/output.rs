@@ -5,6 +5,7 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use super::{USAGE_OR_INPUT, print};
+use crate::checks::policy::FailOn;
 use crate::engine::invocation::{Invocation, MetricsFile};
 use crate::engine::supervise::supervised;
 use crate::facts::{Caller, Task};
@@ -12,10 +13,14 @@ use crate::model::path::BytePath;
 use crate::os::deadline::Deadline;
 use crate::os::destination::Destination;
 use crate::os::{progress, state};
-use crate::report::{Format, Report, prometheus};
+use crate::report::{Format, Report, Start, prometheus};
 
 pub fn conclude(invocation: &Arc<Invocation>, report: Report) -> ExitCode {
-    let fails = report.fails(invocation.policy.fail_on);
+    let level = invocation.policy.fail_on;
+    let is_unanswered = invocation.asks_what_if
+        && level != FailOn::Never
+        && matches!(report.start(), Start::InDoubt(_) | Start::NotTried);
+    let fails = report.fails(level) || is_unanswered;
     // node-problem-detector reads any status above 1 as "unknown".
     let is_unknown_to_npd = invocation.output.format == Format::Npd && report.is_inconclusive();
     // A full pipe or a hung metrics directory must not keep a kubelet waiting.

@@ -69,7 +69,6 @@ fn resolve(Watch { place, options, kubelet, .. }: Watch, task: Task) -> Invocati
 
 fn glance(watch: Watch) -> Summary {
     let mut invocation = resolve(watch, Task::Glance);
-    invocation.policy.checks.retain(|check| pass::GLANCED.contains(check));
     invocation.deadline = invocation.deadline.at_most(pass::GLANCE_TIMEOUT);
     Summary::of_glance(&engine::run(&Arc::new(invocation)))
 }

@@ -17,6 +17,8 @@ pub struct Invocation {
     /// The mode in which the settings have the hook run.
     pub hook_mode: Mode,
     pub kubelet: KubeletSource,
+    /// The operator asks how another binary or other flags would start, and no answer must not pass for a yes.
+    pub asks_what_if: bool,
     pub policy: Policy,
     /// When looking and repairing must have ended.
     pub deadline: Deadline,

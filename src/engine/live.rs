@@ -58,8 +58,8 @@ pub fn fix(invocation: &Invocation, harm: &StandingHarm, shield: &Shield) -> Jud
     };
     // Looking needs no lock.
     let mut judgement = run.check();
-    let trouble = Finding::unknown(format!("nothing was repaired: {error:#}"));
-    judgement.findings.push(Finding { check: guard::CHECK.id, ..trouble });
+    let trouble = Finding::unknown(guard::LOCKED, format!("nothing was repaired: {error:#}"));
+    judgement.add(Finding { check: guard::CHECK.id, ..trouble });
     judgement
 }
 
@@ -156,7 +156,7 @@ impl<'a> LiveRun<'a> {
     }
 
     fn conclude(self, Look { observation, judgement }: Look) -> Judgement {
-        let Judgement { overview, findings: last } = judgement;
+        let Judgement { overview, findings: last, mut outcomes } = judgement;
         let in_doubt: Vec<_> = last
             .iter()
             .filter(|finding| finding.severity == Severity::Unknown)
@@ -175,8 +175,9 @@ impl<'a> LiveRun<'a> {
                 findings.push(harm);
             }
         }
-        checks::drop_what_is_explained(&observation.node, &mut findings);
-        Judgement { overview, findings }
+        findings.iter().for_each(|finding| outcomes.add_finding(finding));
+        checks::drop_repeats(&mut findings);
+        Judgement { overview, findings, outcomes }
     }
 
     fn is_to_try_the_kubelet(&self) -> bool {

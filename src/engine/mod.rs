@@ -63,13 +63,11 @@ fn report_of(
     let harm = Arc::new(StandingHarm::new(verdict_file));
     let shared = (invocation.clone(), harm.clone());
     match supervised(deadline, move || work(&shared.0, &shared.1)) {
-        Ok(Judgement { overview, findings }) => {
-            report =
-                Report { overview, findings, checks: invocation.policy.checks.clone(), ..report };
+        Ok(Judgement { overview, findings, outcomes }) => {
+            report = Report { overview, findings, outcomes, ..report };
         }
         Err(trouble) => {
-            report.findings = harm.findings();
-            report.checks = report.findings.iter().map(|finding| finding.check).collect();
+            harm.findings().into_iter().for_each(|finding| report.add(finding));
             report.add_trouble(*trouble);
         }
     }

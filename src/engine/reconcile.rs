@@ -46,7 +46,7 @@ pub fn reconcile(
 mod tests {
     use super::*;
     use crate::model::path::BytePath;
-    use crate::plan::{Status, Step};
+    use crate::plan::{Cause, Status, Step};
 
     /// `statuses` has `d` for each action that is done, and `r` for one that is refused.
     fn finding(subject: &str, statuses: &str) -> Finding {
@@ -54,7 +54,9 @@ mod tests {
             step: Step::remove_cgroup(BytePath::root()),
             status: if letter == 'd' { Status::Done } else { Status::Refused("".into()) },
         };
-        Finding::warning(subject).actions(statuses.chars().map(action).collect())
+        Finding::warning(Cause::new("a"), "")
+            .about(subject)
+            .actions(statuses.chars().map(action).collect())
     }
 
     fn joined(attempted: &[(&str, &str)], last: &[(&str, &str)], could_tell: bool) -> Vec<String> {
@@ -62,11 +64,7 @@ mod tests {
         let describe = |finding: &Finding| {
             let statuses: String =
                 finding.actions.iter().map(|action| &action.status.name()[..1]).collect();
-            format!(
-                "{} {statuses} {}",
-                finding.subject,
-                if finding.fixed { "fixed" } else { "left" }
-            )
+            format!("{} {statuses} {}", finding.key, if finding.fixed { "fixed" } else { "left" })
         };
         reconcile(all(attempted), all(last), |_| could_tell).iter().map(describe).collect()
     }

@@ -5,6 +5,7 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread;
 use std::time::Duration;
 
+use crate::checks::guard;
 use crate::os::deadline::Deadline;
 use crate::os::namespace::STACK_BYTES;
 use crate::os::progress;
@@ -19,12 +20,14 @@ pub fn supervised<T: Send + 'static>(
     deadline: Deadline,
     work: impl FnOnce() -> T + Send + 'static,
 ) -> Result<T, Box<Finding>> {
-    let trouble = |summary, remedy: &str| Box::new(Finding::unknown(summary).remedy(remedy));
+    let trouble =
+        |cause, summary, remedy: &str| Box::new(Finding::unknown(cause, summary).remedy(remedy));
     let (sender, receiver) = mpsc::channel();
     // A panic drops the sender.
     let worker = move || drop(sender.send(work()));
-    (thread::Builder::new().stack_size(STACK_BYTES).spawn(worker))
-        .map_err(|error| trouble(format!("the guard cannot start a thread: {error}"), ""))?;
+    (thread::Builder::new().stack_size(STACK_BYTES).spawn(worker)).map_err(|error| {
+        trouble(guard::FAILED, format!("the guard cannot start a thread: {error}"), "")
+    })?;
 
     let mut pause = FIRST_PROGRESS;
     loop {
@@ -33,11 +36,19 @@ pub fn supervised<T: Send + 'static>(
             Err(RecvTimeoutError::Disconnected) => {
                 let summary =
                     format!("the guard met a bug of its own while {}", progress::describe());
-                return Err(trouble(summary, "Please report it, with a `kubelet-guard snapshot`."));
+                return Err(trouble(
+                    guard::FAILED,
+                    summary,
+                    "Please report it, with a `kubelet-guard snapshot`.",
+                ));
             }
             Err(RecvTimeoutError::Timeout) if deadline.has_passed() => {
                 let summary = format!("time ran out while {}", progress::describe());
-                return Err(trouble(summary, "`kubelet-guard fix --timeout 0` has no deadline."));
+                return Err(trouble(
+                    guard::OUT_OF_TIME,
+                    summary,
+                    "`kubelet-guard fix --timeout 0` has no deadline.",
+                ));
             }
             Err(RecvTimeoutError::Timeout) if io::stderr().is_terminal() => {
                 log::info!("still {}", progress::describe());
@@ -56,12 +67,12 @@ mod tests {
     #[test]
     fn a_panic_and_a_hang_are_unknown() {
         let panicked = supervised::<()>(Deadline::NEVER, || panic!("on purpose")).unwrap_err();
-        assert!(panicked.summary.contains("bug"));
+        assert_eq!(panicked.cause, guard::FAILED);
         let hang = || loop {
             thread::park();
         };
         let hung = supervised::<()>(Deadline::after(Duration::ZERO), hang).unwrap_err();
-        assert!(hung.summary.starts_with("time ran out"));
+        assert_eq!(hung.cause, guard::OUT_OF_TIME);
         assert_eq!([panicked.severity, hung.severity], [Severity::Unknown; 2]);
     }
 }

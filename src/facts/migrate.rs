@@ -4,9 +4,59 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 
+use super::trial::Outcome;
 use super::{Caller, Fact, Namespace, NamespaceName, Node};
+use crate::model::kubelet::Complaint;
 use crate::model::mounts::{Flags, Mount, MountTable};
 use crate::model::path::BytePath;
+
+/// The sentences in which 0.2.0 stored what a kubelet had refused. The first that fits counts. This
+/// table and the next never change.
+const REFUSED_PARTS: &[(&str, Complaint)] = &[
+    ("a feature gate", Complaint::FeatureGate),
+    ("a flag that it does not have", Complaint::UnknownFlag),
+    ("the value of a flag", Complaint::FlagValue),
+    ("a label of the node", Complaint::NodeLabel),
+    ("its flags, because they name no runtime", Complaint::NoEndpoint),
+    ("its flags", Complaint::Flags),
+    ("its configuration file", Complaint::ConfigFile),
+    ("its kubeconfig", Complaint::Kubeconfig),
+    ("its certificate authority", Complaint::Authority),
+    ("its TLS settings", Complaint::Tls),
+    ("its authentication or authorization", Complaint::Authentication),
+    ("its reservations", Complaint::Reservations),
+    ("its eviction thresholds", Complaint::Eviction),
+    ("the policy of a resource manager", Complaint::ManagerPolicy),
+    ("its cloud provider", Complaint::CloudProvider),
+    ("its credential providers", Complaint::CredentialProviders),
+    ("its logging settings", Complaint::Logging),
+    ("its allowed sysctls", Complaint::AllowedSysctls),
+    ("its configuration", Complaint::Configuration),
+];
+
+/// It stored any other complaint as the ids of the checks that explain it.
+const CHECKS: &[(&str, Complaint)] = &[
+    ("nested-kubepods", Complaint::OrphanedPodCgroup),
+    ("cgroup-leak", Complaint::MissingCgroupPaths),
+    ("cgroup-root", Complaint::InvalidCgroupRoot),
+    ("cgroup-controllers", Complaint::MissingController),
+    ("cpuset", Complaint::MissingCpuset),
+    ("cgroup-version", Complaint::CgroupVersion),
+    ("cgroup-driver", Complaint::CgroupDriver),
+    ("reserved-cgroups", Complaint::ReservedCgroup),
+    ("mount-propagation", Complaint::Propagation),
+    ("mount-stack", Complaint::FullMountTable),
+    ("mount-table", Complaint::UnparsableMounts),
+    ("dead-mounts", Complaint::DeadMount),
+    ("checkpoints", Complaint::Checkpoint),
+    ("runtime", Complaint::Runtime),
+    ("swap", Complaint::Swap),
+    ("sysctls", Complaint::Sysctl),
+    ("inotify", Complaint::Inotify),
+    ("kmsg", Complaint::Kmsg),
+];
+
+const HUNG: &str = "it does not answer";
 
 /// The fields of a stored node that `Node` no longer has.
 #[derive(Deserialize)]
@@ -22,6 +72,32 @@ struct FormerLive {
     /// Paths on which a collapse was interrupted, and may have left the top layer a slave.
     #[serde(default)]
     unfinished_stacks: Vec<BytePath>,
+    #[serde(default)]
+    trial: Fact<FormerComplaint>,
+    #[serde(default)]
+    failure: Fact<Option<FormerComplaint>>,
+}
+
+#[derive(Deserialize)]
+struct FormerComplaint {
+    refused_part: Option<String>,
+    checks: Option<Vec<String>>,
+}
+
+impl FormerComplaint {
+    /// Returns None for a snapshot that has the complaints themselves.
+    fn complaints(&self, refused_part: Option<&str>) -> Option<Vec<Complaint>> {
+        let checks = self.checks.as_ref()?;
+        let of_checks = CHECKS.iter().filter(|(id, _)| checks.iter().any(|check| check == id));
+        let mut complaints: Vec<_> = of_checks.map(|row| row.1).collect();
+        if let Some(part) =
+            refused_part.or(self.refused_part.as_deref()).filter(|_| complaints.is_empty())
+        {
+            complaints
+                .extend(REFUSED_PARTS.iter().find(|row| part.starts_with(row.0)).map(|row| row.1));
+        }
+        Some(complaints)
+    }
 }
 
 #[derive(Deserialize)]
@@ -49,6 +125,19 @@ impl FormerFields {
             let top = node.table.mounts.iter().rfind(|mount| mount.point == path);
             live.unfinished.cut.extend(top.filter(|top| top.shared.is_none()).cloned());
             live.unfinished.stacks.push(path);
+        }
+        if let (Fact::Known(former), Fact::Known(trial)) = (former.trial, &mut live.trial) {
+            let part =
+                if let Outcome::Refused(part) = &trial.outcome { Some(&**part) } else { None };
+            trial.complaints.extend(former.complaints(part).into_iter().flatten());
+        }
+        if let (Fact::Known(Some(former)), Fact::Known(Some(failure))) =
+            (former.failure, &mut live.failure)
+        {
+            failure.complaints.extend(former.complaints(None).into_iter().flatten());
+        }
+        for mount in live.dead_mounts.known_mut().into_iter().flatten() {
+            mount.is_hung |= mount.symptom == HUNG;
         }
         // Without the kubelet's flags, the first build did not look for real-time processes.
         if live.launch.is_none() && node.settings.known().is_none() {

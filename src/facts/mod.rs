@@ -310,12 +310,13 @@ pub struct DeadMount {
     pub point: BytePath,
     pub kind: String,
     pub symptom: String,
+    /// It gave no answer at all, not even an error.
+    #[serde(default)]
+    pub is_hung: bool,
 }
 
 impl DeadMount {
-    pub const HUNG: &str = "it does not answer";
-
     pub fn is_hung_nfs(&self) -> bool {
-        self.kind.starts_with("nfs") && self.symptom == Self::HUNG
+        self.kind.starts_with("nfs") && self.is_hung
     }
 }

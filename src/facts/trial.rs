@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::model::kubelet::Complaint;
 use crate::model::kubelet::checkpoint::Kind;
 
 /// The kubelet's own words, which may hold a secret. They are never stored: safety rule 10.
@@ -13,8 +14,9 @@ pub struct Trial {
     pub outcome: Outcome,
     #[serde(skip)]
     pub quote: Quote,
-    /// The checks that explain the kubelet's fatal line.
-    pub checks: Vec<String>,
+    /// What the kubelet's fatal line complains of.
+    #[serde(default)]
+    pub complaints: Vec<Complaint>,
     /// The outcome is that of the kubelet without these files.
     pub refused_checkpoints: Vec<RefusedCheckpoint>,
 }
@@ -46,10 +48,8 @@ pub struct RefusedCheckpoint {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Failure {
-    /// The part of its settings that it refused, in the guard's words.
-    pub refused_part: Option<String>,
-    /// The checks that explain its fatal line.
-    pub checks: Vec<String>,
+    /// What its fatal line complains of.
+    pub complaints: Vec<Complaint>,
     /// The kubelet's binary, its command or a file of its settings has changed since that start.
     pub has_changed_since: bool,
     #[serde(skip)]

@@ -125,7 +125,11 @@ mod tests {
         Entry::new(
             outcome,
             Caller::Watch,
-            &Finding { check: "c", ..Finding::warning(subject.to_string()) },
+            &Finding {
+                check: "c",
+                ..Finding::warning(crate::plan::Cause::new("a"), subject.to_string())
+                    .about(subject.to_string())
+            },
         )
     }
 

@@ -4,12 +4,11 @@ use std::process::Command;
 
 use super::need::Reading;
 use super::trial::Candidate;
-use crate::checks::symptoms;
 use crate::facts::trial::{Failure, Quote};
 use crate::facts::{Fact, Unit};
 use crate::history::now;
 use crate::model::kubelet::log::fatal_line;
-use crate::model::kubelet::refusal;
+use crate::model::kubelet::matcher;
 use crate::os::deadline::{Deadline, Wait};
 use crate::os::process;
 
@@ -51,13 +50,7 @@ pub fn of_unit(unit: &Unit, candidate: Option<&Candidate>, deadline: Deadline) -
     let started = unit.seconds_since_start.map(|age| i64::from(now()) - age as i64);
     let last_change = candidate.and_then(|candidate| candidate.last_change().ok());
     Some(Failure {
-        refused_part: line.as_deref().and_then(|line| match refusal::read(line) {
-            refusal::Reading::Refuses(part) | refusal::Reading::Misses { part, .. } => {
-                Some(part.into())
-            }
-            _ => None,
-        }),
-        checks: line.as_deref().map(symptoms::ids_for).unwrap_or_default(),
+        complaints: line.iter().flat_map(|line| matcher::complaints_in(line, || true)).collect(),
         has_changed_since: started
             .zip(last_change)
             .is_some_and(|(started, changed)| changed > started + 1),

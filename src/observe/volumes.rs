@@ -47,8 +47,9 @@ fn dead_mounts(tree: &Tree, root_dir: &BytePath, deadline: Deadline) -> Result<V
         let probes: Vec<_> = batch.iter().map(|mounts| start(mounts[0])).collect();
         let deadline = deadline.for_wait(Wait::Reply);
         for (probe, mounts) in probes.into_iter().zip(batch) {
-            let answer = probe.and_then(|probe| probe.answer(deadline)).and_then(symptom);
-            let symptom = answer.unwrap_or_else(|error| {
+            let answer = probe.and_then(|probe| probe.answer(deadline));
+            let is_hung = matches!(answer, Ok(Answer::Hung));
+            let symptom = answer.and_then(symptom).unwrap_or_else(|error| {
                 trouble = Some(error.context(format!("cannot probe {}", mounts[0].point)));
                 None
             });
@@ -57,6 +58,7 @@ fn dead_mounts(tree: &Tree, root_dir: &BytePath, deadline: Deadline) -> Result<V
                 point: mount.point.clone(),
                 kind: mount.filesystem.kind.clone(),
                 symptom: symptom.into(),
+                is_hung,
             }));
         }
     }
@@ -65,7 +67,7 @@ fn dead_mounts(tree: &Tree, root_dir: &BytePath, deadline: Deadline) -> Result<V
 
 fn symptom(answer: Answer) -> Result<Option<&'static str>> {
     let errno = match answer {
-        Answer::Hung => return Ok(Some(DeadMount::HUNG)),
+        Answer::Hung => return Ok(Some("it does not answer")),
         Answer::Given(Ok(())) => return Ok(None),
         Answer::Given(Err(errno)) => errno,
     };

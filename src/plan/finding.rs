@@ -2,8 +2,9 @@
 
 use serde::Serialize;
 
-use super::Action;
+use super::{Action, Cause};
 use crate::facts::trial::Quote;
+use crate::model::kubelet::Complaint;
 use crate::model::kubelet::pods::{Pod, Volume};
 
 /// The gravest comes first, as in a report.
@@ -30,15 +31,21 @@ impl Severity {
 pub struct Finding {
     /// Filled in by the runner of the checks.
     pub check: &'static str,
-    /// Tells the findings of one check apart from one look to the next.
-    pub subject: String,
+    pub cause: Cause,
+    /// Tells findings of one cause apart, from one look to the next: a path, a port or a pod's UID.
+    pub key: String,
     pub severity: Severity,
     /// Starting the kubelet would harm running pods.
     pub harm: bool,
+    /// This and the other sentences are for people alone.
     pub summary: String,
     pub details: Vec<String>,
     /// The kubelet's own words. They may hold a secret, so few reports show them: safety rule 10.
     pub quote: Option<String>,
+    /// What the kubelet has complained of, if the finding reports that.
+    pub complaints: Vec<Complaint>,
+    /// Takes this finding's place if every check that could explain its complaints has passed.
+    pub if_cleared: Option<Box<Finding>>,
     /// What to do about it now.
     pub remedy: String,
     /// How to keep it from coming back, which still holds after a repair.
@@ -94,19 +101,23 @@ pub enum Lack {
     LiveNode,
     /// The release that wrote the snapshot did not read the fact.
     NewerSnapshot,
+    /// The check, or the part that matters most, was left out of this run.
+    Attempt,
 }
 
 impl Finding {
-    pub fn new(severity: Severity, summary: impl Into<String>) -> Self {
-        let summary = summary.into();
+    pub fn new(cause: Cause, severity: Severity, summary: impl Into<String>) -> Self {
         Self {
             check: "",
-            subject: summary.clone(),
+            cause,
+            key: String::new(),
             severity,
             harm: false,
-            summary,
+            summary: summary.into(),
             details: Vec::new(),
             quote: None,
+            complaints: Vec::new(),
+            if_cleared: None,
             remedy: String::new(),
             prevention: String::new(),
             actions: Vec::new(),
@@ -116,24 +127,28 @@ impl Finding {
         }
     }
 
-    pub fn error(summary: impl Into<String>) -> Self {
-        Self::new(Severity::Error, summary)
+    pub fn error(cause: Cause, summary: impl Into<String>) -> Self {
+        Self::new(cause, Severity::Error, summary)
     }
 
-    pub fn harm(summary: impl Into<String>) -> Self {
-        Self { harm: true, ..Self::error(summary) }
+    pub fn harm(cause: Cause, summary: impl Into<String>) -> Self {
+        Self { harm: true, ..Self::error(cause, summary) }
     }
 
-    pub fn warning(summary: impl Into<String>) -> Self {
-        Self::new(Severity::Warning, summary)
+    pub fn warning(cause: Cause, summary: impl Into<String>) -> Self {
+        Self::new(cause, Severity::Warning, summary)
     }
 
-    pub fn unknown(summary: impl Into<String>) -> Self {
-        Self::new(Severity::Unknown, summary)
+    pub fn unknown(cause: Cause, summary: impl Into<String>) -> Self {
+        Self::new(cause, Severity::Unknown, summary)
     }
 
-    pub fn about(self, subject: impl Into<String>) -> Self {
-        Self { subject: subject.into(), ..self }
+    pub fn about(self, key: impl Into<String>) -> Self {
+        Self { key: key.into(), ..self }
+    }
+
+    pub fn complaining_of(self, complaints: &[Complaint]) -> Self {
+        Self { complaints: complaints.to_vec(), ..self }
     }
 
     pub fn quoting(self, quote: &Quote) -> Self {
@@ -178,7 +193,7 @@ impl Finding {
 
     /// Whether two looks have found the same fault.
     pub fn is_same(&self, other: &Self) -> bool {
-        (self.check, &self.subject) == (other.check, &other.subject)
+        (self.check, self.cause, &self.key) == (other.check, other.cause, &other.key)
     }
 
     /// Tells faults apart over time, in a form that is short and the same in every release. The pods
@@ -186,7 +201,9 @@ impl Finding {
     pub fn subject_hash(&self) -> u64 {
         let causes =
             self.pods.iter().filter(|pod| matches!(pod.role, PodRole::Culprit | PodRole::Source));
-        let subject = causes.fold(self.subject.clone(), |subject, cause| subject + &cause.pod.uid);
+        let subject = causes.fold(format!("{} {}", self.cause.id, self.key), |subject, cause| {
+            subject + &cause.pod.uid
+        });
         const_fnv1a_hash::fnv1a_hash_str_64(&subject)
     }
 

@@ -6,7 +6,7 @@ use std::io::{self, Write};
 use serde::Serialize;
 use serde_json::json;
 
-use super::Report;
+use super::{Health, Report};
 use crate::model::words::{count, list};
 use crate::os::destination::{Destination, Priority};
 use crate::plan::{Finding, Severity};
@@ -17,8 +17,8 @@ pub struct Fleet {
     causes: BTreeMap<CauseKey, Cause>,
 }
 
-/// The gravest sorts first. The text is a summary without the words that differ between nodes.
-type CauseKey = (Severity, &'static str, String);
+/// A severity, a check and a cause. The gravest sorts first.
+type CauseKey = (Severity, &'static str, &'static str);
 
 #[derive(Serialize)]
 struct Snapshot {
@@ -31,6 +31,7 @@ struct Snapshot {
 #[derive(Serialize)]
 struct Cause {
     check: &'static str,
+    cause: &'static str,
     severity: &'static str,
     harm: bool,
     /// The summary of the first of the nodes.
@@ -42,21 +43,25 @@ struct Cause {
 impl Fleet {
     pub fn add(&mut self, file: String, report: &Report) {
         let node = report.overview.node.clone();
-        let matters = |finding: &&Finding| {
-            finding.severity <= Severity::Warning || finding.is_open_question()
+        let health = report.health();
+        // What an old snapshot lacks is worth a line only if nothing else explains its status.
+        let matters = |finding: &&Finding| match finding.severity {
+            Severity::Unknown if finding.is_beyond_the_file() => health == Health::Inconclusive,
+            severity => severity <= Severity::Unknown,
         };
-        let mut findings = BTreeMap::new();
-        for finding in report.left().filter(matters) {
-            findings.insert(key_of(finding), finding);
-        }
-        let status = match findings.keys().next() {
-            Some((gravest, ..)) => gravest.name(),
-            None if report.checks.is_empty() => Severity::Unknown.name(),
-            None => "ok",
+        let key_of = |finding: &Finding| (finding.severity, finding.check, finding.cause.id);
+        let findings: BTreeMap<_, _> =
+            report.left().filter(matters).map(|finding| (key_of(finding), finding)).collect();
+        let status = match health {
+            Health::Error => "error",
+            Health::Warning => "warning",
+            Health::Inconclusive | Health::Unchecked => "unknown",
+            Health::Ok => "ok",
         };
-        for (key, Finding { check, severity, harm, summary, .. }) in findings {
+        for (key, Finding { check, cause, severity, harm, summary, .. }) in findings {
             let new = || Cause {
                 check,
+                cause: cause.id,
                 severity: severity.name(),
                 harm: *harm,
                 summary: summary.clone(),
@@ -96,13 +101,4 @@ impl Fleet {
             });
         line(format!("{}: {}", count(self.snapshots.len(), "snapshot"), list(tally)))
     }
-}
-
-/// Counts, versions, paths and the names of pods all have a digit or a slash.
-fn key_of(finding: &Finding) -> CauseKey {
-    let is_particular = |word: &str| {
-        word.contains(|character: char| character.is_ascii_digit() || character == '/')
-    };
-    let words = finding.summary.split(' ').filter(|word| !is_particular(word));
-    (finding.severity, finding.check, words.map(|word| word.trim_end_matches('s')).collect())
 }

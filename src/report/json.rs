@@ -7,6 +7,8 @@ use std::io::{self, Write};
 use serde::{Serialize, Serializer};
 
 use super::Report;
+use crate::checks;
+use crate::checks::outcome::Outcome;
 use crate::facts::{Mode, NamespaceName, Origins};
 use crate::model::cgroups::Layout;
 use crate::model::cgroups::names::Driver;
@@ -21,6 +23,7 @@ struct Document<'a> {
     kubelet: Kubelet<'a>,
     cgroups: Cgroups<'a>,
     mounts: Mounts,
+    checks: Vec<JsonCheck>,
     findings: Vec<JsonFinding<'a>>,
     #[serde(serialize_with = "stream_actions")]
     actions: &'a Report,
@@ -57,8 +60,15 @@ struct Mounts {
 }
 
 #[derive(Serialize)]
+struct JsonCheck {
+    check: &'static str,
+    outcome: Outcome,
+}
+
+#[derive(Serialize)]
 struct JsonFinding<'a> {
     check: &'a str,
+    cause: &'a str,
     severity: &'a str,
     summary: &'a str,
     details: &'a [String],
@@ -135,6 +145,10 @@ pub fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
             max: overview.mount_max,
             deepest_stack: overview.deepest_stack,
         },
+        checks: checks::ALL
+            .iter()
+            .map(|check| JsonCheck { check: check.id, outcome: report.outcomes.of(check.id) })
+            .collect(),
         findings: report
             .by_urgency()
             .into_iter()
@@ -151,6 +165,7 @@ pub fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
 fn finding<'a>(finding: &'a Finding, quote: Option<&'a str>) -> JsonFinding<'a> {
     JsonFinding {
         check: finding.check,
+        cause: finding.cause.id,
         severity: finding.severity.name(),
         summary: &finding.summary,
         details: &finding.details,

@@ -5,14 +5,16 @@ mod json;
 mod npd;
 pub mod prometheus;
 mod text;
+mod verdict;
 
 use std::io::{self, Write};
 
 use clap::ValueEnum;
 
+pub use self::verdict::{Health, Start};
 use crate::checks;
+use crate::checks::outcome::Outcomes;
 use crate::checks::overview::Overview;
-use crate::checks::policy::FailOn;
 use crate::facts::{Mode, RunKind, Task};
 use crate::history::Totals;
 use crate::os::destination::Destination;
@@ -32,8 +34,7 @@ pub struct Report {
     pub overview: Overview,
     /// The findings are in the order in which their actions run.
     pub findings: Vec<Finding>,
-    /// The checks that ran. None did in mode `off`.
-    pub checks: Vec<&'static str>,
+    pub outcomes: Outcomes,
     pub run: RunKind,
     pub mode: Mode,
     /// A finding at the --fail-on level is left, which makes the exit status 1.
@@ -43,9 +44,14 @@ pub struct Report {
 }
 
 impl Report {
+    pub fn add(&mut self, finding: Finding) {
+        self.outcomes.add_finding(&finding);
+        self.findings.push(finding);
+    }
+
     /// Adds trouble of the guard's own.
     pub fn add_trouble(&mut self, finding: Finding) {
-        self.findings.push(Finding { check: checks::guard::CHECK.id, ..finding });
+        self.add(Finding { check: checks::guard::CHECK.id, ..finding });
     }
 
     pub fn write(
@@ -63,19 +69,6 @@ impl Report {
         out.flush()
     }
 
-    pub fn fails(&self, level: FailOn) -> bool {
-        self.failing(level).next().is_some()
-    }
-
-    pub fn failing(&self, level: FailOn) -> impl Iterator<Item = &Finding> {
-        self.left().filter(move |finding| match level {
-            FailOn::Harm => finding.harm,
-            FailOn::Error => finding.severity == Severity::Error,
-            FailOn::Warning => finding.severity <= Severity::Warning,
-            FailOn::Never => false,
-        })
-    }
-
     /// The reports of the timer and of `watch` end up in logs that are shipped elsewhere.
     fn quote<'a>(&self, finding: &'a Finding) -> Option<&'a str> {
         finding.quote.as_deref().filter(|_| !self.run.is_in_background())
@@ -84,11 +77,6 @@ impl Report {
     /// Whether the run ended before it had judged the node.
     pub fn is_cut_short(&self) -> bool {
         self.overview.layout.is_none() && self.run.task != Task::Nothing
-    }
-
-    /// Whether a check could not tell, other than because a saved table cannot show it.
-    pub fn is_inconclusive(&self) -> bool {
-        self.left().any(Finding::is_open_question)
     }
 
     /// Faults, mended or not, and trouble of the guard's own.
@@ -115,11 +103,5 @@ impl Report {
         self.findings
             .iter()
             .flat_map(|finding| finding.actions.iter().map(move |action| (finding, action)))
-    }
-}
-
-impl Finding {
-    pub fn is_open_question(&self) -> bool {
-        self.severity == Severity::Unknown && !self.is_beyond_the_file()
     }
 }

@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use super::Report;
+use super::{Health, Report};
 use crate::os::destination::{Destination, Priority};
 use crate::plan::Severity;
 
@@ -19,7 +19,7 @@ pub fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
     }
     // The check comes first, since the detector cuts the line at its max_output_length.
     let message = match &left[..] {
-        [] if report.checks.is_empty() => "nothing was checked".into(),
+        [] if report.health() == Health::Unchecked => "nothing was checked".into(),
         [] => "no cgroup or mount fault found".into(),
         [only] => format!("{}: {}", only.check, only.summary),
         [first, rest @ ..] => {

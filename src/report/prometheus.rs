@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 use std::io::{self, Write};
 use std::time::SystemTime;
 
-use super::{FailOn, Report};
+use super::Report;
 use crate::checks;
+use crate::checks::policy::FailOn;
 use crate::history::{Outcome, Totals};
 use crate::plan::Severity;
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 
-use super::Report;
+use super::{Health, Report};
 use crate::checks::overview::Overview;
 use crate::facts::{Hook, Launch, Mode, Task};
 use crate::model::words::{count, list};
@@ -16,7 +16,7 @@ pub fn write(report: &Report, out: &mut dyn Write, destination: Destination) -> 
     let mut line = |priority, label: &str, text: &str| {
         out.write_all(destination.line(priority, label, text).as_bytes())
     };
-    if report.checks.is_empty() && report.findings.is_empty() {
+    if report.health() == Health::Unchecked {
         return line(
             Priority::Info,
             "off: ",

@@ -5,8 +5,8 @@ use serde::{Deserialize, Serialize};
 use super::sentence::{self, MAX_BYTES, reason_of};
 use crate::checks::kubelet_settings;
 use crate::facts::trial::Outcome;
-use crate::plan::{Finding, Severity};
-use crate::report::Report;
+use crate::plan::Finding;
+use crate::report::{Health, Report, Start};
 
 /// The fields have the API's names.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -34,31 +34,25 @@ impl Condition {
 
     /// Returns None while the verdict waits for a trial that is about to be made.
     pub fn of(report: &Report) -> Option<Self> {
-        let mut left = report.by_urgency();
-        left.retain(|finding| !finding.fixed);
-        if let Some(error) = left.iter().find(|finding| finding.severity == Severity::Error) {
-            return Some(Self::of_finding(Status::True, error));
-        }
-        if let Some(question) = left.iter().find(|finding| finding.is_open_question()) {
-            return Some(Self::of_finding(Status::Unknown, question));
-        }
         let is_down = report.overview.unit.as_ref().is_some_and(|unit| !unit.is_up());
-        Some(match &report.overview.trial {
-            _ if report.checks.is_empty() => {
+        let no_fault = |message| Self::new(Status::False, "NoFaultFound", message);
+        Some(match (report.start(), &report.overview.trial) {
+            (Start::Fails(error), _) => Self::of_finding(Status::True, error),
+            (Start::InDoubt(question), _) => Self::of_finding(Status::Unknown, question),
+            (Start::Succeeds, _) => no_fault("the kubelet would start, and would harm no pod"),
+            (Start::PartlyChecked, _) => {
+                no_fault("the kubelet passes its trial, but not every check was run")
+            }
+            (Start::NotTried, _) if report.health() == Health::Unchecked => {
                 Self::new(Status::Unknown, "GuardIsOff", "nothing was checked")
             }
-            Some(Outcome::Postponed) => return None,
-            Some(Outcome::Passed) => Self::new(
-                Status::False,
-                "NoFaultFound",
-                "the kubelet would start, and would harm no pod",
-            ),
-            Some(Outcome::NotTried(_)) if is_down => Self::new(
+            (Start::NotTried, Some(Outcome::Postponed)) => return None,
+            (Start::NotTried, Some(_)) if is_down => Self::new(
                 Status::Unknown,
                 &reason_of(kubelet_settings::CHECK.id),
                 "the kubelet's settings are not tried while its unit is down",
             ),
-            _ => Self::new(
+            (Start::NotTried, _) => Self::new(
                 Status::False,
                 "SettingsNotTried",
                 "no fault was found, but the kubelet's settings were not tried",
@@ -74,7 +68,8 @@ mod tests {
     #[test]
     fn only_a_whole_look_without_an_error_is_false() {
         let of = |trial, findings: &[Finding]| {
-            let mut report = Report { checks: vec!["swap"], ..Report::default() };
+            let mut report = Report::default();
+            report.outcomes.add("swap", crate::checks::outcome::Outcome::Passed);
             report.overview.trial = Some(trial);
             report.findings.extend(
                 findings.iter().map(|finding| Finding { check: "swap", ..finding.clone() }),
@@ -82,10 +77,11 @@ mod tests {
             Condition::of(&report)
                 .map(|condition| format!("{:?} {}", condition.status, condition.reason))
         };
-        let (error, unknown) = (Finding::error(""), Finding::unknown(""));
+        let cause = crate::plan::Cause::new("a");
+        let (error, unknown) = (Finding::error(cause, ""), Finding::unknown(cause, ""));
         let repaired = Finding { fixed: true, ..error.clone() };
         assert_eq!(
-            of(Outcome::Passed, &[Finding::warning(""), repaired]).unwrap(),
+            of(Outcome::Passed, &[Finding::warning(cause, ""), repaired]).unwrap(),
             "False NoFaultFound"
         );
         assert_eq!(of(Outcome::NotTried("".into()), &[]).unwrap(), "False SettingsNotTried");

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::sentence::{self, MAX_BYTES, reason_of};
 use crate::facts::{Hook, Mode};
 use crate::model::kubelet::pods::Pod;
-use crate::plan::{Action, Finding, InvolvedPod, NoteToOwner};
+use crate::plan::{Action, Cure, Finding, InvolvedPod, NoteToOwner};
 
 /// Leaves the problem more than half of the message.
 const LONGEST_REMEDY: usize = 90;
@@ -39,7 +39,7 @@ impl Notice {
                 pod: Some(culprit.pod.clone()),
                 reason: reason.clone(),
                 // A pod can have several such volumes.
-                subject: fnv1a_hash_str_64(problem),
+                subject: fnv1a_hash_str_64(&format!("{} {:?}", finding.key, culprit.volumes)),
                 message: message_of(problem, advice),
                 is_warning: true,
                 is_an_action: finding.fixed,
@@ -50,13 +50,8 @@ impl Notice {
     }
 
     pub fn new(reason: String, finding: &Finding, message: &str) -> Self {
-        let subject = match finding.subject == finding.summary {
-            // Each leak has a new path, and an Event for each would bury the node's others.
-            _ if finding.fixed => 0,
-            // A finding without a subject of its own has its summary there, whose figures may change.
-            true => fnv1a_hash_str_64(&finding.summary.replace(char::is_numeric, "")),
-            false => finding.subject_hash(),
-        };
+        // Each leak has a new path, and an Event for each would bury the node's others.
+        let subject = if finding.fixed { 0 } else { finding.subject_hash() };
         Self {
             pod: None,
             reason,
@@ -75,7 +70,7 @@ fn message_of(problem: &str, advice: &str) -> String {
 /// The reader may have only the DaemonSet, and so neither the hook nor the command on the node.
 fn advice_for_the_node(finding: &Finding, hook: Hook) -> String {
     let Finding { check, remedy, .. } = finding;
-    let needs_a_stopped_kubelet = remedy == hook.advice()
+    let needs_a_stopped_kubelet = finding.cause.cure == Cure::StoppedKubelet
         || finding
             .actions
             .iter()
@@ -101,7 +96,8 @@ fn advice_for_the_node(finding: &Finding, hook: Hook) -> String {
             "KUBELET_GUARD_MODE=repair lets the guard repair it."
         }
         _ if (1..=LONGEST_REMEDY).contains(&remedy.len())
-            && !remedy.contains("kubelet-guard")
+            && finding.cause.cure == Cure::Operator
+            && finding.actions.is_empty()
             && finding.quote.is_none() =>
         {
             remedy
@@ -114,7 +110,7 @@ fn advice_for_the_node(finding: &Finding, hook: Hook) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::plan::PodRole;
+    use crate::plan::{Cause, PodRole};
 
     fn stack(subject: &str) -> Finding {
         let pod = |name: &str, role| {
@@ -133,7 +129,7 @@ mod tests {
             [pod("a", PodRole::Culprit), pod("b", PodRole::Blocker), pod("c", PodRole::Culprit)];
         Finding {
             check: "mount-stack",
-            ..Finding::warning("é\n ".repeat(999)).about(subject).pods(pods)
+            ..Finding::warning(Cause::new("a"), "é\n ".repeat(999)).about(subject).pods(pods)
         }
     }
 
@@ -164,7 +160,14 @@ mod tests {
         ] {
             let hook = Hook { is_loaded, mode };
             assert!(
-                advice_for_the_node(&stack("x").remedy(hook.advice()), hook).starts_with(advice)
+                advice_for_the_node(
+                    &Finding {
+                        cause: Cause::new("a").cured_by(Cure::StoppedKubelet),
+                        ..stack("x")
+                    },
+                    hook
+                )
+                .starts_with(advice)
             );
         }
     }

@@ -12,24 +12,13 @@ use serde::{Deserialize, Serialize};
 
 use super::condition::{Condition, Status};
 use super::notice::Notice;
-use crate::checks::{
-    cgroup_leak, guard, mount_count, mount_propagation, mount_stack, mount_table, nested_kubepods,
-};
+use crate::checks::guard;
 use crate::facts::Hook;
 use crate::facts::trial::Outcome;
 use crate::model::path::BytePath;
 use crate::plan::{Action, Finding, Reason};
 use crate::report::{Report, prometheus};
 
-/// The checks that a new mount can change, and the one that finds harm.
-pub const GLANCED: [&str; 6] = [
-    nested_kubepods::CHECK.id,
-    cgroup_leak::CHECK.id,
-    mount_propagation::CHECK.id,
-    mount_stack::CHECK.id,
-    mount_count::CHECK.id,
-    mount_table::CHECK.id,
-];
 pub const GLANCE_TIMEOUT: Duration = Duration::from_secs(60);
 const MOST_NOTICES: usize = 64;
 
@@ -77,7 +66,7 @@ impl Summary {
             let planned = finding.actions.iter().filter(|action| action.is_planned()).count();
             format!(
                 "{} {} {planned} {} {depth}",
-                finding.check,
+                finding.cause.id,
                 finding.severity.name(),
                 finding.pods.len()
             )
@@ -113,7 +102,8 @@ impl Summary {
 
     /// The summary of a pass that has failed. The metrics stay as they are, and so go stale.
     pub fn of_trouble(trouble: String) -> Self {
-        let finding = Finding { check: guard::CHECK.id, ..Finding::unknown(trouble.clone()) };
+        let finding =
+            Finding { check: guard::CHECK.id, ..Finding::unknown(guard::FAILED, trouble.clone()) };
         Self {
             faults: vec![trouble],
             is_unfinished: true,

@@ -98,7 +98,10 @@ mod tests {
 
     #[test]
     fn a_restart_waits_an_hour_or_a_day_if_the_last_did_not_help() {
-        let stack = Finding { check: mount_stack::CHECK.id, ..Finding::warning("") };
+        let stack = Finding {
+            check: mount_stack::CHECK.id,
+            ..Finding::warning(crate::plan::Cause::new("a"), "")
+        };
         let mut history = History::default();
         assert!(confirm_rate(&history, 0).is_ok());
         let restart = Entry {

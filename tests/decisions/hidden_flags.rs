@@ -43,7 +43,7 @@ fn a_stale_setting_warns_and_creates_nothing() {
     assert_eq!(report(&node).verdicts(), ["cgroup-root error", "swap error"]);
     node.settings["stale_keys"] = json!(["cgroupRoot"]);
     assert_eq!(
-        report(&node).says("may not start").verdicts(),
+        report(&node).says("cgroup-root-missing").verdicts(),
         ["swap error", "cgroup-root warning"]
     );
     assert!(report(&node).actions().iter().all(|action| action.starts_with("refused")));

@@ -195,7 +195,7 @@ fn a_boot_parameter_that_is_given_is_not_advised() {
 }
 
 #[test]
-fn a_failing_unit_is_never_ok_and_is_named_only_if_nothing_explains_it() {
+fn a_failing_unit_is_never_ok() {
     for (unit, is_failing) in [
         (json!({"has_failed": true}), true),
         (json!({"awaits_restart": true}), true),
@@ -213,8 +213,6 @@ fn a_failing_unit_is_never_ok_and_is_named_only_if_nothing_explains_it() {
         assert_eq!(node.live("1.30", "").status, i32::from(is_failing));
         node.live["has_yet_to_join"] = true.into();
         assert_eq!(node.live("1.30", "").status, 0);
-        node.live["host"]["swap_areas"] = json!({"Ok": ["/swap"]});
-        assert_eq!(node.live("1.30", "").verdicts(), ["swap error"]);
     }
 }
 
@@ -246,7 +244,7 @@ fn an_error_or_a_log_names_the_checks_that_explain_it() {
     );
     for (error, checks) in [
         ("unknown flag: --network-plugin", "kubelet-settings"),
-        ("F0102 15:04:05.000000 7 server.go:1] something new", "kubelet-settings"),
+        ("F0102 15:04:05.000000 7 server.go:1] something new", ""),
         (
             "error mounting \"/a\" to rootfs: mount /a:/b: no space left on device",
             "mount-stack mount-count",

@@ -88,6 +88,15 @@ impl Report {
         self.list("findings").map(line).collect()
     }
 
+    pub fn causes(&self) -> Vec<&str> {
+        self.list("findings").map(|finding| finding["cause"].as_str().unwrap()).collect()
+    }
+
+    pub fn outcome(&self, check: &str) -> &str {
+        let listed = self.list("checks").find(|listed| listed["check"] == check);
+        listed.unwrap()["outcome"].as_str().unwrap()
+    }
+
     /// "ROLE UID" for each pod that a finding names.
     pub fn pods(&self) -> Vec<String> {
         let pods = self.list("findings").flat_map(|finding| finding["pods"].as_array().unwrap());

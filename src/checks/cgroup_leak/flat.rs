@@ -1,10 +1,11 @@
 //! Further cgroup mounts in a flat table, which does not show whose cgroup each has.
 
+use super::SUSPECT;
 use super::suspects::{Kind, Suspect};
 use crate::checks::view::View;
 use crate::model::mounts::Tree;
 use crate::model::words::count;
-use crate::plan::Finding;
+use crate::plan::{Cause, Finding};
 
 pub fn findings(view: &View, tree: &Tree, suspects: &[Suspect]) -> Vec<Finding> {
     // Inside its own hierarchy, the path of a mount tells whose cgroup it has.
@@ -24,12 +25,15 @@ pub fn findings(view: &View, tree: &Tree, suspects: &[Suspect]) -> Vec<Finding> 
             picked.unwrap_or_default()
         )
     };
-    let report = |suspects: &[&Suspect], finding: fn(String) -> Finding, what: &str| {
+    let report = |suspects: &[&Suspect], finding: fn(Cause, String) -> Finding, what: &str| {
         let first = &tree[suspects.first()?.mount].point;
-        let finding = finding(format!(
-            "{what}: {}, the first on {first}",
-            count(suspects.len(), "suspect cgroup mount")
-        ))
+        let finding = finding(
+            SUSPECT,
+            format!(
+                "{what}: {}, the first on {first}",
+                count(suspects.len(), "suspect cgroup mount")
+            ),
+        )
         .details(suspects.iter().map(describe))
         .detail("This format does not show which cgroup a mount has, so there is no plan.")
         .remedy("Run `kubelet-guard check` on the node, or save /proc/1/mountinfo.");

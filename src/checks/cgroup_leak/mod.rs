@@ -13,15 +13,16 @@ use self::suspects::{Kind, Suspect};
 use self::sweep::Sweep;
 use self::wording::Wording;
 use super::support::Planner;
-use super::{Check, Verdict};
+use super::{Check, Runs, Verdict};
 use crate::checks::support::insists_on;
-use crate::checks::unknown::known;
+use crate::checks::unknown::{UNREADABLE, known};
 use crate::checks::view::View;
 use crate::facts::Need;
+use crate::model::kubelet::Complaint;
 use crate::model::kubelet::pick::Rule;
 use crate::model::mounts::safety::Purpose;
 use crate::model::mounts::{Index, Mount, MountSet, Tree};
-use crate::plan::{Finding, Severity};
+use crate::plan::{Cause, Cure, Finding, Severity};
 
 pub const CHECK: Check = Check {
     id: "cgroup-leak",
@@ -43,11 +44,39 @@ have picked stays until it restarts: without it, it would kill its pods.
 
 Copies of a whole hierarchy are reported and stay, unless `--unmount-copies` is given. The mounts
 of kind, Cilium, Calico, lxcfs and cgmanager, and aliases in /sys/fs/cgroup, always stay.",
-    symptoms: &["root container [kubepods] doesn't exist", "has some missing paths"],
+    causes: &[
+        PICKED,
+        PICKED_AND_HELD,
+        LEAK,
+        COPY,
+        HELD,
+        IN_USE,
+        LEFT_ALONE,
+        NEEDED_MOUNT,
+        EMPTIED_TREE,
+        SUSPECT,
+    ],
+    sign: Some("/proc/mounts has cgroup mounts outside /sys/fs/cgroup, or of a container's cgroup"),
+    runs: Runs::AtEveryGlance,
     repairs: true,
     needs,
     judge,
 };
+
+const PICKED: Cause = Cause::new("leak-picked")
+    .explaining(&[Complaint::NoPodRoot, Complaint::MissingCgroupPaths, Complaint::PodCgroups])
+    .cured_by(Cure::Guard);
+const PICKED_AND_HELD: Cause = Cause::new("leak-picked-and-held")
+    .explaining(&[Complaint::NoPodRoot, Complaint::MissingCgroupPaths, Complaint::PodCgroups])
+    .cured_by(Cure::StoppedKubelet);
+const LEAK: Cause = Cause::new("leak").cured_by(Cure::Guard);
+const COPY: Cause = Cause::new("cgroup-copy").cured_by(Cure::Guard);
+const HELD: Cause = Cause::new("leak-held").cured_by(Cure::StoppedKubelet);
+const IN_USE: Cause = Cause::new("leak-in-use").cured_by(Cure::Guard);
+const LEFT_ALONE: Cause = Cause::new("cgroup-mount-left-alone").cured_by(Cure::Guard);
+const NEEDED_MOUNT: Cause = Cause::new("needed-mount-picked");
+const EMPTIED_TREE: Cause = Cause::new("emptied-cgroup-tree").cured_by(Cure::Guard);
+const SUSPECT: Cause = Cause::new("suspect-cgroup-mount").cured_by(Cure::Guard);
 
 /// Mounts that stay or go together: a copy of /sys/fs/cgroup, or a single one.
 struct Group<'a> {
@@ -98,7 +127,10 @@ fn judge(view: &View, planner: &mut Planner) -> Verdict {
     let unreadable = |suspect: &Suspect| {
         let mount = &planner.tree()[suspect.mount];
         let why = view.why_unreadable(suspect.hierarchy, &mount.root)?;
-        Some(Finding::unknown(format!("cannot read the cgroup that {} shows: {why}", mount.point)))
+        Some(Finding::unknown(
+            UNREADABLE,
+            format!("cannot read the cgroup that {} shows: {why}", mount.point),
+        ))
     };
     findings.extend(
         suspects.iter().filter(|suspect| suspect.kind != Kind::Deliberate).find_map(unreadable),
@@ -131,7 +163,7 @@ fn emptied_trees(view: &View, planner: &mut Planner) -> Option<Finding> {
         Err(reason) => planner.refusal(tmpfs, Purpose::Leak, reason),
     };
     let actions = emptied.into_iter().map(unmount).collect();
-    Some(Wording::with_actions(Finding::warning(summary), actions))
+    Some(Wording::with_actions(Finding::warning(EMPTIED_TREE, summary), actions))
 }
 
 fn leaks(view: &View, planner: &mut Planner, suspects: &[Suspect]) -> Vec<Finding> {

@@ -2,13 +2,15 @@
 
 use super::fate::Fate;
 use super::suspects::Kind;
-use super::{Culprits, Group};
+use super::{
+    COPY, Culprits, Group, HELD, IN_USE, LEAK, LEFT_ALONE, NEEDED_MOUNT, PICKED, PICKED_AND_HELD,
+};
 use crate::checks::view::View;
 use crate::model::kubelet::pick::{Picks, Rule};
 use crate::model::mounts::Tree;
 use crate::model::path::BytePath;
 use crate::model::words::{count, list};
-use crate::plan::{Action, Finding, Lack, Severity};
+use crate::plan::{Action, Cause, Finding, Lack, Severity};
 
 pub struct Wording<'a> {
     pub view: &'a View<'a>,
@@ -25,9 +27,15 @@ impl Wording<'_> {
         let only_copies = groups
             .iter()
             .all(|group| group.suspects.iter().all(|suspect| suspect.kind == Kind::Copy));
-        let what = if only_copies { "copied" } else { "leaked" };
-        let finding =
-            self.finding(tree, groups, Severity::Warning, &format!("{what} cgroup mount"), "")?;
+        let (cause, what) = if only_copies { (COPY, "copied") } else { (LEAK, "leaked") };
+        let finding = self.finding(
+            tree,
+            groups,
+            cause,
+            Severity::Warning,
+            &format!("{what} cgroup mount"),
+            "",
+        )?;
         Some(match self.view.node.live {
             Some(_) => finding,
             None => finding.detail(
@@ -46,32 +54,33 @@ impl Wording<'_> {
     }
 
     pub fn staying(&self, tree: &Tree, fate: Fate, groups: &[&Group]) -> Option<Finding> {
-        let finding = |severity, noun, tail| self.finding(tree, groups, severity, noun, tail);
+        let finding =
+            |cause, severity, noun, tail| self.finding(tree, groups, cause, severity, noun, tail);
         match fate {
             Fate::Held => {
                 let kubelet = self.view.active_kubelet()?;
                 let plan = groups.iter().map(|group| {
                     format!("planned once the kubelet has stopped: unmount {}", place(tree, group))
                 });
-                let mut held = finding(Severity::Warning, "leaked cgroup mount", "")?
+                let mut held = finding(HELD, Severity::Warning, "leaked cgroup mount", "")?
                     .detail(format!(
                         "It stays for now: {kubelet}. That kubelet may have picked it, and would kill its pods without it."
                     ))
                     .details(plan)
                     .remedy(kubelet.hook.advice());
-                held.subject += " held";
                 // Knowing the version may set it free.
                 held.lacks =
                     self.view.node.version.known().is_none().then_some(Lack::KubeletVersion);
                 Some(held)
             }
             Fate::InUse => Some(
-                finding(Severity::Warning, "leaked cgroup mount", " still in use")?
+                finding(IN_USE, Severity::Warning, "leaked cgroup mount", " still in use")?
                     .detail("It stays, because neither the kubelet nor the runtime picks it.")
                     .remedy("Once the container has ended, `kubelet-guard fix` unmounts it."),
             ),
             Fate::Reported => {
-                let copies = finding(Severity::Info, "further cgroup mount", " left alone")?;
+                let copies =
+                    finding(LEFT_ALONE, Severity::Info, "further cgroup mount", " left alone")?;
                 Some(match self.picked_copy(tree, groups) {
                     Some(warning) => Finding { summary: format!("{}: {warning}", copies.summary), ..copies }
                         .remedy("To be rid of them, stop the kubelet and run `kubelet-guard fix --unmount-copies`."),
@@ -85,6 +94,7 @@ impl Wording<'_> {
                     .first()
                     .filter(|_| self.kubelet_fails() && self.view.node.version.known().is_some())?;
                 let finding = Finding::warning(
+                    NEEDED_MOUNT,
                     "the kubelet may miss its pod root behind a mount that the node needs",
                 );
                 Some(
@@ -149,6 +159,7 @@ impl Wording<'_> {
         &self,
         tree: &Tree,
         groups: &[&Group],
+        cause: Cause,
         severity: Severity,
         noun: &str,
         tail: &str,
@@ -159,17 +170,19 @@ impl Wording<'_> {
             .filter(|group| group.is_culprit)
             .flat_map(|group| group.mounts())
             .find(|mount| self.culprits.values().flatten().any(|culprit| culprit == mount));
+        let fatal = if cause == HELD { PICKED_AND_HELD } else { PICKED };
         let finding = match culprit.filter(|_| self.kubelet_fails()) {
-            Some(culprit) => Finding::error(format!(
-                "the kubelet would not start: it takes a leak, {}, for a real cgroup mount",
-                tree[culprit].point
-            ))
-            .about("fatal"),
+            Some(culprit) => Finding::error(
+                fatal,
+                format!(
+                    "the kubelet would not start: it takes a leak, {}, for a real cgroup mount",
+                    tree[culprit].point
+                ),
+            ),
             None => {
                 let place = place(tree, groups.first()?);
                 let more = if groups.len() > 1 { " and elsewhere" } else { "" };
-                Finding::new(severity, format!("{mounts}{tail}, at {place}{more}"))
-                    .about(format!("{noun}{tail}"))
+                Finding::new(cause, severity, format!("{mounts}{tail}, at {place}{more}"))
             }
         };
         Some(finding.details(groups.iter().map(|group| describe(self.view, tree, group))))

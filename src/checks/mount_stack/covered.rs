@@ -2,7 +2,7 @@
 
 use foldhash::HashMap;
 
-use super::find;
+use super::{COVERED_VOLUME, HIDDEN_NETNS, STAGED_TWICE, find};
 use crate::checks::view::View;
 use crate::model::kubelet::pods::{PodVolume, is_staging_path};
 use crate::model::mounts::{Index, Mount, Tree};
@@ -106,8 +106,7 @@ fn describe_volumes(view: &View, volumes: &[CoveredVolume]) -> Option<Finding> {
     let first = volumes.first()?;
     let more =
         if volumes.len() > 1 { format!(", one of {} such", volumes.len()) } else { String::new() };
-    let mut finding = Finding::warning(format!("a volume of {} shows {}{more}", view.pod(&first.victim), files(first)))
-        .about("covered volumes")
+    let mut finding = Finding::warning(COVERED_VOLUME, format!("a volume of {} shows {}{more}", view.pod(&first.victim), files(first)))
         .details(volumes.iter().map(|volume| format!("{} shows {}", volume.top.point, files(volume))))
         .detail("Pods with a volume inside a Bidirectional one mount over each other. A container that starts now gets the wrong files.")
         .remedy("Mend the volumes of those pods and delete them. Treat the secrets of each as known to the others.");
@@ -126,8 +125,7 @@ fn describe_staged(tree: &Tree, tops: &[Index]) -> Option<Finding> {
     let first = &tree[*tops.first()?].point;
     let line =
         |&top: &Index| format!("{}: {} layers", tree[top].point, tree.downwards(top).count());
-    let finding = Finding::warning(format!("a CSI volume is staged more than once on {first}, and will not be unstaged"))
-        .about("staged twice")
+    let finding = Finding::warning(STAGED_TWICE, format!("a CSI volume is staged more than once on {first}, and will not be unstaged"))
         .details(tops.iter().map(line))
         .detail("The driver unmounts one layer, so the volume stays attached to this node after its last pod.")
         .remedy(format!("Once no pod uses it, run `umount {}` for each layer that is left.", first.shell_word()))
@@ -137,8 +135,7 @@ fn describe_staged(tree: &Tree, tops: &[Index]) -> Option<Finding> {
 
 fn describe_network_namespaces(tree: &Tree, hidden: &[Index]) -> Option<Finding> {
     let directory = BytePath::new(tree[*hidden.first()?].point.directory());
-    let finding = Finding::warning(format!("a later mount on {directory} hides {}", count(hidden.len(), "network namespace")))
-        .about("network namespaces")
+    let finding = Finding::warning(HIDDEN_NETNS, format!("a later mount on {directory} hides {}", count(hidden.len(), "network namespace")))
         .details(hidden.iter().map(|&mount| tree[mount].point.to_string()))
         .detail("Their pods run on, but the runtime and the CNI plugin can no longer enter or remove them.")
         .remedy("Drain the node and reboot it. Unmounting the later mount would hide the namespaces of newer pods instead.")

@@ -7,11 +7,13 @@ mod restrictions;
 mod wording;
 
 use super::support::Planner;
-use super::{Check, Verdict};
+use super::{Check, Runs, Verdict};
 use crate::checks::policy::Policy;
 use crate::checks::view::View;
 use crate::facts::{Fact, Need, Node, Task};
+use crate::model::kubelet::Complaint;
 use crate::model::mounts::Tree;
+use crate::plan::{Cause, Cure};
 
 pub const CHECK: Check = Check {
     id: "mount-stack",
@@ -43,11 +45,32 @@ stack small until the pod is mended. A path that an interrupted repair has left 
 These are only reported: a pile of 32 different mounts, such as the tokens of finished Jobs; a pod's
 volume that shows another pod's files; a CSI volume that is staged twice; and network namespaces
 that a later mount on /run/netns hides.",
-    symptoms: &["mount ... no space left on device"],
+    causes: &[
+        STACK,
+        UNSHARED,
+        RESTRICTIONS_LOST,
+        PILE,
+        LEFT_WITH_USERS,
+        COVERED_VOLUME,
+        STAGED_TWICE,
+        HIDDEN_NETNS,
+    ],
+    sign: Some("one path is in /proc/mounts many times"),
+    runs: Runs::AtEveryGlance,
     repairs: true,
     needs,
     judge,
 };
+
+const STACK: Cause =
+    Cause::new("stack").explaining(&[Complaint::FullMountTable]).cured_by(Cure::Guard);
+const UNSHARED: Cause = Cause::new("stack-left-unshared").cured_by(Cure::Guard);
+const RESTRICTIONS_LOST: Cause = Cause::new("restrictions-lost").cured_by(Cure::Guard);
+const PILE: Cause = Cause::new("pile").explaining(&[Complaint::FullMountTable]);
+const LEFT_WITH_USERS: Cause = Cause::new("stack-left-with-user");
+const COVERED_VOLUME: Cause = Cause::new("volume-covered");
+const STAGED_TWICE: Cause = Cause::new("volume-staged-twice");
+const HIDDEN_NETNS: Cause = Cause::new("netns-hidden");
 
 /// Whether a collapse is to be expected, which can take all the time that is left.
 pub fn expects_a_collapse(node: &Node, policy: &Policy) -> bool {

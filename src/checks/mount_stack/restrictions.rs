@@ -3,6 +3,7 @@
 //! Where a service's layer is read-only, the layer beneath is remounted just after the unmount.
 //! A guard that is killed between the two leaves the service a path that it can write.
 
+use super::RESTRICTIONS_LOST;
 use crate::checks::support::Planner;
 use crate::checks::view::View;
 use crate::facts::Restriction;
@@ -13,11 +14,10 @@ pub fn finding(view: &View, planner: &Planner) -> Option<Finding> {
     let owed: Vec<_> = noted.iter().filter(|noted| is_owed(view, planner, noted)).collect();
     let Restriction { namespace, mount } = owed.first()?;
     let action = |&owed: &&Restriction| Action::planned(Step::Restrict(owed.clone().into()));
-    let finding = Finding::warning(format!(
-        "{} has lost its restrictions in {namespace}",
-        mount.point
-    ))
-    .about("restrictions")
+    let finding = Finding::warning(
+        RESTRICTIONS_LOST,
+        format!("{} has lost its restrictions in {namespace}", mount.point),
+    )
     .detail(
         "A collapse was interrupted after it had unmounted the layer that systemd had restricted.",
     )

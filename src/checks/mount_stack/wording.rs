@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::cause::Cause;
 use super::collapse::{Blocker, Plan};
-use super::find;
+use super::{LEFT_WITH_USERS, PILE, STACK, UNSHARED, find};
 use crate::checks::support::{Planner, cut};
 use crate::checks::view::View;
 use crate::facts::UsersStack;
@@ -27,7 +27,7 @@ pub fn stacks(view: &View, planner: &Planner, stacks: &[Stack]) -> Finding {
 
     if let Some(stack) = stacks.iter().find(|stack| cut::is_unshared(view, tree, stack.highest())) {
         let place = planner.place(stack.highest());
-        return Finding::warning(format!("mounts made under {place} no longer propagate"))
+        return Finding::warning(UNSHARED, format!("mounts made under {place} no longer propagate"))
             .about(subject)
             .detail(format!("A collapse was interrupted, and left the top of its {} layers unshared.", stack.depth))
             .detail("A running container does not get the volumes that were mounted there since, until it restarts.");
@@ -63,7 +63,7 @@ pub fn stacks(view: &View, planner: &Planner, stacks: &[Stack]) -> Finding {
         .then(|| format!("It has spread to {}.", count(namespaces, "other mount namespace")));
     let doubling = is_doubling(tree, deepest)
         .then(|| "The layers are peers, so each new mount doubles them.".into());
-    let finding = Finding::warning(summary)
+    let finding = Finding::warning(STACK, summary)
         .about(subject)
         .details(shown.iter().map(line))
         .details(spread)
@@ -79,8 +79,8 @@ pub fn mixed_pile(view: &View, tree: &Tree, top: Index) -> Finding {
     let by = cause.culprit().map(|culprit| format!(", by {culprit}")).unwrap_or_default();
     let summary = format!("{} mounts are piled on {point}{by}", tree.downwards(top).count());
     let is_pods = matches!(point.name(), b"serviceaccount" | b"termination-log");
-    let finding = Finding::warning(summary)
-        .about(format!("pile on {point}"))
+    let finding = Finding::warning(PILE, summary)
+        .about(point.to_string())
         .detail(format!("They are {} different ones, and the guard unmounts only duplicates.", tree.count_sources(top)))
         .remedy(format!("`umount {}` removes the top one. Repeat that for each that no running container needs.", point.shell_word()));
     cause.add_to(finding, view, is_pods)
@@ -96,8 +96,7 @@ pub fn left_with_users(view: &View) -> Option<Finding> {
             "{depth} layers of a collapsed stack stay on {point} in the mount namespace of process {pid}"
         )
     };
-    let finding = Finding::warning(describe(deep.first()?))
-        .about("left with users")
+    let finding = Finding::warning(LEFT_WITH_USERS, describe(deep.first()?))
         .details(deep[1..].iter().map(describe))
         .detail("The namespace is an ordinary user's, and the kernel locks the mounts that it inherited.")
         .remedy("The layers go when that rootless container is restarted. They do not affect the kubelet.");

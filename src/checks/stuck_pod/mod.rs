@@ -2,15 +2,16 @@ mod causes;
 mod risks;
 
 use super::support::Planner;
-use super::{Check, Verdict};
-use crate::checks::unknown::known;
+use super::{Check, Runs, Verdict};
+use crate::checks::unknown::{Unknown, known};
 use crate::checks::view::View;
 use crate::facts::teardown::{StuckPod, Teardowns};
 use crate::facts::{Fact, Need};
+use crate::model::kubelet::Complaint;
 use crate::model::mounts::Tree;
 use crate::model::path::BytePath;
 use crate::model::words::list;
-use crate::plan::{Finding, InvolvedPod, PodRole};
+use crate::plan::{Cause, Finding, InvolvedPod, PodRole};
 
 pub const CHECK: Check = Check {
     id: "stuck-pod",
@@ -33,26 +34,19 @@ volume that is published twice, of a disk that a copy of its mount keeps open af
 gone, and of orphaned directories and cgroups.
 
 The guard only reports this, and the hook leaves it out.",
-    symptoms: &[
-        "UnmountVolume.TearDown failed",
-        "UnmountVolume.NewUnmounter failed",
-        "some volumes have not been cleaned up",
-        "some pod cgroup sandbox has not been cleaned up",
-        "error cleaning subPath mounts",
-        "unmounter failed to load volume data file",
-        "TearDownAt failed",
-        "orphaned pod ... found, but",
-        "error occurred during checking mounted volumes from disk",
-        "failed to delete cgroup paths",
-        "Failed to remove cgroup ... busy",
-        "unable to destroy cgroup paths",
-        "/pods/ ... target is busy",
-        "/pods/ ... /volumes/ ... device or resource busy",
-    ],
+    causes: &[STUCK, ORPHANS, INSIDE_AN_EMPTY_DIR, PUBLISHED_TWICE, KEPT_OPEN],
+    sign: Some("the pod is Terminating, or has been deleted"),
+    runs: Runs::UnlessHurried,
     repairs: false,
     needs,
     judge,
 };
+
+const STUCK: Cause = Cause::new("pod-stuck").explaining(&[Complaint::Teardown]);
+const ORPHANS: Cause = Cause::new("pod-leftovers").explaining(&[Complaint::Teardown]);
+const INSIDE_AN_EMPTY_DIR: Cause = Cause::new("mount-inside-empty-dir");
+const PUBLISHED_TWICE: Cause = Cause::new("volume-published-twice");
+const KEPT_OPEN: Cause = Cause::new("disk-kept-open");
 
 /// The kubelet makes a pod's cgroup a moment before its directory, and removes it a moment after.
 const MANY_CGROUPS: usize = 10;
@@ -86,6 +80,8 @@ fn judge(view: &View, planner: &mut Planner) -> Verdict {
             }
             Err(unknown) => findings.push(unknown.into()),
         }
+    } else if findings.is_empty() {
+        return Err(Unknown::left_out());
     }
     Ok(findings)
 }
@@ -102,13 +98,15 @@ fn of_stuck_pod(view: &View, tree: &Tree, stuck: &StuckPod) -> Option<Finding> {
             BytePath::new(&stuck.uid).shell_word()
         )
     });
-    let finding =
-        Finding::warning(format!("{pod} cannot finish terminating: {}", causes.first()?.what))
-            .about(format!("stuck {}", stuck.uid))
-            .details(causes[1..].iter().map(|cause| format!("Also, {}.", cause.what)))
-            .detail(format!("The kubelet has been trying for {minutes} minutes."))
-            .details(known_as)
-            .remedy(causes.iter().map(|cause| &*cause.way_out).collect::<Vec<_>>().join(" "));
+    let finding = Finding::warning(
+        STUCK,
+        format!("{pod} cannot finish terminating: {}", causes.first()?.what),
+    )
+    .about(&stuck.uid)
+    .details(causes[1..].iter().map(|cause| format!("Also, {}.", cause.what)))
+    .detail(format!("The kubelet has been trying for {minutes} minutes."))
+    .details(known_as)
+    .remedy(causes.iter().map(|cause| &*cause.way_out).collect::<Vec<_>>().join(" "));
     Some(finding.pods([InvolvedPod::new(PodRole::Victim, pod)]))
 }
 
@@ -124,7 +122,7 @@ fn of_orphans(
         cgroups.len()
     );
     let example = directories.iter().chain(cgroups).next()?.shell_word();
-    Some(Finding::warning(summary).about("orphans").details([&directories[..], cgroups].concat().iter().map(BytePath::to_string)).remedy(format!(
+    Some(Finding::warning(ORPHANS, summary).details([&directories[..], cgroups].concat().iter().map(BytePath::to_string)).remedy(format!(
         "For each, run as in `find {example} -xdev -depth -type d -empty -delete`, which deletes no file and enters no mount. \
          Move aside what is then left under volumes/, for it may be the only copy."
     )))

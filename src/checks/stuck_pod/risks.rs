@@ -6,6 +6,7 @@ use foldhash::HashSet;
 use memchr::memmem::Finder;
 
 use super::causes::unmounting;
+use super::{INSIDE_AN_EMPTY_DIR, KEPT_OPEN, PUBLISHED_TWICE};
 use crate::checks::view::View;
 use crate::facts::Namespace;
 use crate::model::kubelet::pods::PodVolume;
@@ -73,7 +74,7 @@ fn inside_an_empty_dir(view: &View, tree: &Tree, top: Index, volume: PodVolume) 
         ),
         advice: "Unmount that first, or give the emptyDir `medium: Memory`.",
     });
-    let finding = Finding::new(severity, format!("the kubelet will erase the files of the {kind} mount inside the emptyDir {name} when {pod} ends"))
+    let finding = Finding::new(INSIDE_AN_EMPTY_DIR, severity, format!("the kubelet will erase the files of the {kind} mount inside the emptyDir {name} when {pod} ends"))
         .about(format!("inside {}", mount.point))
         .detail(format!("It is on {}.", mount.point))
         .remedy(format!("Before the pod ends, run `{}`.", unmounting(tree, &[top])))
@@ -88,7 +89,7 @@ fn published_twice(view: &View, tree: &Tree, top: Index, volume: PodVolume) -> O
     let is_repeated = view.node.table.is_flat || tree[top].shows_same(&tree[below]);
     (volume.is_published_by_a_driver() && !volume.is_sub_path() && is_repeated && layers < view.policy.stack_depth).then(|| {
         let pod = view.pod(&volume.uid());
-        Finding::warning(format!("the volume {} of {pod} is mounted {layers} times, so the pod will stay in Terminating", volume.name()))
+        Finding::warning(PUBLISHED_TWICE, format!("the volume {} of {pod} is mounted {layers} times, so the pod will stay in Terminating", volume.name()))
             .about(format!("twice on {}", tree[top].point))
             .detail("Its driver unmounts one layer, and the kubelet waits for the others to go.")
             .remedy(format!("Once the pod has stopped, run `umount {}` for each layer that is left.", tree[top].point.shell_word()))
@@ -119,11 +120,14 @@ fn kept_open(view: &View) -> Vec<Finding> {
             }
             _ => "Restart that pod.".into(),
         };
-        let finding = Finding::warning(format!(
-            "{holder} keeps the disk of volume {} of {} open, through a copy of its mount",
-            volume.name(),
-            view.pod(&volume.uid())
-        ))
+        let finding = Finding::warning(
+            KEPT_OPEN,
+            format!(
+                "{holder} keeps the disk of volume {} of {} open, through a copy of its mount",
+                volume.name(),
+                view.pod(&volume.uid())
+            ),
+        )
         .about(format!("copy of {}", volume.name()))
         .remedy(remedy)
         .prevention("Give its volume of the host's files `mountPropagation: HostToContainer`.");

@@ -2,6 +2,7 @@
 
 use crate::checks::Verdict;
 use crate::checks::policy::FailOn;
+use crate::checks::unknown::Unknown;
 use crate::checks::view::View;
 use crate::facts::Live;
 
@@ -10,7 +11,7 @@ pub fn unless_version_is_deferred(view: &View, verdict: Verdict) -> Verdict {
     let is_first_try = view.node.live.as_ref().is_some_and(|live| live.is_first_try);
     let could_hold = matches!(view.policy.fail_on, FailOn::Error | FailOn::Warning);
     match verdict {
-        Err(why) if why.lacks_version() && is_first_try && !could_hold => Ok(Vec::new()),
+        Err(why) if why.lacks_version() && is_first_try && !could_hold => Err(Unknown::left_out()),
         verdict => verdict,
     }
 }

@@ -12,6 +12,7 @@ use clap::error::{ContextKind, ErrorKind};
 
 use super::files::{self, SettingsFile};
 use super::{Options, WatchOptions};
+use crate::checks::guard;
 use crate::facts::Mode;
 use crate::model::path::BytePath;
 use crate::model::systemd::env_file;
@@ -109,7 +110,10 @@ impl Stored {
     pub fn findings(&self) -> Vec<Finding> {
         let finding = |assignment: &Assignment| {
             let error = assignment.value.as_ref().err()?;
-            let finding = Finding::unknown(format!("the guard's settings are invalid: {error:#}"));
+            let finding = Finding::unknown(
+                guard::INVALID_SETTING,
+                format!("the guard's settings are invalid: {error:#}"),
+            );
             Some(finding.remedy(match assignment.forbids_repairs() {
                 true => "It may have been meant to limit repairs, so nothing is repaired until it is mended.",
                 false => "That one setting is ignored until it is mended.",

@@ -22,6 +22,31 @@ const LAST_WORDS: &[&str] = &[
     "Unknown command",
 ];
 
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Level {
+    Fatal,
+    Routine,
+}
+
+/// What one line says of itself, after whatever the journal, syslog or a launcher has put before it.
+pub fn level_of(line: &str) -> Option<Level> {
+    let header = line.as_bytes().windows(6).position(|start| {
+        matches!(
+            start,
+            [b'I' | b'W' | b'E' | b'F', b'0' | b'1', b'0'..=b'9', b'0'..=b'3', b'0'..=b'9', b' ']
+        )
+    });
+    let after_prefix = ["]: ", " kubelet: "].iter().find_map(|end| Some(line.split_once(end)?.1));
+    let message = header.map(|start| &line[start..]).or(after_prefix).unwrap_or(line);
+    // k0s quotes the kubelet's line, and so escapes the quotes in it.
+    if fatal_message(&[&message.replace("\\\"", "\"")]).or(fatal_message(&[message])).is_some() {
+        Some(Level::Fatal)
+    } else {
+        let has_a_level = header.is_some() || line.contains("level=") || line.contains("\"msg\":");
+        has_a_level.then_some(Level::Routine)
+    }
+}
+
 /// The last fatal message in `log`, on one line and without its header.
 pub fn fatal_line(log: &str) -> Option<String> {
     let lines: Vec<_> = log.lines().collect();

@@ -12,6 +12,9 @@ use super::flags::Flags;
 use crate::model::cgroups::names::Driver;
 use crate::model::path::BytePath;
 
+/// The keys of the configuration from which the pod root follows.
+pub const POD_ROOT_KEYS: &[&str] = &["cgroupDriver", "cgroupRoot", "cgroupsPerQOS"];
+
 pub const DEFAULT_ROOT_DIR: &str = "/var/lib/kubelet";
 const CONTAINERD: &str = "unix:///run/containerd/containerd.sock";
 const DOCKER: &str = "unix:///var/run/docker.sock";

@@ -13,10 +13,9 @@ use anyhow::{Context, Result};
 use self::inputs::{Inputs, path_flag, working_directory};
 pub use self::schedule::Schedule;
 use super::command::CommandLine;
-use crate::checks::symptoms;
 use crate::facts::trial::{Outcome, Quote, RefusedCheckpoint, Trial};
 use crate::model::kubelet::refusal::{self, Reading};
-use crate::model::kubelet::{DEFAULT_ROOT_DIR, log};
+use crate::model::kubelet::{Complaint, DEFAULT_ROOT_DIR, log, matcher};
 use crate::model::path::BytePath;
 use crate::os::deadline::{Deadline, Wait};
 use crate::os::{namespace, process, progress};
@@ -76,8 +75,9 @@ impl Candidate {
             let quote = Quote(
                 line.filter(|_| matches!(outcome, Outcome::Refused(_) | Outcome::Inconclusive(_))),
             );
-            let checks = quote.0.as_deref().map(symptoms::ids_for).unwrap_or_default();
-            return Ok(Trial { outcome, quote, checks, refused_checkpoints: refused });
+            let complaints =
+                quote.0.iter().flat_map(|line| matcher::complaints_in(line, || true)).collect();
+            return Ok(Trial { outcome, quote, complaints, refused_checkpoints: refused });
         }
     }
 
@@ -101,14 +101,16 @@ impl Candidate {
             (Ending::Exited, None) => return inconclusive("it exited without a fatal line"),
             (Ending::Exited, Some(line)) => line,
         };
+        let words_for =
+            |part: Option<Complaint>| part.and_then(Complaint::refused_part).unwrap_or("to run");
         match refusal::read(line) {
             Reading::ReachedTheCgroups => Outcome::Passed,
             Reading::ReachedDocker => Outcome::NotTried(
                 "with dockershim, it is tried only up to its connection to Docker".into(),
             ),
-            Reading::Refuses(part) => Outcome::Refused(part.into()),
+            Reading::Refuses(part) => Outcome::Refused(words_for(Some(part)).into()),
             Reading::Misses { part, file } if self.is_missing_at_a_start(file) => {
-                Outcome::Refused(format!("{part}, because a file is missing"))
+                Outcome::Refused(format!("{}, because a file is missing", words_for(part)))
             }
             _ => inconclusive("it failed for a reason that the sandbox may have caused"),
         }
@@ -128,6 +130,9 @@ impl Candidate {
         self.process.is_none()
             && path_flag(&self.command, "--config").is_some_and(|file| is_missing(&file))
             && is_missing(&root_dir.join("pods"))
+            // A node that has lost the kubelet's directory still has its credentials, or a link to the disk.
+            && path_flag(&self.command, "--kubeconfig").is_none_or(|file| is_missing(&file))
+            && !(root_dir.is_symlink() && is_missing(&root_dir))
     }
 
     /// When the binary or a file of the settings was last changed, in seconds since 1970.

@@ -212,7 +212,8 @@ mod tests {
     #[test]
     fn a_fault_costs_two_requests_in_ten_minutes_however_its_figures_change() {
         let requests = hour(Recorder::default(), 60, |second| {
-            (second >= 900).then(|| Finding::error(format!("{second} mounts")))
+            (second >= 900)
+                .then(|| Finding::error(crate::plan::Cause::new("a"), format!("{second} mounts")))
         });
         assert_eq!(in_ten_minutes(&requests, 900), [(900, true), (900, false)]);
         assert!((905..3600).all(|from| in_ten_minutes(&requests, from).len() <= 2));
@@ -220,8 +221,9 @@ mod tests {
 
     #[test]
     fn so_does_a_repair_every_five_seconds() {
-        let requests =
-            hour(Recorder::default(), 5, |_| Some(Finding { fixed: true, ..Finding::warning("") }));
+        let requests = hour(Recorder::default(), 5, |_| {
+            Some(Finding { fixed: true, ..Finding::warning(crate::plan::Cause::new("a"), "") })
+        });
         assert!((0..3000).all(|from| in_ten_minutes(&requests, from).len() == 2));
     }
 

@@ -14,7 +14,7 @@ use serde_json::Value;
 pub use self::cpu::CpuSet;
 pub use self::settings::Managers;
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Kind {
     Cpu,
@@ -70,18 +70,6 @@ impl Kind {
             Self::EarlyPods => "pod_status_manager_state",
             Self::ActuatedPods => "actuated_pods_state",
             Self::Claims => "dra_manager_state",
-        }
-    }
-
-    /// Words, in lower case, of the fatal line of a kubelet that refuses the file.
-    pub fn symptoms(self) -> &'static [&'static str] {
-        match self {
-            Self::Cpu => &["cpu_manager_state", "start cpu manager error"],
-            Self::Memory => &["memory_manager_state", "start memory manager error"],
-            Self::Pods => &["allocated_pods_state"],
-            Self::EarlyPods => &["pod_status_manager_state"],
-            Self::ActuatedPods => &["actuated_pods_state"],
-            Self::Claims => &["dra_manager_state", "claiminfo cache", "resourceclaim cache"],
         }
     }
 
