@@ -56,9 +56,7 @@ pub fn main() -> ExitCode {
         Command::Create(request) => cli::create::run(&request),
         Command::Scope(request) => cli::scope::run(request),
         Command::Explain { words } => cli::explain::run(&words),
-        Command::TrialInit { memory_limit, arguments } => {
-            sandbox::init::run(memory_limit, &arguments)
-        }
+        Command::TrialInit(job) => sandbox::init::run(&job),
         Command::ProbeMount { question, path, .. } => observe::probe::run(question, &path),
     }
 }

@@ -68,11 +68,7 @@ pub enum Command {
     },
     /// For the guard: be the first process of a trial's sandbox
     #[command(hide = true)]
-    TrialInit {
-        memory_limit: u64,
-        #[arg(last = true)]
-        arguments: Vec<OsString>,
-    },
+    TrialInit(crate::sandbox::init::Job),
     /// For the guard: touch a path that may hang
     #[command(hide = true)]
     ProbeMount {

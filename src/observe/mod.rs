@@ -1,5 +1,6 @@
 //! Observe: read the node into plain data. It writes nothing.
 
+mod age;
 mod candidates;
 mod cgroupfs;
 mod cgroups;
@@ -7,6 +8,7 @@ mod checkpoints;
 mod command;
 mod config;
 pub mod container;
+mod eviction;
 mod failure;
 mod holders;
 mod hook;

@@ -2,7 +2,6 @@
 
 #![allow(unsafe_code)]
 
-use std::mem::offset_of;
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
@@ -113,27 +112,12 @@ pub fn leave_the_session_keyring() -> io::Result<()> {
     }
 }
 
-/// A network namespace does not confine AF_VSOCK. The filter holds for every child too.
-pub fn forbid_sockets_to_the_hypervisor() -> io::Result<()> {
-    let instruction = |code: u32, k, skip_if_false| libc::sock_filter {
-        code: code as u16,
-        jt: 0,
-        jf: skip_if_false,
-        k,
-    };
-    let load =
-        |offset: usize| instruction(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, offset as u32, 0);
-    let unless_equal = |value, skip| instruction(libc::BPF_JMP | libc::BPF_JEQ, value, skip);
-    let mut filter = [
-        load(offset_of!(libc::seccomp_data, nr)),
-        unless_equal(libc::SYS_socket as u32, 3),
-        load(offset_of!(libc::seccomp_data, args)),
-        unless_equal(libc::AF_VSOCK as u32, 1),
-        instruction(libc::BPF_RET, libc::SECCOMP_RET_ERRNO | libc::EAFNOSUPPORT as u32, 0),
-        instruction(libc::BPF_RET, libc::SECCOMP_RET_ALLOW, 0),
-    ];
-    let program = libc::sock_fprog { len: filter.len() as u16, filter: filter.as_mut_ptr() };
-    // SAFETY: the kernel copies the program, which outlives the call.
+/// Filters the calling thread and its children. Unlike seccomp(2), this works before Linux 3.17.
+pub fn install_seccomp_filter(filter: &[seccompiler::sock_filter]) -> io::Result<()> {
+    rustix::thread::set_no_new_privs(true)?;
+    let program =
+        libc::sock_fprog { len: filter.len() as u16, filter: filter.as_ptr().cast_mut().cast() };
+    // SAFETY: both crates' `sock_filter` is the kernel's, and the kernel only copies the program.
     let status =
         unsafe { libc::prctl(libc::PR_SET_SECCOMP, libc::SECCOMP_MODE_FILTER, &raw const program) };
     if status == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }

@@ -3,8 +3,9 @@
 //! The sandbox is built up from an empty tmpfs, in new mount, PID, network, IPC and UTS namespaces.
 //! The kubelet runs there on copies of its files, under a uid that nothing else has.
 
+mod filter;
 pub mod init;
-mod memory;
+mod room;
 mod root;
 mod runtime;
 
@@ -14,14 +15,17 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::net::UnixListener;
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::retry_on_intr;
 
+use self::room::{Amounts, Room};
 pub use self::root::Contents;
 pub use self::runtime::Answers;
 use self::runtime::StandIn;
+use crate::model::kubelet::eviction::Thresholds;
 use crate::model::path::contains;
 use crate::model::systemd::syntax::Environment;
 use crate::os::deadline::Deadline;
@@ -31,12 +35,17 @@ use crate::os::namespace;
 const TRIAL_ID: u32 = 65521;
 const LOG_BYTES_KEPT: usize = 1 << 20;
 const CHUNK_BYTES: usize = 64 << 10;
+const TIME_BETWEEN_MEASUREMENTS: Duration = Duration::from_millis(20);
+/// About three times what a kubelet takes to start.
+const LEAST_FOR_A_KUBELET: Amounts = Amounts { bytes: 128 << 20, tasks: 48 };
 
 pub struct Sandbox<'a> {
     pub contents: &'a Contents,
     pub arguments: &'a [OsString],
     pub environment: &'a Environment,
     pub runtime: &'a Answers,
+    /// Those of the kubelet that runs on the node.
+    pub thresholds: Thresholds,
 }
 
 pub struct Transcript {
@@ -60,10 +69,11 @@ struct Running {
 }
 
 impl Sandbox<'_> {
-    /// Runs the kubelet until it exits, or prints one of `last_lines`.
+    /// Runs the kubelet until it exits, or prints one of `last_lines`. Fails if the node has no room for it.
     pub fn run(&self, last_lines: &[&str], deadline: Deadline) -> Result<Transcript> {
-        let memory = memory::allowance(self.contents)?;
-        let start = || Ok(self.start(memory));
+        let room = Room::open(&self.thresholds)?;
+        let allowance = room.allowance(self.contents.bytes()?, LEAST_FOR_A_KUBELET)?;
+        let start = || Ok(self.start(&room, allowance));
         let (mut running, listeners) =
             namespace::in_a_thread(start)?.context("cannot set up its sandbox")?;
         let mut runtime = StandIn::new(listeners, self.runtime);
@@ -72,6 +82,7 @@ impl Sandbox<'_> {
             if deadline.has_passed() {
                 break Ending::OutOfTime;
             }
+            room.confirm_some_is_left()?;
             let has_output = running.wait_for_anything(&runtime, deadline)?;
             runtime.serve();
             if !has_output {
@@ -92,13 +103,14 @@ impl Sandbox<'_> {
     }
 
     /// The calling thread ends up in the sandbox, and is of no further use.
-    fn start(&self, memory: u64) -> Result<(Running, Vec<UnixListener>)> {
-        let listeners = root::enter(self.contents)?;
+    fn start(&self, room: &Room, allowance: Amounts) -> Result<(Running, Vec<UnixListener>)> {
+        let listeners = root::enter(self.contents, room)?;
         let (output, writer) = io::pipe()?;
         let variables = self.environment.iter().filter(|(name, _)| !is_for_systemd(name));
         let init = Command::new(root::GUARD)
             .arg0("kubelet-guard")
-            .args(["trial-init", &memory.to_string(), "--"])
+            .args(["trial-init", &allowance.bytes.to_string(), &allowance.tasks.to_string()])
+            .args([root::KUBELET, "--"])
             .args(self.arguments)
             .env_clear()
             .envs(
@@ -125,7 +137,7 @@ impl Running {
     fn wait_for_anything(&self, runtime: &StandIn, deadline: Deadline) -> io::Result<bool> {
         let mut events = vec![PollFd::new(&self.output, PollFlags::IN)];
         events.extend(runtime.awaited());
-        let timeout = Timespec::try_from(deadline.remaining()).ok();
+        let timeout = Timespec::try_from(deadline.remaining().min(TIME_BETWEEN_MEASUREMENTS)).ok();
         retry_on_intr(|| poll(&mut events, timeout.as_ref()))?;
         Ok(!events[0].revents().is_empty())
     }

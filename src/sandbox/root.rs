@@ -5,7 +5,7 @@
 use std::collections::BTreeMap;
 use std::ffi::CString;
 use std::fs::{self, File, Permissions};
-use std::io::{self, Seek};
+use std::io::{self, Read, Seek};
 use std::os::unix::fs::{PermissionsExt, lchown, symlink};
 use std::os::unix::net::UnixListener;
 use std::path::{Path, PathBuf};
@@ -18,6 +18,7 @@ use rustix::mount::{
 use rustix::process::{chdir, pivot_root};
 
 use super::TRIAL_ID;
+use super::room::Room;
 use crate::model::cgroups::CGROUP_DIRECTORY;
 use crate::os::{files, sys};
 
@@ -31,6 +32,7 @@ const SCAFFOLD: &str = "/run";
 const LIBRARIES: [&str; 4] = ["/lib", "/lib64", "/usr/lib", "/usr/lib64"];
 const DEVICES: [&str; 3] = ["/dev/null", "/dev/random", "/dev/urandom"];
 const MOST_FILES: usize = 10_000;
+const BYTES_BETWEEN_MEASUREMENTS: u64 = 4 << 20;
 const HARMLESS: MountFlags = MountFlags::NOSUID.union(MountFlags::NODEV);
 
 pub struct Contents {
@@ -46,8 +48,15 @@ pub struct Contents {
     pub disk_bytes: u64,
 }
 
+impl Contents {
+    pub(super) fn bytes(&self) -> io::Result<u64> {
+        let files: usize = self.files.values().map(Vec::len).sum();
+        Ok(self.guard.metadata()?.len() + self.kubelet.metadata()?.len() + files as u64)
+    }
+}
+
 /// Moves the calling thread into the sandbox. Its next child is the sandbox's first process.
-pub fn enter(contents: &Contents) -> Result<Vec<UnixListener>> {
+pub fn enter(contents: &Contents, room: &Room) -> Result<Vec<UnixListener>> {
     sys::unshare_for_a_sandbox().context("cannot make namespaces")?;
     // This copy of the node's mounts keeps their devices busy, so only the binds come before its end.
     mount_change("/", MountPropagationFlags::PRIVATE | MountPropagationFlags::REC)?;
@@ -68,7 +77,7 @@ pub fn enter(contents: &Contents) -> Result<Vec<UnixListener>> {
     // The kubelet wants its directory shared. This peer group is new, and has no other member.
     mount_change("/", MountPropagationFlags::SHARED)?;
     // From here on no path, whatever the settings make of it, leads out.
-    fill(contents).context("cannot copy the kubelet's files")
+    fill(contents, room).context("cannot copy the kubelet's files")
 }
 
 fn show_the_kernel() -> io::Result<()> {
@@ -109,15 +118,15 @@ fn inside(path: &Path) -> &Path {
     path.strip_prefix("/").unwrap_or(path)
 }
 
-fn fill(contents: &Contents) -> Result<Vec<UnixListener>> {
+fn fill(contents: &Contents, room: &Room) -> Result<Vec<UnixListener>> {
     for directory in ["/proc", "/run", "/tmp", "/var/log"] {
         make_directory(Path::new(directory))?;
     }
     symlink("/run", "/var/run")?;
     // The kubelet reads the kernel's log for as long as it has lines.
     symlink("null", "/dev/kmsg")?;
-    install(&contents.guard, GUARD)?;
-    install(&contents.kubelet, KUBELET)?;
+    install(&contents.guard, GUARD, room)?;
+    install(&contents.kubelet, KUBELET, room)?;
     for directory in contents.directories.iter().chain([&contents.working_directory]) {
         unless_shown(make_directory(directory))?;
     }
@@ -141,12 +150,15 @@ fn unless_shown(outcome: io::Result<()>) -> io::Result<()> {
     })
 }
 
-fn install(mut program: &File, path: &str) -> io::Result<()> {
+/// Other sandboxes may be filled at the same time, and each has counted on the same room.
+fn install(mut program: &File, path: &str, room: &Room) -> Result<()> {
     make_parent(Path::new(path))?;
     let mut copy = File::create_new(path)?;
     program.rewind()?;
-    io::copy(&mut program, &mut copy)?;
-    copy.set_permissions(Permissions::from_mode(0o755))
+    while io::copy(&mut program.take(BYTES_BETWEEN_MEASUREMENTS), &mut copy)? > 0 {
+        room.confirm_some_is_left()?;
+    }
+    Ok(copy.set_permissions(Permissions::from_mode(0o755))?)
 }
 
 fn make_parent(path: &Path) -> io::Result<()> {

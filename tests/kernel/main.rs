@@ -15,6 +15,7 @@ mod create;
 mod dead_mounts;
 mod exec;
 mod harms;
+mod headroom;
 mod history;
 mod host;
 mod interruptions;

@@ -12,8 +12,8 @@ enum Kind {
     Boolean,
     List,
     Gates,
-    /// `a=b,c=d`
-    Map,
+    /// `a=b,c=d`, with this sign between a key and its value.
+    Map(char),
     Port,
 }
 
@@ -26,10 +26,12 @@ const FLAGS: &[(&str, &str, Kind)] = &[
     ("container-runtime", "--container-runtime", Kind::Text),
     ("container-runtime-endpoint", "containerRuntimeEndpoint", Kind::Text),
     ("cpu-manager-policy", "cpuManagerPolicy", Kind::Text),
-    ("cpu-manager-policy-options", "cpuManagerPolicyOptions", Kind::Map),
+    ("cpu-manager-policy-options", "cpuManagerPolicyOptions", Kind::Map('=')),
     ("docker-endpoint", "--docker-endpoint", Kind::Text),
     ("enable-server", "enableServer", Kind::Boolean),
     ("enforce-node-allocatable", "enforceNodeAllocatable", Kind::List),
+    ("eviction-hard", "evictionHard", Kind::Map('<')),
+    ("eviction-soft", "evictionSoft", Kind::Map('<')),
     ("fail-cgroupv1", "failCgroupV1", Kind::Boolean),
     ("fail-swap-on", "failSwapOn", Kind::Boolean),
     ("feature-gates", "featureGates", Kind::Gates),
@@ -125,9 +127,9 @@ impl Kind {
                 }
                 *slot = gates.into();
             }
-            Self::Map => {
+            Self::Map(sign) => {
                 for pair in items {
-                    let (key, value) = pair.split_once('=')?;
+                    let (key, value) = pair.split_once(*sign)?;
                     slot[key.trim()] = value.trim().into();
                 }
             }

@@ -3,6 +3,7 @@
 pub mod checkpoint;
 mod complaint;
 pub mod config;
+pub mod eviction;
 pub mod flags;
 pub mod layers;
 pub mod log;

@@ -87,6 +87,7 @@ impl Candidate {
             arguments: &self.command.arguments,
             environment: &self.command.environment,
             runtime,
+            thresholds: super::eviction::thresholds(),
         }
     }
 
