@@ -26,6 +26,7 @@ mod neighbours;
 mod obstacles;
 mod output;
 mod races;
+mod retries;
 mod settings;
 mod shapes;
 mod stacks;

@@ -13,33 +13,28 @@ const KUBELET: &str = "/usr/bin/kubelet";
 /// The stand-in runs this file, which a flag has the guard copy.
 const SCRIPT: &str = "/etc/script";
 const COMMAND: [&str; 3] = [KUBELET, SCRIPT, "--cloud-config=/etc/script"];
-const NEEDS: &[Need] = &[Need::Program("bash"), Strace::NEED];
-const PASSES: &str = "echo Starting Kubelet Plugin Manager; while :; do :; done";
+pub const NEEDS: &[Need] = &[Need::Program("bash"), Strace::NEED];
+pub const PASSES: &str = "echo Starting Kubelet Plugin Manager; while :; do :; done";
 const SURVIVES_THE_LACK_OF_SYSTEMD: &str =
     "echo Observed a panic: systemd cgroup manager not available; while :; do :; done";
 
-fn install(script: &str) -> Guard {
+pub fn install(script: &str) -> Guard {
     write_program(KUBELET, fs::read("/usr/bin/bash").unwrap());
     write(SCRIPT, script);
     write("/etc/resolv.conf", "");
     Guard::new().only("kubelet-settings").version("").kubelet(&COMMAND.join(" "))
 }
 
-fn failing_with(words: &str) -> String {
+pub fn failing_with(words: &str) -> String {
     format!("echo 'E0102 15:04:05.000000 7 run.go:72] \"command failed\" err=\"{words}\"'; exit 1")
 }
 
 /// Has systemd start the stand-in, and returns a guard that finds it so.
-fn in_a_unit(guard: Guard, mut properties: Value) -> Guard {
+pub fn in_a_unit(guard: Guard, mut properties: Value) -> Guard {
     properties["ExecStart"] = exec_start(&COMMAND);
     properties.as_object_mut().unwrap().entry("ControlPID").or_insert(json!(["u", 0]));
     run_systemd(properties);
     guard.kubelet("").with("--unit kubelet")
-}
-
-fn starts_a_trial(guard: &Guard, verb: &str) -> bool {
-    Strace::around(guard, "-e trace=pivot_root").run(verb);
-    Strace::log().iter().any(|call| call.contains("pivot_root("))
 }
 
 fn trial_processes() -> usize {
@@ -137,27 +132,6 @@ fn a_trial_is_no_running_kubelet_and_ends_with_the_guard() {
         fs::write(KUBELET, "an upgrade").unwrap();
         drop(guard);
         eventually("its end", || trial_processes() == 0);
-    });
-}
-
-#[test]
-fn the_hook_tries_only_after_a_failure_and_once_for_the_same_files() {
-    sandbox_with(NEEDS, |_| {
-        let guard = install(&failing_with("unknown flag: --a"));
-        let hook = |key: &str, count: u32| {
-            in_a_unit(guard.clone(), json!({"ControlPID": ["u", ASKER], key: ["u", count]}))
-        };
-        assert!(!starts_a_trial(&hook("NRestarts", 0), "fix --pre-start"));
-        assert!(starts_a_trial(&hook("NRestarts", 1), "fix --pre-start"));
-        assert!(!starts_a_trial(&hook("NRestarts", 2), "fix --pre-start"));
-        let again = hook("NRestarts", 2).run("fix --pre-start");
-        assert_eq!(
-            (again.status, again.verdicts().concat()),
-            (Some(0), "kubelet-settings error".into())
-        );
-        write(SCRIPT, PASSES);
-        // systemd 219 counts no restarts.
-        assert!(starts_a_trial(&hook("ExecMainStatus", 1), "fix --pre-start"));
     });
 }
 
