@@ -10,9 +10,12 @@ use crate::os::deadline::Deadline;
 use crate::os::namespace::STACK_BYTES;
 use crate::os::progress;
 use crate::plan::Finding;
+use crate::repair;
 
 const FIRST_PROGRESS: Duration = Duration::from_secs(1);
 const LATER_PROGRESS: Duration = Duration::from_secs(3);
+/// For a pipe or a file, which keep every line.
+const LOGGED_PROGRESS: Duration = Duration::from_secs(10);
 
 /// Runs `work` in a thread, so that neither a hang nor a panic in it can keep the kubelet from
 /// starting. A thread that is given up ends with the process.
@@ -29,7 +32,11 @@ pub fn supervised<T: Send + 'static>(
         trouble(guard::FAILED, format!("the guard cannot start a thread: {error}"), "")
     })?;
 
-    let mut pause = FIRST_PROGRESS;
+    let is_watched = io::stderr().is_terminal();
+    let (mut pause, later_pause) = match is_watched {
+        true => (FIRST_PROGRESS, LATER_PROGRESS),
+        false => (LOGGED_PROGRESS, LOGGED_PROGRESS),
+    };
     loop {
         match receiver.recv_timeout(pause.min(deadline.remaining())) {
             Ok(outcome) => return Ok(outcome),
@@ -50,12 +57,16 @@ pub fn supervised<T: Send + 'static>(
                     "`kubelet-guard fix --timeout 0` has no deadline.",
                 ));
             }
-            Err(RecvTimeoutError::Timeout) if io::stderr().is_terminal() => {
+            Err(RecvTimeoutError::Timeout) if repair::is_interrupted() => {
+                log::info!("stopping as soon as the unmount under way is complete");
+            }
+            // A run that may go on for minutes says so wherever its log goes.
+            Err(RecvTimeoutError::Timeout) if is_watched || !deadline.is_fixed() => {
                 log::info!("still {}", progress::describe());
             }
             Err(RecvTimeoutError::Timeout) => {}
         }
-        pause = LATER_PROGRESS;
+        pause = later_pause;
     }
 }
 

@@ -79,10 +79,21 @@ impl Watch {
 
     /// Reads the table from its start.
     pub fn read(&mut self, deadline: Deadline) -> MountTable {
+        self.read_reporting(deadline, &mut |lines| progress::set("reading the mount table", lines))
+    }
+
+    /// The same, telling `report` every so often how many lines have been read.
+    pub fn read_reporting(
+        &mut self,
+        deadline: Deadline,
+        report: &mut dyn FnMut(usize),
+    ) -> MountTable {
         let mut attempts = 0;
         loop {
+            // This read will show what has changed until now.
+            self.poll();
             let started = Instant::now();
-            let mut table = self.read_once(deadline).unwrap_or_else(|error| {
+            let mut table = self.read_once(deadline, report).unwrap_or_else(|error| {
                 MountTable::unreadable(format!("cannot read {}: {error}", self.path))
             });
             (self.read_time, self.read_ended) = (started.elapsed(), Instant::now());
@@ -105,8 +116,12 @@ impl Watch {
         }
     }
 
-    fn read_once(&mut self, deadline: Deadline) -> io::Result<MountTable> {
-        progress::set("reading the mount table", 0);
+    fn read_once(
+        &mut self,
+        deadline: Deadline,
+        report: &mut dyn FnMut(usize),
+    ) -> io::Result<MountTable> {
+        report(0);
         let mut input = BufReader::new(&self.file);
         input.rewind()?;
         let mut input = input.take(self.max_bytes);
@@ -121,7 +136,8 @@ impl Watch {
                 break;
             }
             if number % 64 == 0 {
-                progress::set("reading the mount table", number);
+                progress::note_advance();
+                report(number);
                 if deadline.has_passed() {
                     incomplete =
                         Some(format!("time ran out after {number} lines of the mount table"));

@@ -2,8 +2,26 @@
 
 use std::time::{Duration, Instant};
 
+use super::progress;
+
 #[derive(Clone, Copy)]
-pub struct Deadline(Option<Instant>);
+pub struct Deadline(End);
+
+#[derive(Clone, Copy)]
+enum End {
+    Never,
+    At(Instant),
+    AfterStall(Stall),
+}
+
+/// How long a run may go without advancing.
+#[derive(Clone, Copy)]
+struct Stall {
+    patience: Duration,
+    run_began: Instant,
+    /// The part of that time which this deadline gets.
+    share: f64,
+}
 
 /// What a step waits for, which sets how long that is worth.
 #[derive(Clone, Copy)]
@@ -35,14 +53,29 @@ impl Wait {
 }
 
 impl Deadline {
-    pub const NEVER: Self = Self(None);
+    pub const NEVER: Self = Self(End::Never);
 
     pub fn after(duration: Duration) -> Self {
-        Self(Instant::now().checked_add(duration))
+        Self(Instant::now().checked_add(duration).map_or(End::Never, End::At))
+    }
+
+    /// Moves on for as long as mount tables are being read or repairs made, so only a hang meets it.
+    pub fn after_stall(patience: Duration) -> Self {
+        Self(End::AfterStall(Stall { patience, run_began: Instant::now(), share: 1.0 }))
     }
 
     pub fn remaining(self) -> Duration {
-        self.0.map_or(Duration::MAX, |end| end.saturating_duration_since(Instant::now()))
+        let end = match self.0 {
+            End::Never => return Duration::MAX,
+            End::At(end) => end,
+            End::AfterStall(stall) => stall.end(progress::last_advance()),
+        };
+        end.saturating_duration_since(Instant::now())
+    }
+
+    /// Whether it comes however well the run advances.
+    pub fn is_fixed(self) -> bool {
+        matches!(self.0, End::At(_))
     }
 
     pub fn has_passed(self) -> bool {
@@ -51,24 +84,54 @@ impl Deadline {
 
     /// A wait takes at most half of what is left, so that no hang can use up the run.
     pub fn for_wait(self, wait: Wait) -> Self {
-        self.part(1, 2).at_most(wait.limit())
+        let half = if let End::Never = self.0 { Duration::MAX } else { self.remaining() / 2 };
+        Self::after(half.min(wait.limit()))
     }
 
     /// Reading mount tables and repairing are the run's real work, and leave only enough for its end.
     pub fn for_work(self) -> Self {
-        self.part(4, 5)
+        const SHARE: f64 = 0.8;
+        match self.0 {
+            End::Never => self,
+            End::At(_) => Self::after(self.remaining().mul_f64(SHARE)),
+            End::AfterStall(stall) => {
+                Self(End::AfterStall(Stall { share: stall.share * SHARE, ..stall }))
+            }
+        }
     }
 
     /// An earlier deadline, by `duration` but by no more than half of the remaining time.
     pub fn leaving(self, duration: Duration) -> Self {
-        Self(self.0.map(|end| end - duration.min(self.remaining() / 2)))
+        match self.0 {
+            End::At(end) => Self(End::At(end - duration.min(self.remaining() / 2))),
+            End::Never | End::AfterStall(_) => self,
+        }
     }
 
     pub fn at_most(self, duration: Duration) -> Self {
         Self::after(self.remaining().min(duration))
     }
+}
 
-    fn part(self, numerator: u32, denominator: u32) -> Self {
-        Self(self.0.map(|_| Instant::now() + self.remaining() / denominator * numerator))
+impl Stall {
+    /// One unmount of a deep stack, or one comparison of its tables, shows no advance however long it
+    /// takes. Both grow with the tables, so a stall may last as long as the work before it did.
+    fn end(self, last_advance: Option<Instant>) -> Instant {
+        let last = last_advance.map_or(self.run_began, |last| last.max(self.run_began));
+        last + self.patience.max(last - self.run_began).mul_f64(self.share)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_stall_is_counted_from_the_last_advance() {
+        let began = Instant::now();
+        let at = |seconds| began + Duration::from_secs(seconds);
+        let stall = Stall { patience: Duration::from_secs(60), run_began: began, share: 1.0 };
+        let end = |last| stall.end(last);
+        assert_eq!([None, Some(at(10)), Some(at(400))].map(end), [at(60), at(70), at(800)]);
     }
 }

@@ -4,6 +4,7 @@ mod announce;
 pub mod cgroup;
 pub mod cgroup_tree;
 mod checkpoint;
+mod interrupt;
 pub mod link;
 mod lock;
 mod mounts;
@@ -16,10 +17,11 @@ pub mod verdict;
 use anyhow::Result;
 
 pub use self::announce::announce;
+pub use self::interrupt::{defer_interrupts, is_interrupted};
 pub use self::lock::Lock;
 pub use self::mounts::MountRepairs;
 pub use self::shield::Shield;
-use crate::os::progress;
+use crate::os::progress::Meter;
 use crate::plan::{Action, Circumstances, Reason, Status, Step};
 
 pub struct Executor<'a> {
@@ -36,9 +38,9 @@ impl Executor<'_> {
             .filter(|action| action.is_planned())
             .map(|action| &mut **action)
             .collect();
+        let meter = Meter::start("repairing".into(), planned.len());
         let mut done = 0;
         while done < planned.len() {
-            progress::set("repairing", done);
             let rest = &mut planned[done..];
             done += match &mut self.mounts {
                 _ if self.circumstances.deadline.has_passed() => {
@@ -46,10 +48,11 @@ impl Executor<'_> {
                     1
                 }
                 Some(mounts) if rest[0].step.changes_propagated_mounts() => {
-                    mounts.carry_out_some(rest)
+                    mounts.carry_out_some(rest, &meter)
                 }
                 _ => {
                     rest[0].status = status_of(self.take(&rest[0].step));
+                    meter.advance(1);
                     1
                 }
             };

@@ -1,11 +1,12 @@
 //! Keeping the end of a run from falling between two system calls that belong together.
 //!
-//! A kill may fall there, and the next run mends what it leaves. After a deadline the kubelet starts
+//! A kill may fall there, and the next run finishes what it leaves. After a deadline the kubelet starts
 //! at once, so there is no next run in time: safety rule 9.
 
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+use super::interrupt;
 use crate::plan::Reason;
 
 #[derive(Default)]
@@ -31,6 +32,7 @@ impl Shield {
             return Err(Reason::OutOfTime);
         }
         state.is_raised = true;
+        interrupt::hold();
         Ok(Raised(self))
     }
 
@@ -48,6 +50,7 @@ impl Shield {
 
 impl Drop for Raised<'_> {
     fn drop(&mut self) {
+        interrupt::release();
         self.0.state().is_raised = false;
         self.0.lowered.notify_all();
     }

@@ -54,7 +54,7 @@ pub struct Source {
     /// The kubelet's version [default: ask its binary, if it matters]
     #[arg(long, value_name = "X.Y[.Z]", help_heading = KUBELET)]
     pub kubelet_version: Option<Version>,
-    /// Give up after this long; 0 is never [default: 60, or two thirds of a shorter start timeout; for the timer, 3600]
+    /// Give up after this long; 0 is never [default: 60, which `fix` by hand counts from its last progress; two thirds of a shorter start timeout; for the timer, 3600]
     #[arg(long, value_name = "SECONDS", value_parser = seconds, help_heading = CHECKS)]
     pub timeout: Option<f64>,
     /// What to log on standard error; debug says what was read and why each mount went or stayed [default: info]

@@ -25,6 +25,7 @@ use crate::model::path::BytePath;
 use crate::observe::namespaces::OpenNamespaces;
 use crate::os::deadline::Deadline;
 use crate::os::namespace;
+use crate::os::progress::{self, Meter};
 use crate::plan::{Action, FindKubelet, Status, Step};
 
 pub struct MountRepairs<'a> {
@@ -85,22 +86,28 @@ impl<'a> MountRepairs<'a> {
 
     /// Carries out the first of `actions`, and more until the tables have to be read again.
     /// Returns how many.
-    pub(super) fn carry_out_some(&mut self, actions: &mut [&mut Action]) -> usize {
+    pub(super) fn carry_out_some(&mut self, actions: &mut [&mut Action], meter: &Meter) -> usize {
         self.notes.before_collapsing(actions);
         if let Err(error) = self.monitor.refresh(&mut self.tables) {
             let reason = format!("cannot look for new mount namespaces: {error}");
             actions[0].status = Status::Refused(reason.into());
             return 1;
         }
-        let outcome = Visitor::new()
-            .and_then(|visitor| namespace::in_a_thread(|| Ok(self.make_a_pass(actions, visitor))));
+        let outcome = Visitor::new().and_then(|visitor| {
+            namespace::in_a_thread(|| Ok(self.make_a_pass(actions, visitor, meter)))
+        });
         outcome.unwrap_or_else(|error| {
             actions[0].status = Status::Failed(format!("cannot start a thread: {error}").into());
             1
         })
     }
 
-    fn make_a_pass(&mut self, actions: &mut [&mut Action], visitor: Visitor) -> usize {
+    fn make_a_pass(
+        &mut self,
+        actions: &mut [&mut Action],
+        visitor: Visitor,
+        meter: &Meter,
+    ) -> usize {
         let Self { tables, monitor, notes, answers, shield, is_forbidden } = self;
         let others = tables.all[1..].iter().map(|table| &*table.mounts);
         let tree = Tree::with_others(&tables.all[0].mounts, others);
@@ -113,6 +120,7 @@ impl<'a> MountRepairs<'a> {
             if count > 0 && pass.monitor.needs_refresh() {
                 break;
             }
+            meter.advance(0);
             let outcome = match is_forbidden {
                 true => Err(anyhow!("unmounting takes root and CAP_SYS_ADMIN")),
                 false => pass.take(&action.step),
@@ -120,6 +128,10 @@ impl<'a> MountRepairs<'a> {
             *is_forbidden |= action.step.namespace().is_none()
                 && outcome.as_ref().is_err_and(|error| error.downcast_ref() == Some(&Errno::PERM));
             action.status = status_of(outcome);
+            if action.is_done() {
+                progress::note_advance();
+            }
+            meter.advance(1);
             count += 1;
         }
         let remaining: Vec<_> =

@@ -75,13 +75,7 @@ impl<'a> Monitor<'a> {
     /// Reads every table that has changed, however long that takes, and every new namespace.
     pub fn refresh(&mut self, tables: &mut Tables) -> io::Result<()> {
         self.is_contradicted = false;
-        for (open, table) in self.open.all.iter_mut().zip(&mut tables.all) {
-            if let Some(open) = open
-                && open.watch.poll()
-            {
-                *table = open.watch.read(self.deadline);
-            }
-        }
+        self.open.read_changed(&mut tables.all, self.deadline);
         if self.has_others {
             let known: Vec<_> = tables.all.iter().collect();
             for new in
@@ -125,9 +119,10 @@ impl<'a> Monitor<'a> {
         Some(kubelet)
     }
 
-    /// Whether the table can be read twice more: to confirm a cut, and to mend one that stays.
+    /// Whether the table can be read twice more: to confirm a cut, and to undo one that stays.
     pub fn has_time_to_read(&mut self, namespace: NamespaceIndex) -> bool {
-        let remaining = self.deadline.remaining();
+        let remaining =
+            if self.deadline.is_fixed() { self.deadline.remaining() } else { Duration::MAX };
         self.namespace(namespace).is_ok_and(|open| 2 * open.watch.read_time() < remaining)
     }
 

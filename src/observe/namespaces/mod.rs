@@ -1,5 +1,7 @@
 //! Finding the other mount namespaces, and reading their tables.
 
+mod side_by_side;
+
 use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io;
@@ -12,7 +14,7 @@ use foldhash::HashSet;
 use rustix::fs::fstat;
 
 use super::launchers::KUBENS_PIN;
-use super::mountinfo::{self, Watch};
+use super::mountinfo::{self, SLOW_READ, Watch};
 use super::need::Reading;
 use super::processes;
 use crate::facts::{Fact, Namespace, NamespaceName};
@@ -20,12 +22,15 @@ use crate::model::mounts::MountTable;
 use crate::model::path::BytePath;
 use crate::os::deadline::Deadline;
 use crate::os::trust::{self, NamespaceOwner};
-use crate::os::{files, namespace};
+use crate::os::{files, namespace, progress};
 
 /// A container's table has its own few mounts, and a few copies of the host's.
 const SANDBOX_TABLE_BYTES: u64 = 4 << 20;
 const SANDBOX_BYTES_PER_HOST_MOUNT: u64 = 1 << 10;
 const SANDBOX_READ_TIME: Duration = Duration::from_secs(1);
+
+/// A table that has not ended after this part of the host's read time has the stack too.
+const FIRST_TRY_DIVISOR: u32 = 64;
 
 impl Reading<'_> {
     pub fn namespaces(&mut self) {
@@ -66,6 +71,13 @@ pub struct Inhabited {
     pub owner: NamespaceOwner,
 }
 
+/// A namespace that has been opened, or could not be.
+struct Opened {
+    name: NamespaceName,
+    open: Option<OpenNamespace>,
+    table: MountTable,
+}
+
 impl OpenNamespaces {
     pub fn new(own: Watch, keeps_open: bool) -> io::Result<Self> {
         let own =
@@ -87,16 +99,17 @@ impl OpenNamespaces {
     ) -> io::Result<Vec<Namespace>> {
         self.inodes.insert(inode_of(&namespace::own_task())?);
         let (inhabited, unnamed) = self.find_new()?;
-        let mut found = Vec::new();
-        for Inhabited { inode, threads, owner } in inhabited {
+        let (sandboxes, others): (Vec<_>, Vec<_>) =
+            inhabited.into_iter().partition(|namespace| namespace.owner == NamespaceOwner::Sandbox);
+        let mut found = self.read_side_by_side(others, known[0], deadline);
+        // A sandbox is judged by the time that its table takes, so nothing is read beside it.
+        for Inhabited { inode, threads, .. } in sandboxes {
             let Some((pid, opened)) = open_through_any(inode, &threads) else { continue };
             self.inodes.insert(inode);
             let name = NamespaceName { inode: Some(inode), pid: Some(pid) };
-            match (owner, opened) {
-                (NamespaceOwner::Sandbox, Ok(open)) => {
-                    found.extend(self.read_sandbox(name, open, known[0], deadline))
-                }
-                (_, opened) => found.push(self.read(name, opened, deadline)),
+            match opened {
+                Ok(open) => found.extend(self.read_sandbox(name, open, known[0], deadline)),
+                failed => found.push(self.read(name, failed, deadline)),
             }
         }
         for (inode, point) in pinned_for_the_kubelet(known[0]) {
@@ -118,6 +131,69 @@ impl OpenNamespaces {
             self.unnamed.insert(pid);
         }
         Ok(found)
+    }
+
+    /// Reads each table that has changed into its place in `tables`, which has the order of `all`.
+    pub fn read_changed(&mut self, tables: &mut [MountTable], deadline: Deadline) {
+        let pairs = self.all.iter_mut().zip(tables);
+        let (watches, outdated): (Vec<_>, Vec<_>) = pairs
+            .filter_map(|(open, table)| {
+                let watch = &mut open.as_mut()?.watch;
+                watch.poll().then_some((watch, table))
+            })
+            .unzip();
+        let longest = outdated.iter().map(|table| table.mounts.len()).max().unwrap_or(0);
+        for (table, current) in
+            outdated.into_iter().zip(side_by_side::read(watches, longest, deadline))
+        {
+            *table = current;
+        }
+    }
+
+    /// Beside a deep stack the short tables are read first. That leaves those with a copy of the
+    /// stack, whose number tells how long the rest will take.
+    fn read_side_by_side(
+        &mut self,
+        inhabited: Vec<Inhabited>,
+        host: &MountTable,
+        deadline: Deadline,
+    ) -> Vec<Namespace> {
+        let hosts_read_time = self.hosts_read_time();
+        let is_deep = hosts_read_time >= SLOW_READ;
+        let is_unfinished = |open: &OpenNamespace| is_deep && open.watch.was_cut_short();
+        let meter =
+            progress::Meter::start("reading the other mount namespaces".into(), inhabited.len());
+        let mut all = side_by_side::map(inhabited, |Inhabited { inode, threads, .. }| {
+            let (pid, opened) = open_through_any(inode, &threads)?;
+            let name = NamespaceName { inode: Some(inode), pid: Some(pid) };
+            let first_try = match is_deep {
+                true => deadline.at_most(hosts_read_time / FIRST_TRY_DIVISOR),
+                false => deadline,
+            };
+            let mut opened = Opened::read(name, opened, first_try, &mut |_| {});
+            // Without a repair's raised limit, the files of all namespaces cannot be open at once.
+            if !self.keeps_open {
+                opened.open = (opened.open.filter(is_unfinished)).map(|open| OpenNamespace {
+                    root: None,
+                    handle: None,
+                    ..open
+                });
+            }
+            meter.advance(1);
+            Some(opened)
+        });
+        let (watches, partial): (Vec<_>, Vec<_>) = (all.iter_mut().flatten())
+            .filter_map(|Opened { open, table, .. }| {
+                Some((&mut open.as_mut().filter(|open| is_unfinished(open))?.watch, table))
+            })
+            .unzip();
+        let whole = side_by_side::read(watches, host.mounts.len(), deadline);
+        partial.into_iter().zip(whole).for_each(|(table, whole)| *table = whole);
+        all.into_iter().flatten().map(|opened| self.add(opened)).collect()
+    }
+
+    fn hosts_read_time(&self) -> Duration {
+        self.all[0].as_ref().map_or(Duration::ZERO, |own| own.watch.read_time())
     }
 
     /// Whether a process is in a namespace that has not been read, or may be.
@@ -143,12 +219,11 @@ impl OpenNamespaces {
         host: &MountTable,
         deadline: Deadline,
     ) -> Option<Namespace> {
-        let hosts_read_time =
-            self.all[0].as_ref().map_or(Duration::ZERO, |own| own.watch.read_time());
         open.watch.limit_to(
             SANDBOX_TABLE_BYTES + SANDBOX_BYTES_PER_HOST_MOUNT * host.mounts.len() as u64,
         );
-        let table = open.watch.read(deadline.at_most(SANDBOX_READ_TIME + 16 * hosts_read_time));
+        let table =
+            open.watch.read(deadline.at_most(SANDBOX_READ_TIME + 16 * self.hosts_read_time()));
         if let Some(why) = table
             .incomplete
             .as_ref()
@@ -168,19 +243,38 @@ impl OpenNamespaces {
         opened: io::Result<OpenNamespace>,
         deadline: Deadline,
     ) -> Namespace {
-        let (mut table, open) = match opened {
-            Ok(mut open) => (open.watch.read(deadline), Some(open)),
-            Err(error) => {
-                (MountTable::unreadable(format!("the table cannot be opened: {error}")), None)
-            }
-        };
+        let mut report = |lines| progress::set("reading another namespace's mount table", lines);
+        self.add(Opened::read(name, opened, deadline, &mut report))
+    }
+
+    fn add(&mut self, Opened { name, open, mut table }: Opened) -> Namespace {
         if name.inode.is_none() && !table.mounts.iter().any(|mount| *mount.point == *b"/") {
             table.incomplete.get_or_insert(
                 "a chroot hides part of the table, and the guard may not enter".into(),
             );
         }
+        self.inodes.extend(name.inode);
         self.all.push(open.filter(|_| self.keeps_open));
         Namespace { name, table, pod: None }
+    }
+}
+
+impl Opened {
+    fn read(
+        name: NamespaceName,
+        opened: io::Result<OpenNamespace>,
+        deadline: Deadline,
+        report: &mut dyn FnMut(usize),
+    ) -> Self {
+        match opened {
+            Ok(mut open) => {
+                Self { name, table: open.watch.read_reporting(deadline, report), open: Some(open) }
+            }
+            Err(error) => {
+                let table = MountTable::unreadable(format!("the table cannot be opened: {error}"));
+                Self { name, table, open: None }
+            }
+        }
     }
 }
 
