@@ -19,5 +19,8 @@ build_stack() {
   done
 }
 
+# The layers are peers, so one unmount takes them all.
+remove_stack() { umount --no-mtab --no-canonicalize /tmp/stack/run/sa; }
+
 # stacked_mounts: 2 once the stack has been collapsed.
 stacked_mounts() { grep -cE ' /tmp/stack/(token|run/sa) ' /proc/self/mountinfo; }
