@@ -1,5 +1,6 @@
 //! A mount table that somebody saved or pasted.
 
+mod counts;
 mod flat;
 mod line;
 
@@ -7,6 +8,7 @@ use std::io::{BufRead, BufReader, Read};
 
 use anyhow::{Context, Result, bail};
 
+use self::counts::Numbered;
 use self::flat::Converter;
 use self::line::Line;
 use super::{Mount, MountTable, TableBuilder};
@@ -41,7 +43,7 @@ pub fn read(input: impl Read) -> Result<MountTable> {
         {
             bail!("line 1: its lines end in a bare CR; convert it with tr '\\r' '\\n'");
         }
-        paste.add(number, &line::without_markup(buffer))?;
+        paste.add(number, buffer)?;
     }
     paste.finish()
 }
@@ -61,10 +63,12 @@ struct Paste {
     file: Option<Vec<u8>>,
     /// The first mount with each set of cgroup v1 options, and its line.
     hierarchies: Vec<(usize, Mount)>,
+    numbered: Vec<Numbered>,
 }
 
 impl Paste {
-    fn add(&mut self, number: usize, text: &[u8]) -> Result<()> {
+    fn add(&mut self, number: usize, raw: &[u8]) -> Result<()> {
+        let text = &*line::without_markup(raw);
         let filesystems = self.table.count_filesystems();
         let is_flat = match self.table.push(text) {
             Ok(()) => false,
@@ -84,6 +88,9 @@ impl Paste {
             bail!("line {number}: its format is not that of the lines before; give one table");
         } else if self.table.count_filesystems() > filesystems {
             self.confirm_is_whole(number, is_flat || line::ends_in_options(text))?;
+        }
+        if is_flat {
+            self.numbered.extend(Numbered::of(number, raw, text));
         }
         Ok(())
     }
@@ -150,7 +157,29 @@ impl Paste {
         Ok(())
     }
 
-    fn finish(self) -> Result<MountTable> {
+    /// Adds the mounts that `uniq -c` has folded into one line.
+    fn unfold_counts(&mut self) -> Result<()> {
+        if !counts::are_counts(&self.numbered)? {
+            return Ok(());
+        }
+        // No line has these numbers.
+        let mut ids = MAX_LINES + 1..2 * MAX_LINES;
+        let mut bytes = 0;
+        for Numbered { line, number, rest, .. } in &self.numbered {
+            let Line::Flat { mount, has_prefix: false } = Line::of(rest) else { continue };
+            bytes = number.saturating_mul(rest.len()).saturating_add(bytes);
+            if *number > ids.len() || bytes > MAX_BYTES {
+                bail!("line {line}: its count is past the limit of {MAX_LINES} mounts or {} MiB", MAX_BYTES >> 20);
+            }
+            for id in ids.by_ref().take(number.saturating_sub(1)) {
+                self.table.push(&self.converter.mountinfo(id, &mount))?;
+            }
+        }
+        Ok(())
+    }
+
+    fn finish(mut self) -> Result<MountTable> {
+        self.unfold_counts()?;
         let Some(is_flat) = self.is_flat else {
             bail!("it holds no mount; save /proc/self/mountinfo (or /proc/1/mountinfo)");
         };
@@ -191,6 +220,28 @@ mod tests {
         assert_eq!(error(format!("{CLEAN}3 1 secret")), "line 3: the device is not MAJOR:MINOR");
         assert!(error(CLEAN.replace('\n', "\r")).contains("bare CR"));
         assert!(error(format!("{CLEAN}wrapped\n{CLEAN}")).starts_with("line 3: not a line"));
+    }
+
+    #[test]
+    fn counts_are_unfolded_and_line_numbers_are_not() {
+        let table = |prefixes: &[&str]| -> String {
+            let line = |(at, prefix)| format!("{prefix}/dev/a on /m{at} type ext4 (rw)\n");
+            prefixes.iter().enumerate().map(line).collect()
+        };
+        for (prefixes, mounts) in [
+            (&["      1 ", "     45 ", "  32767 "][..], 32_813),
+            (&["      1 ", "      2 ", "      3 "], 6),
+            (&["300 ", "2 ", "1 ", "1 "], 304),
+            (&["1 ", "45 ", "300 "], 346),
+            (&["    17\t", "    45\t"], 2),
+            (&["    17  ", "    45  "], 2),
+            (&["17 ", "18 ", "19 "], 3),
+        ] {
+            let read = read(table(prefixes).as_bytes()).unwrap();
+            assert_eq!(read.mounts.len(), mounts, "{prefixes:?}");
+        }
+        assert!(error(table(&["3 ", "17 ", "45 ", "46 "])).contains("counts or line numbers"));
+        assert!(error(table(&["1 ", "99999999999 "])).starts_with("line 2: its count is past"));
     }
 
     #[test]
