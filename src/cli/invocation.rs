@@ -94,10 +94,15 @@ impl Request {
             Some(0.0) => Deadline::NEVER,
             Some(seconds) => Deadline::after(Duration::from_secs_f64(seconds)),
             None if run.is_in_background() => Deadline::after(PERIODIC_TIMEOUT),
+            None if run == RunKind::new(Caller::Operator, Task::Repair)
+                && !is_awaited_by_a_unit() =>
+            {
+                Deadline::after_stall(start_timeout * 2 / 3)
+            }
             None => Deadline::after((start_timeout * 2 / 3).saturating_sub(began.elapsed())),
         };
 
-        if deadline.remaining() < Duration::MAX {
+        if deadline.is_fixed() {
             log::debug!("this run may take {} s", deadline.remaining().as_secs());
         }
 
@@ -149,6 +154,13 @@ fn load_unit(unit: Option<String>) -> Option<Loaded> {
         observe::load_unit(unit.as_deref(), deadline.for_wait(Wait::Systemd))
     })
     .ok()?
+}
+
+/// A unit may run a plain `fix` as one step of its start.
+fn is_awaited_by_a_unit() -> bool {
+    let deadline = Deadline::after(Wait::Reply.limit());
+    supervised(deadline, move || observe::is_awaited_by_a_unit(deadline.for_wait(Wait::Reply)))
+        .unwrap_or(true)
 }
 
 fn start_timeout(unit: Option<&Loaded>) -> Duration {

@@ -15,14 +15,17 @@ use self::live::LiveRun;
 use self::supervise::supervised;
 use crate::checks::policy::FailOn;
 use crate::checks::{self, Judgement};
-use crate::facts::{Node, Task};
+use crate::facts::{Caller, Node, RunKind, Task};
 use crate::os::deadline::Deadline;
 use crate::plan::Finding;
-use crate::repair::Shield;
+use crate::repair::{self, Shield};
 use crate::report::Report;
 
 /// Checks this node, and repairs it if that is asked for.
 pub fn run(invocation: &Arc<Invocation>) -> Report {
+    if invocation.run == RunKind::new(Caller::Operator, Task::Repair) {
+        repair::defer_interrupts();
+    }
     let shield = Arc::new(Shield::default());
     let for_the_run = shield.clone();
     let report =

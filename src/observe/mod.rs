@@ -1,6 +1,7 @@
 //! Observe: read the node into plain data. It writes nothing.
 
 mod age;
+mod awaited;
 mod candidates;
 mod cgroupfs;
 mod cgroups;
@@ -39,6 +40,7 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::time::{Duration, Instant};
 
+pub use self::awaited::is_awaited_by_a_unit;
 pub use self::kernel::memberships;
 use self::kubelet::Kubelet;
 pub use self::kubelet::KubeletSource;

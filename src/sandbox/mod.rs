@@ -21,6 +21,7 @@ use anyhow::{Context, Result, bail};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::retry_on_intr;
 
+pub use self::room::spare_bytes;
 use self::room::{Amounts, Room};
 pub use self::root::Contents;
 pub use self::runtime::Answers;

@@ -67,6 +67,11 @@ const V2: MemoryNames = MemoryNames {
     unreclaimable: ["anon", "shmem"],
 };
 
+/// The memory that the node and the guard's own cgroups can spare, if that can be read.
+pub fn spare_bytes() -> Option<u64> {
+    Room::open(&Thresholds::default()).ok()?.bytes_left()
+}
+
 impl<'a> Room<'a> {
     pub fn open(thresholds: &'a Thresholds) -> Result<Self> {
         Self::open_under(Path::new("/"), thresholds)

@@ -40,6 +40,8 @@ pub struct Contents {
     /// The binary is copied, since a program that runs cannot be overwritten by an upgrade.
     pub kubelet: File,
     pub files: BTreeMap<PathBuf, Vec<u8>>,
+    /// Those of `files` that nobody may execute.
+    pub not_executable: Vec<PathBuf>,
     pub directories: Vec<PathBuf>,
     /// Where the stand-in for the runtime listens.
     pub sockets: Vec<PathBuf>,
@@ -134,6 +136,9 @@ fn fill(contents: &Contents, room: &Room) -> Result<Vec<UnixListener>> {
         unless_shown(
             make_parent(path).and_then(|()| fs::write(path, text)).and_then(|()| hand_over(path)),
         )?;
+    }
+    for path in &contents.not_executable {
+        unless_shown(fs::set_permissions(path, Permissions::from_mode(0o644)))?;
     }
     let listen = |socket: &PathBuf| {
         make_parent(socket)?;

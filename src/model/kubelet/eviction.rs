@@ -94,7 +94,7 @@ impl Amount {
 }
 
 /// A quantity of Kubernetes, such as `1.5Gi`, `500M` or `1e9`.
-fn quantity(text: &str) -> Option<u64> {
+pub fn quantity(text: &str) -> Option<u64> {
     let binary = ["Ki", "Mi", "Gi", "Ti", "Pi", "Ei"]
         .into_iter()
         .zip(1..)

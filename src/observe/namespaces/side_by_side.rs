@@ -69,7 +69,7 @@ pub fn map<T: Send, R: Send>(items: Vec<T>, work: impl Fn(T) -> R + Sync) -> Vec
 /// `available_parallelism` heeds both the CPU affinity and the cgroup's quota.
 fn readers() -> usize {
     let cores = thread::available_parallelism().map_or(1, usize::from);
-    readers_within(cores, sandbox::available_in_own_cgroups().into_iter().min())
+    readers_within(cores, sandbox::spare_bytes())
 }
 
 /// Half of the free memory is left for the tables that have been read, and for judging them.

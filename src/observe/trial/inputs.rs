@@ -236,6 +236,7 @@ impl<'a> Inputs<'a> {
             guard,
             kubelet,
             files,
+            not_executable: Vec::new(),
             // A directory in the place of a file is the kubelet's to refuse.
             directories: self
                 .directories

@@ -169,7 +169,10 @@ impl Paste {
             let Line::Flat { mount, has_prefix: false } = Line::of(rest) else { continue };
             bytes = number.saturating_mul(rest.len()).saturating_add(bytes);
             if *number > ids.len() || bytes > MAX_BYTES {
-                bail!("line {line}: its count is past the limit of {MAX_LINES} mounts or {} MiB", MAX_BYTES >> 20);
+                bail!(
+                    "line {line}: its count is past the limit of {MAX_LINES} mounts or {} MiB",
+                    MAX_BYTES >> 20
+                );
             }
             for id in ids.by_ref().take(number.saturating_sub(1)) {
                 self.table.push(&self.converter.mountinfo(id, &mount))?;
