@@ -68,10 +68,9 @@ fn find_drop_ins(path: &Path, found: &mut Vec<PathBuf>) -> io::Result<()> {
         found.extend(path.as_os_str().as_bytes().ends_with(b".conf").then(|| path.into()));
         return Ok(());
     }
-    let mut entries =
-        fs::read_dir(path)?.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>()?;
-    entries.sort_unstable();
-    entries.iter().try_for_each(|entry| find_drop_ins(entry, found))
+    let mut entries = fs::read_dir(path)?.collect::<Result<Vec<_>, _>>()?;
+    entries.sort_by_key(fs::DirEntry::file_name);
+    entries.iter().try_for_each(|entry| find_drop_ins(&entry.path(), found))
 }
 
 pub fn cannot_read(file: &Path) -> String {

@@ -46,16 +46,15 @@ fn swap_areas() -> Result<Vec<BytePath>> {
 }
 
 fn sysctls() -> Result<BTreeMap<String, Sysctl>> {
-    let mut found = BTreeMap::new();
-    for &(name, wanted) in sysctls::WANTED.iter() {
+    let read = |&(name, wanted): &(&str, i64)| {
         let value = sysctl(name)?;
         // Other users cannot tell what root may write.
         let is_writable = value == wanted
             || !geteuid().is_root()
             || access(path_of(name), Access::WRITE_OK).is_ok();
-        found.insert(name.to_owned(), Sysctl { value, is_writable });
-    }
-    Ok(found)
+        Ok((name.to_owned(), Sysctl { value, is_writable }))
+    };
+    sysctls::WANTED.iter().map(read).collect()
 }
 
 pub fn sysctl<T: FromStr>(name: &str) -> Result<T> {

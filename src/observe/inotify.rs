@@ -63,7 +63,7 @@ fn used_up(what: &str, count: fn(&str) -> usize) -> InotifyShortage {
         *by_program.entry(program).or_default() += held;
     }
     let mut holders: Vec<_> = by_program.into_iter().filter(|holder| holder.1 > 0).collect();
-    holders.sort_unstable_by_key(|(program, held)| (Reverse(*held), program.clone()));
+    holders.sort_by_key(|holder| Reverse(holder.1));
     holders.truncate(NAMED);
     let limit = format!("fs.inotify.max_user_{what}");
     InotifyShortage { value: host::sysctl(&limit).ok(), limit, holders }

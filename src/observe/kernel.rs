@@ -1,6 +1,5 @@
 //! What the kernel says of its cgroups and its limits.
 
-use std::collections::BTreeMap;
 use std::{fs, io};
 
 use anyhow::Context;
@@ -11,28 +10,22 @@ use crate::model::path::BytePath;
 use crate::os::files;
 
 pub fn kernel() -> Kernel {
+    let controller = |line: &str| match line.split('\t').collect::<Vec<_>>()[..] {
+        [name, _, _, enabled @ ("0" | "1")] => Some((name.to_owned(), enabled == "1")),
+        _ => None,
+    };
     let is_about_cgroups = |word: &&str| {
         ["cgroup_disable=", "cgroup_enable=", "cgroup_no_v1="]
             .iter()
             .any(|parameter| word.starts_with(parameter))
     };
     Kernel {
-        controllers: read("/proc/cgroups", enabled_by_controller),
+        controllers: read("/proc/cgroups", |text| text.lines().filter_map(controller).collect()),
         cgroup_parameters: read("/proc/cmdline", |text| {
             text.split_whitespace().filter(is_about_cgroups).map(Into::into).collect()
         }),
         mount_max: read("/proc/sys/fs/mount-max", |text| text.trim().parse().ok()),
     }
-}
-
-fn enabled_by_controller(table: &str) -> BTreeMap<String, bool> {
-    let mut controllers = BTreeMap::new();
-    for line in table.lines() {
-        if let [name, _, _, enabled @ ("0" | "1")] = line.split('\t').collect::<Vec<_>>()[..] {
-            controllers.insert(name.to_owned(), enabled == "1");
-        }
-    }
-    controllers
 }
 
 /// A file that this kernel lacks is empty.

@@ -29,14 +29,14 @@ impl Reading<'_> {
 
 /// The kubelet calls a pod's log directory NAMESPACE_NAME_UID.
 pub fn names() -> BTreeMap<String, String> {
-    let mut names = BTreeMap::new();
-    for entry in fs::read_dir("/var/log/pods").into_iter().flatten().flatten() {
-        let directory = BytePath::from_path(entry.file_name()).to_string();
-        if let [namespace, name, uid] = directory.splitn(3, '_').collect::<Vec<_>>()[..] {
-            names.insert(uid.into(), format!("{namespace}/{name}"));
-        }
-    }
-    names
+    let name = |directory: String| match directory.splitn(3, '_').collect::<Vec<_>>()[..] {
+        [namespace, name, uid] => Some((uid.into(), format!("{namespace}/{name}"))),
+        _ => None,
+    };
+    let directories = fs::read_dir("/var/log/pods").into_iter().flatten().flatten();
+    directories
+        .filter_map(|entry| name(BytePath::from_path(entry.file_name()).to_string()))
+        .collect()
 }
 
 pub fn containers(settings: &Fact<Settings>, run: Deadline) -> Result<Vec<Container>> {

@@ -76,7 +76,7 @@ impl<'a> Cause<'a> {
         match self {
             Self::Overlaps(overlaps) => {
                 let pods: BTreeSet<_> =
-                    overlaps.iter().map(|overlap| overlap.container.pod.to_string()).collect();
+                    overlaps.iter().map(|overlap| &overlap.container.pod).collect();
                 Some(list(pods))
             }
             Self::Driver(_) => Some("a volume driver that binds it again".into()),

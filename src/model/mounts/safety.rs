@@ -201,9 +201,9 @@ impl<'t, 'a> Comparison<'t, 'a> {
             self.regrouped.push((old, new));
         }
 
-        let old_piles = self.piles_inside(old, &before.point, leeway.flags, &|_| true);
+        let old_piles = self.piles_inside(old, &before.point, leeway.flags, |_| true);
         let mut new_piles = self
-            .piles_inside(new, &before.point, leeway.flags, &|mount| !self.going.contains(mount));
+            .piles_inside(new, &before.point, leeway.flags, |mount| !self.going.contains(mount));
         // The kernel copies no pin of a mount namespace, so only the oldest layer has a snap's.
         new_piles.retain(|point, layers| {
             old_piles.contains_key(point) || !self.tree[layers[0]].pins_a_mount_namespace()
@@ -249,7 +249,7 @@ impl<'t, 'a> Comparison<'t, 'a> {
         outer: Index,
         path: &BytePath,
         leeway: FlagLeeway,
-        is_counted: &dyn Fn(Index) -> bool,
+        is_counted: impl Fn(Index) -> bool,
     ) -> BTreeMap<&'a BytePath, Vec<Index>> {
         let tree = self.tree;
         let is_below =

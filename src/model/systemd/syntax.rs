@@ -94,13 +94,11 @@ pub fn resolve_specifiers(mut value: &[u8], unit: &str) -> Word {
 
 /// The variables that `NAME=VALUE` words set.
 pub fn variables(assignments: Vec<Word>) -> Environment {
-    let mut variables = Environment::new();
-    for word in assignments {
-        if let Some(equals) = memchr::memchr(b'=', &word) {
-            variables.insert(word[..equals].into(), word[equals + 1..].into());
-        }
-    }
-    variables
+    let variable = |word: &Word| {
+        let equals = memchr::memchr(b'=', word)?;
+        Some((word[..equals].into(), word[equals + 1..].into()))
+    };
+    assignments.iter().filter_map(variable).collect()
 }
 
 /// A word that is just `$NAME` becomes any number of words; `${NAME}` never splits.

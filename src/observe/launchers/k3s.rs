@@ -1,7 +1,6 @@
 //! k3s, which has the kubelet built in, and RKE2, which starts one with the same code. This models
 //! their `kubeletArgsAndConfig` and `extractConfigArgs`.
 
-use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
@@ -104,10 +103,11 @@ fn inputs(command: &CommandLine, options: &Options, program: &str, data: &Path) 
     }
     layers.push(Layer::fresh(format!("{program}'s options"), chosen));
     let own_choices = layers.clone();
-    for (path, file) in drop_ins(&directory, &flags, &command.working_directory)? {
-        if path != written {
-            layers.push(config::layer(&file, parse_drop_in)?);
-        }
+    for (_, file) in drop_ins(&directory, &flags, &command.working_directory)?
+        .iter()
+        .filter(|file| file.0 != written)
+    {
+        layers.push(config::layer(file, parse_drop_in)?);
     }
     // Before 1.32 it writes no file and passes its choices as flags, which beat the operator's files.
     if !written.exists() {
@@ -141,23 +141,26 @@ fn drop_ins(
     directory: &Path,
     flags: &Flags,
     working_directory: &Path,
-) -> Result<BTreeMap<PathBuf, PathBuf>> {
+) -> Result<Vec<(PathBuf, PathBuf)>> {
     let outside = |path: &Option<PathBuf>| {
         Some(working_directory.join(path.as_ref()?)).filter(|path| !path.starts_with(directory))
     };
-    let mut files = BTreeMap::new();
+    let mut files: Vec<_> = outside(&flags.config)
+        .map(|path| (directory.join("10-cli-config.conf"), path))
+        .into_iter()
+        .collect();
+    if let Some(source) = outside(&flags.config_dir) {
+        let copy_of = |file: &Path| {
+            directory.join("20-cli-config-dir").join(file.strip_prefix(&source).unwrap_or(file))
+        };
+        files
+            .extend(config::drop_in_files(&source)?.into_iter().map(|path| (copy_of(&path), path)));
+    }
     if directory.exists() {
         files
             .extend(config::drop_in_files(directory)?.into_iter().map(|path| (path.clone(), path)));
     }
-    if let Some(file) = outside(&flags.config) {
-        files.insert(directory.join("10-cli-config.conf"), file);
-    }
-    if let Some(source) = outside(&flags.config_dir) {
-        for file in config::drop_in_files(&source)? {
-            let name = file.strip_prefix(&source).unwrap_or(&file);
-            files.insert(directory.join("20-cli-config-dir").join(name), file);
-        }
-    }
+    files.sort_by(|one, other| one.0.cmp(&other.0));
+    files.dedup_by(|one, other| one.0 == other.0);
     Ok(files)
 }

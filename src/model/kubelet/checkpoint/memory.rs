@@ -19,15 +19,24 @@ pub struct Machine {
 
 /// Returns None for a format that is not known.
 pub fn parse(file: Value) -> Option<Machine> {
-    let mut total = BTreeMap::new();
-    for (numa_node, state) in file["machineState"].as_object().into_iter().flatten() {
-        let mut amounts = Amounts::new();
-        for (resource, table) in state["memoryMap"].as_object()? {
-            amounts.insert(page_size(resource)?, table["total"].as_u64()?);
-        }
-        total.insert(numa_node.parse().ok()?, amounts);
-    }
-    Some(Machine { policy: file["policyName"].as_str()?.into(), total })
+    let amount = |(resource, table): (&String, &Value)| {
+        Some((page_size(resource)?, table["total"].as_u64()?))
+    };
+    let numa_node = |(id, state): (&String, &Value)| {
+        Some((
+            id.parse().ok()?,
+            state["memoryMap"].as_object()?.iter().map(amount).collect::<Option<_>>()?,
+        ))
+    };
+    Some(Machine {
+        policy: file["policyName"].as_str()?.into(),
+        total: file["machineState"]
+            .as_object()
+            .into_iter()
+            .flatten()
+            .map(numa_node)
+            .collect::<Option<_>>()?,
+    })
 }
 
 /// The key in `Amounts` of `memory` or `hugepages-2Mi`.
