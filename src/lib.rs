@@ -57,6 +57,6 @@ pub fn main() -> ExitCode {
         Command::Scope(request) => cli::scope::run(request),
         Command::Explain { words } => cli::explain::run(&words),
         Command::TrialInit(job) => sandbox::init::run(&job),
-        Command::ProbeMount { question, path, .. } => observe::probe::run(question, &path),
+        Command::ProbeMount { question, path, .. } => os::probe::run(question, &path),
     }
 }

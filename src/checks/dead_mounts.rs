@@ -46,11 +46,11 @@ fn needs(view: &View, _: &Tree) -> Vec<Need> {
 /// Without the kubelet's flags, its directory is taken to be the default, which few launchers change.
 fn root_dir(view: &View) -> Result<BytePath, Unknown> {
     view.confirm_has_a_kubelet()?;
-    if view.settings().is_ok() {
-        view.root_dir().cloned()
-    } else {
-        Ok(BytePath::new(DEFAULT_ROOT_DIR))
-    }
+    // The directory may itself be on a dead mount.
+    let named = view
+        .settings()
+        .map_or(BytePath::new(DEFAULT_ROOT_DIR), |settings| settings.root_dir.clone());
+    Ok(view.root_dir().map_or(named, BytePath::clone))
 }
 
 fn judge(view: &View, _: &mut Planner) -> Verdict {

@@ -1,10 +1,10 @@
 use super::support::Planner;
 use super::{Check, Runs, Verdict};
 use crate::checks::support::hurry::keeps_a_kubelet_waiting;
-use crate::checks::unknown::recorded;
+use crate::checks::unknown::{Unknown, recorded};
 use crate::checks::view::View;
 use crate::facts::trial::Failure;
-use crate::facts::{Fact, Live, Need, Unit};
+use crate::facts::{Fact, Launch, Live, Need, Unit};
 use crate::model::kubelet::Complaint;
 use crate::model::mounts::Tree;
 use crate::model::path::BytePath;
@@ -12,7 +12,7 @@ use crate::plan::{Cause, Finding, Severity};
 
 pub const CHECK: Check = Check {
     id: "kubelet-unit",
-    title: "The kubelet's last start has failed",
+    title: "The kubelet's last start has failed, or its launcher runs without it",
     explanation: "\
 The kubelet's unit, or its launcher's, has failed, or systemd keeps restarting it. The guard quotes
 the fatal line of the last start from the journal. Where another check has found the cause, that
@@ -20,8 +20,12 @@ finding has the quote instead.
 
 This is an error, except on a node that has yet to join a cluster, and where every check that could
 explain that line has run and now passes. Then it is enough to restart the unit. In the hook it is
-never an error, since the start that is under way is the answer.",
-    causes: &[FAILED, CLEARED, YET_TO_JOIN],
+never an error, since the start that is under way is the answer.
+
+k3s, RKE2 and k0s stay up while their kubelet exits again and again. So it is also an error if a
+launcher has been up for two minutes, and no kubelet answers on its sockets for ten seconds, unless
+the launcher is set to have none.",
+    causes: &[FAILED, CLEARED, YET_TO_JOIN, KUBELET_DOWN],
     sign: None,
     runs: Runs::Always,
     repairs: false,
@@ -30,11 +34,21 @@ never an error, since the start that is under way is the answer.",
 };
 
 const FAILED: Cause = Cause::new("start-failed").explaining(&[Complaint::StartFailed]);
+const KUBELET_DOWN: Cause = Cause::new("launcher-without-kubelet");
 const CLEARED: Cause = Cause::new("start-failed-cause-gone");
 const YET_TO_JOIN: Cause = Cause::new("yet-to-join");
 
 fn needs(view: &View, _: &Tree) -> Vec<Need> {
-    (!keeps_a_kubelet_waiting(view)).then_some(Need::Failure).into_iter().collect()
+    let Ok(live) = view.live() else { return Vec::new() };
+    let has_a_unit = matches!(live.unit, Fact::Known(Some(_)));
+    let shows_in_its_unit = |launch: &Launch| launch.is_direct() && has_a_unit;
+    let asks_for_presence = !live.run.is_hook()
+        && live
+            .launch
+            .as_ref()
+            .is_some_and(|launch| !shows_in_its_unit(launch) && !launch.has_no_kubelet);
+    let failure = (!keeps_a_kubelet_waiting(view)).then_some(Need::Failure);
+    failure.into_iter().chain(asks_for_presence.then_some(Need::Presence)).collect()
 }
 
 fn judge(view: &View, _: &mut Planner) -> Verdict {
@@ -49,7 +63,30 @@ fn judge(view: &View, _: &mut Planner) -> Verdict {
         Fact::Known(failure) => failure.clone(),
         _ => (unit.has_failed || unit.keeps_restarting()).then(Failure::default),
     };
-    Ok(failure.iter().map(|failure| describe(live, unit, failure)).collect())
+    let finding = match failure {
+        Some(failure) => Some(describe(live, unit, &failure)),
+        None => launcher_without_a_kubelet(live, unit)?,
+    };
+    Ok(finding.into_iter().collect())
+}
+
+fn launcher_without_a_kubelet(live: &Live, unit: &Unit) -> Result<Option<Finding>, Unknown> {
+    let launch =
+        live.launch.as_ref().filter(|launch| launch.is_indirect() && !launch.has_no_kubelet);
+    let Some(launch) = launch.filter(|_| unit.is_up() && !live.run.is_hook()) else {
+        return Ok(None);
+    };
+    let presence = recorded(&live.presence, "whether the kubelet is up")?;
+    let name = BytePath::new(&unit.name);
+    Ok(presence.is_overdue().then(|| {
+        let minutes = presence.launcher_seconds.unwrap_or_default() / 60;
+        let remedy = match launch.launcher.as_deref() {
+            Some("rke2") => "The end of agent/logs/kubelet.log, in /var/lib/rancher/rke2 or its data-dir, says why.".into(),
+            _ => format!("`journalctl -u {} -n 1000 | kubelet-guard explain -` may say why.", name.shell_word()),
+        };
+        Finding::error(KUBELET_DOWN, format!("{name} has been up for {minutes} minutes, but its kubelet is down"))
+            .remedy(remedy)
+    }))
 }
 
 fn describe(live: &Live, unit: &Unit, failure: &Failure) -> Finding {

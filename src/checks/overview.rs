@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::view::View;
 use crate::facts::trial::Outcome;
-use crate::facts::{Hook, Launch, Unit};
+use crate::facts::{Hook, Launch, Live, Unit};
 use crate::model::cgroups::Layout;
 use crate::model::cgroups::names::Driver;
 use crate::model::kubelet::Version;
@@ -14,6 +14,7 @@ use crate::model::path::BytePath;
 #[derive(Default)]
 pub struct Overview {
     pub node: Option<String>,
+    pub is_of_a_saved_table: bool,
     pub version: Option<Version>,
     pub driver: Option<Driver>,
     pub cgroup_root: Option<String>,
@@ -25,6 +26,7 @@ pub struct Overview {
     pub deepest_stack: usize,
     pub launch: Option<Launch>,
     pub unit: Option<Unit>,
+    pub kubelet_runs: Option<bool>,
     pub hook: Option<Hook>,
     pub trial: Option<Outcome>,
     pub runtime_socket: Option<BytePath>,
@@ -44,6 +46,8 @@ pub fn of(view: &View, tree: &Tree) -> Overview {
     }
     Overview {
         node: view.node.name.clone(),
+        is_of_a_saved_table: view.node.live.is_none(),
+        kubelet_runs: view.node.live.as_ref().and_then(kubelet_runs),
         trial: view.node.live.as_ref().and_then(|live| Some(live.trial.known()?.outcome.clone())),
         version: view.node.version.known().copied(),
         driver: kubelet.as_ref().map(|kubelet| kubelet.driver),
@@ -57,6 +61,20 @@ pub fn of(view: &View, tree: &Tree) -> Overview {
         mounts: view.node.table.mounts.len(),
         mount_max: view.node.live.as_ref().and_then(|live| *live.kernel.mount_max.known()?),
         deepest_stack: tree.tops().map(|top| tree.downwards(top).count()).max().unwrap_or(0),
+    }
+}
+
+/// A unit that is up shows a kubelet only where its main process is one.
+fn kubelet_runs(live: &Live) -> Option<bool> {
+    let (launch, unit) = (live.launch.as_ref(), live.unit.known().and_then(Option::as_ref));
+    match (live.presence.known(), unit) {
+        _ if launch.is_some_and(|launch| launch.launcher.as_deref() == Some("process")) => {
+            Some(true)
+        }
+        (Some(presence), _) => Some(presence.is_up),
+        (None, Some(unit)) if !unit.is_up() => Some(false),
+        (None, Some(_)) => launch?.is_direct().then_some(true),
+        (None, None) => None,
     }
 }
 

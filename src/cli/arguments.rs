@@ -7,7 +7,7 @@ use clap::{Args, Parser, Subcommand, ValueHint};
 
 use crate::cli::history::HistoryFormat;
 use crate::cli::settings::{CheckOrText, KUBELET, Options, WatchOptions};
-use crate::observe::probe::Question;
+use crate::os::probe::Question;
 use crate::watch::pass::Kind;
 
 const AFTER_HELP: &str = "\

@@ -16,11 +16,12 @@ use crate::checks::policy::FailOn;
 use crate::engine::invocation::Invocation;
 use crate::facts::{Caller, Mode, RunKind, Task};
 use crate::observe::Schedule;
+use crate::os::clock;
 use crate::os::process::RaisedFileLimit;
 use crate::report::Report;
 use crate::watch::pass::{self, Kind, Summary};
 use crate::watch::{Setup, restart};
-use crate::{checks, engine, history, watch};
+use crate::{checks, engine, watch};
 
 const DEFAULT_INTERVAL_SECONDS: u64 = 300;
 
@@ -81,7 +82,7 @@ fn look(watch: Watch) -> Summary {
     };
     let invocation = Arc::new(resolve(watch, Task::Repair));
     let _limit = RaisedFileLimit::new();
-    let began = history::now();
+    let began = clock::now();
     let report = engine::run(&invocation);
     let mut summary =
         Summary { next_trial: Schedule::next_trial(began), ..Summary::of_look(&report) };

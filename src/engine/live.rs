@@ -1,7 +1,6 @@
 //! Looking at this node, and repairing it.
 
 use std::collections::BTreeSet;
-use std::fs;
 use std::time::Duration;
 
 use super::harm::StandingHarm;
@@ -15,6 +14,7 @@ use crate::model::path::BytePath;
 use crate::observe::mountinfo::SLOW_READ;
 use crate::observe::{Observation, Observer};
 use crate::os::deadline::{Deadline, Wait};
+use crate::os::reach;
 use crate::plan::{Action, ActiveKubelet, Circumstances, Finding, Lack, Reason, Severity};
 use crate::repair::{self, Executor, Lock, MountRepairs, Shield, notes};
 
@@ -66,12 +66,9 @@ pub fn fix(invocation: &Invocation, harm: &StandingHarm, shield: &Shield) -> Jud
 impl<'a> LiveRun<'a> {
     pub fn new(invocation: &'a Invocation, harm: &'a StandingHarm) -> Self {
         let Invocation { kubelet, run, hook_mode, deadline, policy, .. } = invocation;
-        // The table has /run/x where an operator may write /var/run/x.
-        let real = policy.keep.iter().filter_map(|path| fs::canonicalize(path.as_path()).ok());
-        let keep = real.map(BytePath::from_path).chain(policy.keep.clone()).collect();
         Self {
             invocation,
-            policy: Policy { keep, ..policy.clone() },
+            policy: policy.clone(),
             harm,
             observer: Observer::new(kubelet, *run, *hook_mode, *deadline),
             standing_needs: BTreeSet::new(),
@@ -81,6 +78,7 @@ impl<'a> LiveRun<'a> {
 
     pub fn check(mut self) -> Judgement {
         let mut observation = self.observe_and_judge_harm();
+        self.follow_links_in_kept_paths();
         if self.is_to_try_the_kubelet() {
             self.observer.try_the_kubelet(&self.invocation.kubelet, &mut observation.node);
         }
@@ -106,8 +104,9 @@ impl<'a> LiveRun<'a> {
     }
 
     fn repair(mut self, shield: &Shield) -> Judgement {
-        let policy = self.policy.clone();
         let mut observation = self.observe_and_judge_harm();
+        self.follow_links_in_kept_paths();
+        let policy = self.policy.clone();
         if mount_stack::expects_a_collapse(&observation.node, &policy) {
             observation = self.repair_all_but_stacks(observation, shield);
         }
@@ -178,6 +177,13 @@ impl<'a> LiveRun<'a> {
         findings.iter().for_each(|finding| outcomes.add_finding(finding));
         checks::drop_repeats(&mut findings);
         Judgement { overview, findings, outcomes }
+    }
+
+    /// The table has /run/x where an operator may write /var/run/x.
+    fn follow_links_in_kept_paths(&mut self) {
+        let named = &self.invocation.policy.keep;
+        let real = named.iter().map(|path| BytePath::from_path(reach::route(path.as_path()).end));
+        self.policy.keep.extend(real);
     }
 
     fn is_to_try_the_kubelet(&self) -> bool {

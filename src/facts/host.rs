@@ -72,6 +72,8 @@ pub struct Unit {
     pub main_pid: u32,
     pub has_failed: bool,
     pub is_stopped: bool,
+    /// A start is under way.
+    pub is_starting: bool,
     /// The kubelet has ended, and systemd will start it again.
     pub awaits_restart: bool,
     /// Automatic ones, since it was last started by hand. systemd counts them from release 235.
@@ -86,12 +88,14 @@ pub struct Unit {
 
 impl Unit {
     /// Longer than a kubelet takes to fail and be started again.
-    const SETTLED_AFTER_SECONDS: u64 = 120;
+    pub const SETTLED_AFTER_SECONDS: u64 = 120;
+
+    pub fn is_settled(&self) -> bool {
+        self.seconds_since_start > Some(Self::SETTLED_AFTER_SECONDS)
+    }
 
     pub fn keeps_restarting(&self) -> bool {
-        let is_settled =
-            self.seconds_since_start.is_some_and(|seconds| seconds > Self::SETTLED_AFTER_SECONDS);
-        self.awaits_restart || self.restarts >= Some(2) && !is_settled && !self.is_stopped
+        self.awaits_restart || self.restarts >= Some(2) && !self.is_settled() && !self.is_stopped
     }
 
     /// Whether the start that is under way follows one that failed.

@@ -22,7 +22,7 @@ use serde::{Deserialize, Serialize};
 pub use self::fact::Fact;
 use self::fact::bare;
 pub use self::host::{Checkpoint, Host, InotifyShortage, Obstacle, Sysctl, Unit};
-pub use self::launch::{Launch, Origins};
+pub use self::launch::{Launch, Origins, Presence};
 pub use self::need::Need;
 pub use self::run::{Caller, Hook, Mode, RunKind, Task};
 use self::teardown::{Holder, Teardowns};
@@ -97,6 +97,7 @@ pub struct Live {
     pub trial: Fact<Trial>,
     /// None if the kubelet's last start has not failed.
     pub failure: Fact<Option<Failure>>,
+    pub presence: Fact<Presence>,
     /// No kubelet has run here yet, and its configuration file is still missing.
     pub has_yet_to_join: bool,
     /// None if systemd does not run.

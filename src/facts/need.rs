@@ -23,6 +23,8 @@ pub enum Need {
     Obstacles,
     /// How the kubelet's last start has ended.
     Failure,
+    /// Whether a kubelet is up.
+    Presence,
     /// Whether the runtime serves the CRI of older kubelets.
     OldCri,
     /// systemd's release, and the kubelet's mount scopes.

@@ -3,12 +3,12 @@
 pub mod file;
 
 use std::collections::BTreeMap;
-use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
 use crate::facts::Caller;
 use crate::model::words::shorten;
+use crate::os::clock::now;
 use crate::plan::{Finding, PodRole, Status};
 
 /// An entry that equals one within this time is a repeat.
@@ -154,10 +154,4 @@ impl History {
         let end = start - usize::from(restart.is_some());
         self.entries.splice(..end, restart).for_each(|entry| entry.add_to(&mut self.dropped));
     }
-}
-
-pub fn now() -> u32 {
-    SystemTime::UNIX_EPOCH
-        .elapsed()
-        .map_or(0, |since| since.as_secs().try_into().unwrap_or(u32::MAX))
 }

@@ -13,6 +13,7 @@ use crate::facts::{Checkpoint, Fact};
 use crate::model::kubelet::checkpoint::{ALL_MEMORY, Amounts, Hardware, Kind, State};
 use crate::model::path::BytePath;
 use crate::os::files::{self, if_exists};
+use crate::os::reach;
 
 pub const MAX_BYTES: u64 = 16 << 20;
 
@@ -32,6 +33,7 @@ pub fn read(directory: &BytePath, command: Option<&CommandLine>) -> Vec<Checkpoi
     let read = |kind: Kind| {
         let file = directory.join(kind.file_name());
         let read = || {
+            reach::confirm(file.as_path())?;
             Ok((
                 fs::symlink_metadata(file.as_path())?.ino(),
                 kind.parse(&files::read_at_most(file.as_path(), MAX_BYTES)?),

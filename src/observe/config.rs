@@ -12,7 +12,7 @@ use crate::model::kubelet::config;
 use crate::model::kubelet::flags::Flags;
 use crate::model::kubelet::layers::{Inputs, Layer};
 use crate::model::path::BytePath;
-use crate::os::files;
+use crate::os::{files, reach};
 
 const MAX_FILE_BYTES: u64 = 4 << 20;
 
@@ -26,7 +26,7 @@ pub fn inputs(arguments: &[OsString], working_directory: &Path) -> Result<Inputs
     let flags = flags(arguments)?;
     let is_assigned = |directory: &PathBuf| {
         let file = working_directory.join(directory).join("store/meta/assigned");
-        let assigned = files::if_exists(fs::metadata(&file)).with_context(|| cannot_read(&file));
+        let assigned = files::if_exists(reach::metadata(&file)).with_context(|| cannot_read(&file));
         assigned.map(|found| found.is_some_and(|stat| stat.len() > 0))
     };
     if flags.dynamic_config_dir.as_ref().map_or(Ok(false), is_assigned)? {
@@ -54,8 +54,9 @@ pub fn layer(file: &Path, parse: Parser) -> Result<Layer> {
     log::debug!("reading the kubelet's configuration {}", BytePath::from_path(file));
     // It may be a pipe, from a shell's process substitution.
     let mut text = Vec::new();
-    let read =
-        File::open(file).and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut text));
+    let read = reach::confirm(file)
+        .and_then(|()| File::open(file))
+        .and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut text));
     if read.with_context(|| cannot_read(file))? as u64 > MAX_FILE_BYTES {
         bail!("{}: it is larger than 4 MiB", cannot_read(file));
     }
@@ -64,6 +65,7 @@ pub fn layer(file: &Path, parse: Parser) -> Result<Layer> {
 
 /// `.conf` files in the order of Go's `filepath.WalkDir`, which enters no link, not even the first.
 fn find_drop_ins(path: &Path, found: &mut Vec<PathBuf>) -> io::Result<()> {
+    reach::confirm(path)?;
     if !fs::symlink_metadata(path)?.is_dir() {
         found.extend(path.as_os_str().as_bytes().ends_with(b".conf").then(|| path.into()));
         return Ok(());

@@ -4,50 +4,52 @@ use std::process::Command;
 
 use super::need::Reading;
 use super::trial::Candidate;
+use crate::clients::systemd::manager;
 use crate::facts::trial::{Failure, Quote};
 use crate::facts::{Fact, Unit};
-use crate::history::now;
 use crate::model::kubelet::log::fatal_line;
 use crate::model::kubelet::matcher;
+use crate::model::systemd::journal;
 use crate::os::deadline::{Deadline, Wait};
-use crate::os::process;
+use crate::os::{clock, process};
 
 /// After its fatal line, an old kubelet prints its usage or the stack of every goroutine.
 const LINES: &str = "--lines=4000";
 
-/// systemd's own lines. Their first letters differ from release to release.
-const EXITED: &str = "ain process exited, code=";
-const RESTARTING: [&str; 2] = ["cheduling restart", "cheduled restart"];
-const STARTING: &str = "\nStarting ";
-const STOPPING: &str = "\nStopping ";
-
 impl Reading<'_> {
     pub fn failure(&mut self) {
-        let unit = self.live.unit.known().and_then(Option::as_ref);
+        let deadline = self.deadline;
         let candidate = self.observer.kubelet.candidate.known();
-        self.live.failure =
-            Fact::Known(unit.and_then(|unit| of_unit(unit, candidate, self.deadline)));
+        let unit = self.live.unit.known_mut().and_then(Option::as_mut);
+        self.live.failure = Fact::Known(unit.and_then(|unit| {
+            // A kubelet that had only just started may have exited during its trial.
+            if unit.is_up()
+                && !unit.is_settled()
+                && let Some(now) = manager::load(&unit.name, deadline.for_wait(Wait::Reply))
+            {
+                *unit = now.unit;
+            }
+            of_unit(unit, candidate, deadline)
+        }));
     }
 }
 
 /// Returns None if the unit's last start has not failed.
-pub fn of_unit(unit: &Unit, candidate: Option<&Candidate>, deadline: Deadline) -> Option<Failure> {
+fn of_unit(unit: &Unit, candidate: Option<&Candidate>, deadline: Deadline) -> Option<Failure> {
     let is_failing = unit.has_failed || unit.keeps_restarting();
     if !is_failing && !unit.may_be_in_a_crash_loop() {
         return None;
     }
-    let journal = journal(&unit.name, deadline);
-    let (before_exit, after_exit) = journal.rsplit_once(EXITED).unwrap_or(("", &journal));
-    let was_restarted =
-        RESTARTING.iter().any(|words| after_exit.contains(words)) && !after_exit.contains(STOPPING);
-    if !is_failing && !was_restarted {
+    let run = journal::last_failed_run(&read_journal(&unit.name, deadline));
+    if !is_failing && !run.as_ref().is_some_and(|run| run.is_left_to_systemd) {
         return None;
     }
     // A later start may have failed before it ran the kubelet.
-    let has_failed_sooner = unit.has_failed && after_exit.contains(STARTING);
-    let last_run = before_exit.rsplit(EXITED).next().filter(|_| !has_failed_sooner);
-    let line = last_run.and_then(|log| fatal_line(log.rsplit(STOPPING).next()?));
-    let started = unit.seconds_since_start.map(|age| i64::from(now()) - age as i64);
+
+    let line = run
+        .filter(|run| !(unit.has_failed && run.is_followed))
+        .and_then(|run| fatal_line(&run.log));
+    let started = unit.seconds_since_start.map(|age| i64::from(clock::now()) - age as i64);
     let last_change = candidate.and_then(|candidate| candidate.last_change().ok());
     Some(Failure {
         complaints: line.iter().flat_map(|line| matcher::complaints_in(line, || true)).collect(),
@@ -59,7 +61,7 @@ pub fn of_unit(unit: &Unit, candidate: Option<&Candidate>, deadline: Deadline) -
 }
 
 /// Empty where the journal cannot be read: the failure is then reported without its line.
-fn journal(unit: &str, deadline: Deadline) -> String {
+fn read_journal(unit: &str, deadline: Deadline) -> String {
     let Some(program) = process::executables("journalctl").next() else { return String::new() };
     let mut command = Command::new(program);
     command.args(["--quiet", "--no-pager", "--boot", "--output=cat", LINES, "--unit", unit]);

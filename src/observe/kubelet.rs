@@ -166,6 +166,7 @@ impl Kubelet {
                 origins,
                 is_opaque: recipe.is_opaque,
                 has_own_runtime: recipe.has_own_runtime,
+                has_no_kubelet: recipe.has_no_kubelet,
                 mount_namespace: recipe.mount_namespace.map(BytePath::from_path),
             },
             version_sources: recipe.version,

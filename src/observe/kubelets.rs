@@ -11,6 +11,7 @@ use super::processes;
 use crate::facts::RunningKubelet;
 use crate::model::kubelet::DEFAULT_ROOT_DIR;
 use crate::os::deadline::Deadline;
+use crate::os::reach;
 use crate::os::socket::Socket;
 use crate::os::trust::{self, Standing};
 
@@ -47,7 +48,7 @@ pub fn running(kubelet: &Kubelet) -> io::Result<Option<RunningKubelet>> {
         && !processes::ancestors().any(|ancestor| ancestor == main_pid);
     let pid = all(kubelet)?.first().copied().or(of_unit.then_some(main_pid));
     Ok(pid.map(|pid| {
-        let installed = binary.and_then(|path| fs::canonicalize(path).ok());
+        let installed = binary.and_then(|path| reach::canonicalize(path).ok());
         let is_installed_binary =
             installed.is_none() || installed == fs::read_link(format!("/proc/{pid}/exe")).ok();
         RunningKubelet { pid, is_installed_binary }
@@ -105,17 +106,20 @@ pub fn has_kubelet_flags(words: &[OsString]) -> bool {
         && words.iter().any(is_kubelets)
 }
 
-/// The process that serves one of the two sockets which every kubelet has. The kernel gives 0 for
-/// a process in another PID namespace.
+/// The process that serves one of the kubelet's sockets. The kernel gives 0 for a process in another
+/// PID namespace.
 fn serving_a_socket(kubelet: &Kubelet) -> Option<u32> {
+    connect_to_sockets(kubelet).find_map(|socket| {
+        let pid = socket.ok()?.peer_pid().ok()?.try_into().ok()?;
+        (pid == 0 || trust::standing(pid) != Standing::Untrusted).then_some(pid)
+    })
+}
+
+/// Every kubelet has two sockets. The first is in the default directory, whatever --root-dir says.
+pub fn connect_to_sockets(kubelet: &Kubelet) -> impl Iterator<Item = io::Result<Socket>> {
     let default = Path::new(DEFAULT_ROOT_DIR);
     let root_dir = kubelet.settings.known().map_or(default, |settings| settings.root_dir.as_path());
-    // The first socket is in the default directory, whatever --root-dir says.
-    let sockets = [default.join("device-plugins"), root_dir.join("pod-resources")];
-    sockets.into_iter().find_map(|directory| {
-        let deadline = Deadline::after(CONNECT_TIMEOUT);
-        let socket = Socket::connect(&directory.join("kubelet.sock"), deadline).ok()?;
-        let pid = socket.peer_pid().ok()?.try_into().ok()?;
-        (pid == 0 || trust::standing(pid) != Standing::Untrusted).then_some(pid)
+    [default.join("device-plugins"), root_dir.join("pod-resources")].into_iter().map(|directory| {
+        Socket::connect(&directory.join("kubelet.sock"), Deadline::after(CONNECT_TIMEOUT))
     })
 }

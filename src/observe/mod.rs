@@ -24,7 +24,7 @@ pub mod namespaces;
 mod need;
 mod obstacles;
 mod pods;
-pub mod probe;
+mod presence;
 mod processes;
 mod runtime;
 pub mod scopes;
@@ -37,7 +37,6 @@ mod version;
 mod volumes;
 
 use std::collections::BTreeSet;
-use std::fs;
 use std::time::{Duration, Instant};
 
 pub use self::awaited::is_awaited_by_a_unit;
@@ -58,7 +57,7 @@ use crate::model::mounts::MountTable;
 use crate::model::path::BytePath;
 use crate::os::deadline::Deadline;
 use crate::os::state::{self, VersionMemo};
-use crate::os::{files, namespace, progress};
+use crate::os::{files, namespace, progress, reach};
 
 /// A node of which only the mount table is known, and a kubelet configuration if one is named.
 pub fn saved(table: MountTable, source: &KubeletSource) -> Node {
@@ -257,7 +256,7 @@ impl Observer {
 
     fn real_root_dir(&self) -> Fact<Option<BytePath>> {
         let Some(settings) = self.kubelet.settings.known() else { return Fact::NotRead };
-        let real = files::if_exists(fs::canonicalize(settings.root_dir.as_path()));
+        let real = files::if_exists(reach::canonicalize(settings.root_dir.as_path()));
         real.map(|path| path.map(BytePath::from_path)).into()
     }
 }

@@ -43,6 +43,7 @@ impl Reading<'_> {
             Need::Checkpoints(root_dir) => self.checkpoints(root_dir),
             Need::Obstacles => self.obstacles(),
             Need::Failure => self.failure(),
+            Need::Presence => self.presence(),
             Need::OldCri => self.old_cri(),
             Need::Scopes => self.scopes(),
             Need::MountedCgroups => self.mounted_cgroups(),

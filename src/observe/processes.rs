@@ -65,14 +65,6 @@ fn parse_stat(stat: &[u8]) -> Option<Task> {
     })
 }
 
-/// Whether SIGKILL is pending. It stays so only for a process that is stuck in the kernel.
-pub fn is_being_killed(pid: u32) -> bool {
-    let status = fs::read_to_string(format!("/proc/{pid}/status")).unwrap_or_default();
-    let pending = status.lines().rev().find_map(|line| line.strip_prefix("ShdPnd:"));
-    let mask = pending.and_then(|mask| u64::from_str_radix(mask.trim(), 16).ok());
-    mask.is_some_and(|mask| mask & 1 << (libc::SIGKILL - 1) != 0)
-}
-
 pub fn all() -> io::Result<Vec<u32>> {
     numbered_entries("/proc")
         .map_err(|error| io::Error::new(error.kind(), format!("cannot list /proc: {error}")))

@@ -11,8 +11,8 @@ use crate::model::cgroups::names::Driver;
 use crate::model::kubelet::{Behaviour, Settings, Version};
 use crate::model::path::BytePath;
 use crate::os::deadline::{Deadline, Wait};
-use crate::os::progress;
 use crate::os::socket::Socket;
+use crate::os::{progress, reach};
 use crate::sandbox::Answers;
 
 impl Reading<'_> {
@@ -69,7 +69,7 @@ pub fn ask(settings: &Settings, version: Option<Version>, deadline: Deadline) ->
 /// Returns None where a question would be what starts Docker.
 pub fn driver_of_docker(socket: &BytePath, deadline: Deadline) -> io::Result<Option<Driver>> {
     let deadline = deadline.for_wait(Wait::Reply);
-    if !socket.as_path().exists() || manager::may_be_listening("docker.socket", deadline) {
+    if !reach::exists(socket.as_path())? || manager::may_be_listening("docker.socket", deadline) {
         return Ok(None);
     }
     confirm_is_served(socket)?;

@@ -6,6 +6,7 @@ use std::{fs, io};
 use super::processes;
 use crate::model::path::BytePath;
 use crate::os::files::if_exists;
+use crate::os::reach;
 
 struct Listener {
     inode: u64,
@@ -39,7 +40,7 @@ pub fn holder(inode: u64, candidates: &[u32]) -> Option<u32> {
 
 /// Whether systemd alone holds the socket, so that a connection would start its service.
 pub fn awaits_activation(socket: &BytePath) -> io::Result<bool> {
-    let real = |path: &BytePath| fs::canonicalize(path.as_path()).ok();
+    let real = |path: &BytePath| reach::canonicalize(path.as_path()).ok();
     let is_systemd = || fs::read("/proc/1/comm").is_ok_and(|name| name == b"systemd\n");
     let Some(wanted) = real(socket).filter(|_| is_systemd()) else { return Ok(false) };
     let is_it = |listener: &Listener| {

@@ -7,11 +7,11 @@ use anyhow::Result;
 use rustix::io::Errno;
 
 use super::need::Reading;
-use super::probe::{Answer, Prober};
 use crate::facts::DeadMount;
 use crate::model::mounts::{Mount, Tree};
 use crate::model::path::BytePath;
 use crate::os::deadline::{Deadline, Wait};
+use crate::os::probe::{Answer, Prober};
 use crate::os::progress;
 
 const PROBES_AT_ONCE: usize = 64;

@@ -35,6 +35,8 @@ pub enum Wait {
     /// `kubelet --version`.
     Version,
     Trial,
+    /// A launcher that starts its kubelet again.
+    Respawn,
     /// Another run of the guard.
     Lock,
 }
@@ -44,7 +46,7 @@ impl Wait {
         Duration::from_secs(match self {
             Self::Reply => 2,
             Self::Listing => 5,
-            Self::Systemd => 10,
+            Self::Systemd | Self::Respawn => 10,
             Self::Version => 15,
             Self::Trial => 30,
             Self::Lock => u64::MAX,

@@ -5,6 +5,7 @@ use std::io::{self, ErrorKind, Read};
 use std::os::unix::fs::{FileTypeExt, OpenOptionsExt};
 use std::path::Path;
 
+use super::reach;
 use crate::model::text;
 
 const MAX_BYTES: u64 = 1 << 20;
@@ -15,6 +16,7 @@ pub fn read_small(path: impl AsRef<Path>) -> io::Result<Vec<u8>> {
 }
 
 pub fn read_at_most(path: impl AsRef<Path>, limit: u64) -> io::Result<Vec<u8>> {
+    reach::confirm(path.as_ref())?;
     let file =
         File::options().read(true).custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY).open(path)?;
     if file.metadata()?.file_type().is_fifo() {

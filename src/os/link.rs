@@ -4,7 +4,7 @@ use std::env;
 use std::ffi::OsStr;
 
 use crate::model::systemd::unit::Service;
-use crate::os::process;
+use crate::os::{process, reach};
 
 pub const NAME: &str = "systemd-run";
 
@@ -19,5 +19,7 @@ pub fn is_taken_by(service: &Service) -> bool {
 /// Whether the first systemd-run on `search_path` is the link.
 pub fn leads(search_path: &OsStr) -> bool {
     let mut candidates = env::split_paths(search_path).map(|directory| directory.join(NAME));
-    candidates.find(|file| file.exists()).is_some_and(|file| process::is_the_guard(&file))
+    candidates
+        .find(|file| reach::exists(file).unwrap_or(false))
+        .is_some_and(|file| process::is_the_guard(&file))
 }

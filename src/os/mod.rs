@@ -1,5 +1,6 @@
 //! Thin layers over the operating system.
 
+pub mod clock;
 pub mod deadline;
 pub mod destination;
 pub mod files;
@@ -7,8 +8,10 @@ pub mod link;
 pub mod lock;
 pub mod logging;
 pub mod namespace;
+pub mod probe;
 pub mod process;
 pub mod progress;
+pub mod reach;
 pub mod socket;
 pub mod state;
 pub mod sys;

@@ -10,7 +10,7 @@ use rustix::fs::{Mode, OFlags, open, openat, statfs};
 use rustix::process::{chroot, fchdir};
 use rustix::thread::{LinkNameSpaceType, gettid, move_into_link_name_space};
 
-use super::{files, sys};
+use super::{files, reach, sys};
 
 /// Comparing layers recurses once for each level of nested mounts.
 pub const STACK_BYTES: usize = 64 << 20;
@@ -31,7 +31,8 @@ pub fn own_task() -> String {
 
 pub fn is_pinned_at(file: &Path) -> bool {
     const NSFS_MAGIC: i128 = 0x6e73_6673;
-    statfs(file).is_ok_and(|stat| i128::from(stat.f_type) == NSFS_MAGIC)
+    reach::confirm(file).is_ok()
+        && statfs(file).is_ok_and(|stat| i128::from(stat.f_type) == NSFS_MAGIC)
 }
 
 /// Moves the calling thread, and what it starts from now on, into the namespace that `file` pins.

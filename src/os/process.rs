@@ -13,7 +13,7 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use crate::model::path::BytePath;
 use crate::os::deadline::Deadline;
-use crate::os::sys;
+use crate::os::{reach, sys};
 
 const DEFAULT_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 pub const OWN_EXECUTABLE: &str = "/proc/self/exe";
@@ -27,7 +27,7 @@ pub fn executables(name: impl AsRef<Path>) -> impl Iterator<Item = PathBuf> {
     let mut directories: Vec<_> = env::split_paths(&search_path()).collect();
     directories.extend(env::split_paths(DEFAULT_PATH));
     directories.into_iter().map(move |directory| Path::new(".").join(directory).join(&name)).filter(
-        |file| fs::metadata(file).is_ok_and(|stat| stat.is_file() && stat.mode() & 0o111 != 0),
+        |file| reach::metadata(file).is_ok_and(|stat| stat.is_file() && stat.mode() & 0o111 != 0),
     )
 }
 

@@ -8,6 +8,7 @@ use rustix::net::sockopt::{Timeout, set_socket_timeout};
 use rustix::net::{self, AddressFamily, SocketAddrUnix, SocketFlags, SocketType};
 
 use crate::os::deadline::Deadline;
+use crate::os::reach;
 
 /// The largest reply that the kubelet takes from a runtime.
 pub const MAX_REPLY_BYTES: u32 = 16 << 20;
@@ -19,6 +20,7 @@ pub struct Socket {
 
 impl Socket {
     pub fn connect(path: &Path, deadline: Deadline) -> io::Result<Self> {
+        reach::confirm(path)?;
         let socket =
             net::socket_with(AddressFamily::UNIX, SocketType::STREAM, SocketFlags::CLOEXEC, None)?;
         // This also bounds connect(), which waits while the listener's queue is full.

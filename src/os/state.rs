@@ -10,7 +10,7 @@ use std::time::SystemTime;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::{files, trust};
+use super::{files, reach, trust};
 use crate::facts::Unfinished;
 use crate::model::kubelet::Version;
 
@@ -91,6 +91,7 @@ pub fn own_directory(path: &Path) -> io::Result<()> {
 
 /// What is created gets the mode 755, whatever the caller's umask.
 pub fn create_directory_at(path: &Path) -> io::Result<()> {
+    reach::confirm(path)?;
     let missing = path.ancestors().take_while(|path| *path != Path::new("") && !path.exists());
     for directory in missing.collect::<Vec<_>>().into_iter().rev() {
         match DirBuilder::new().mode(0o755).create(directory) {
@@ -131,6 +132,7 @@ pub fn write_atomically(path: &Path, contents: &[u8]) -> io::Result<()> {
 
 /// Has `create` make a file beside `path`, and moves that onto `path`.
 pub fn replace(path: &Path, create: impl FnOnce(&Path) -> io::Result<()>) -> io::Result<()> {
+    reach::confirm(path)?;
     let mut draft = path.as_os_str().to_owned();
     // Process ids repeat across containers that share /run.
     let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();

@@ -8,7 +8,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use super::files::is_gone;
-use super::sys;
+use super::{reach, sys};
 use crate::model::path::contains;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -129,7 +129,7 @@ pub fn is_roots_file(path: &Path) -> bool {
         return fs::metadata(path).is_ok_and(|stat| is_roots_entry(&stat));
     }
     // A path that resolves has no loop of links.
-    path.is_absolute() && fs::canonicalize(path).is_ok() && is_roots_path(path)
+    path.is_absolute() && reach::canonicalize(path).is_ok() && is_roots_path(path)
 }
 
 fn is_roots_path(path: &Path) -> bool {

@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::path::Path;
 
 use rustix::fs::{AtFlags, Mode, OFlags, ResolveFlags, StatxFlags, open, openat, openat2, statx};
 use rustix::io::{Result, fcntl_dupfd_cloexec};
@@ -34,6 +35,11 @@ pub fn cached_under(root: &OwnedFd, path: &[u8]) -> Option<OwnedFd> {
     openat2(root, [b".", path].concat(), HANDLE, Mode::empty(), how).ok()
 }
 
+/// Follows the links on the way to `path`, but not one at its end.
+pub fn handle(path: &Path) -> Result<OwnedFd> {
+    open(path, HANDLE, Mode::empty())
+}
+
 pub fn subdirectory(parent: impl AsFd, name: &[u8]) -> Result<OwnedFd> {
     openat(parent, name, HANDLE | OFlags::DIRECTORY, Mode::empty())
 }
@@ -58,6 +64,12 @@ pub fn mount_id(handle: &OwnedFd) -> Option<u32> {
             &fs::read_to_string(format!("/proc/self/fdinfo/{}", handle.as_raw_fd())).ok()?,
         ),
     }
+}
+
+/// Whether `handle` is in a filesystem that has a block device. Linux can tell safely from 4.11.
+pub fn is_on_a_disk(handle: &OwnedFd) -> bool {
+    let flags = AtFlags::EMPTY_PATH | AtFlags::STATX_DONT_SYNC;
+    statx(handle, "", flags, StatxFlags::empty()).is_ok_and(|stat| stat.stx_dev_major != 0)
 }
 
 /// `fdinfo` is the text of a file in /proc/PID/fdinfo.

@@ -31,6 +31,7 @@ struct Document<'a> {
 
 #[derive(Serialize)]
 struct Kubelet<'a> {
+    running: Option<bool>,
     version: Option<Version>,
     cgroup_driver: Option<Driver>,
     cgroup_root: Option<&'a str>,
@@ -124,6 +125,7 @@ pub fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
         schema: 1,
         node: overview.node.as_deref(),
         kubelet: Kubelet {
+            running: overview.kubelet_runs,
             version: overview.version,
             cgroup_driver: overview.driver,
             cgroup_root: overview.cgroup_root.as_deref(),

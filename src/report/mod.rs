@@ -2,6 +2,7 @@
 
 pub mod fleet;
 mod json;
+mod last_line;
 mod npd;
 pub mod prometheus;
 mod text;

@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 
-use super::{Health, Report};
+use super::{Health, Report, last_line};
 use crate::checks::overview::Overview;
 use crate::facts::{Hook, Launch, Mode, Task};
 use crate::model::words::{count, list};
 use crate::os::destination::{Destination, Priority};
-use crate::plan::{Action, Finding, Lack, Severity, Status};
+use crate::plan::{Action, Finding, Severity, Status};
 
 const ACTIONS_SHOWN: usize = 8;
 
@@ -51,35 +51,26 @@ pub fn write(report: &Report, out: &mut dyn Write, destination: Destination) -> 
     if report.run.task == Task::Report && report.actions().any(|(_, action)| action.is_planned()) {
         line(Priority::Notice, "note: ", "the settings allow no repairs, so nothing was changed")?;
     }
+    // How the kubelet was found helps only where the guard may have found the wrong one.
+    let is_in_doubt = shown.iter().any(|finding| {
+        finding.severity == Severity::Unknown
+            || !finding.cause.rests_on.is_empty()
+            || !finding.complaints.is_empty()
+    });
+    let mut about_the_kubelet = launch(&report.overview);
+    about_the_kubelet.retain(|_| is_in_doubt || log::log_enabled!(log::Level::Debug));
+    about_the_kubelet.extend(report.overview.hook.and_then(describe_hook));
     for (position, text) in
-        launch(&report.overview).iter().filter(|_| report.run.only_checks()).enumerate()
+        about_the_kubelet.iter().filter(|_| report.run.only_checks()).enumerate()
     {
         line(Priority::Info, if position == 0 { "kubelet: " } else { "  " }, text)?;
     }
     let asides = asides(&mentioned);
-    if has_fault {
-        asides.iter().try_for_each(|aside| line(Priority::Info, "note: ", aside))
-    } else if report.overview.layout.is_some() {
-        let unknowns: Vec<_> = report
-            .findings
-            .iter()
-            .filter(|finding| finding.severity == Severity::Unknown)
-            .collect();
-        let (label, scope) =
-            match unknowns.iter().all(|finding| finding.lacks == Some(Lack::LiveNode)) {
-                _ if unknowns.is_empty() => ("ok: ", ""),
-                true => ("ok: ", " in this table"),
-                false => ("inconclusive: ", " by the checks that could tell"),
-            };
-        let verdict = format!("no fault found{scope} ({})", figures(&report.overview));
-        line(
-            Priority::Info,
-            label,
-            &[verdict].into_iter().chain(asides).collect::<Vec<_>>().join("; "),
-        )
-    } else {
-        line(Priority::Info, "inconclusive: ", "the node was not judged")
+    for aside in asides.iter().filter(|_| has_fault) {
+        line(Priority::Info, "note: ", aside)?;
     }
+    last_line::of(report, has_fault, asides)
+        .map_or(Ok(()), |(label, text)| line(Priority::Info, label, &text))
 }
 
 fn heading(finding: &Finding) -> (Priority, String) {
@@ -127,11 +118,10 @@ fn asides(findings: &[&Finding]) -> Vec<String> {
         findings.iter().partition(|finding| finding.severity == Severity::Unknown);
     let mut asides: Vec<_> =
         infos.iter().map(|finding| format!("{} [{}]", finding.summary, finding.check)).collect();
-    if !unjudged.is_empty() {
-        asides.push(format!(
-            "this file is not enough for {}",
-            list(unjudged.iter().map(|finding| finding.check))
-        ));
+    match unjudged[..] {
+        [] => {}
+        [only] => asides.push(format!("this file is not enough for {}", only.check)),
+        _ => asides.push(format!("this file is not enough for {}", count(unjudged.len(), "check"))),
     }
     asides
 }
@@ -156,7 +146,6 @@ fn launch(overview: &Overview) -> Vec<String> {
             &origins.runtime_endpoint,
         ),
         mount_namespace.as_ref().map(|path| format!("mounts as in the namespace {path}")),
-        overview.hook.and_then(describe_hook),
     ];
     lines.into_iter().flatten().collect()
 }
@@ -172,14 +161,4 @@ fn describe_hook(Hook { is_loaded, mode }: Hook) -> Option<String> {
             (if the package is installed, run `systemctl daemon-reload`)"
             .into(),
     })
-}
-
-fn figures(overview: &Overview) -> String {
-    let figures = [
-        overview.version.map(|version| format!("kubelet {version}")),
-        overview.driver.map(|driver| format!("{driver} driver")),
-        overview.layout.map(|layout| format!("cgroup layout {}", layout.name())),
-        Some(count(overview.mounts, "mount")),
-    ];
-    figures.into_iter().flatten().collect::<Vec<_>>().join(", ")
 }

@@ -9,6 +9,7 @@ use crate::checks::mount_stack;
 use crate::clients::systemd::systemctl;
 use crate::facts::{Caller, Hook, Mode, Unit};
 use crate::history::{self, Entry, History, Outcome};
+use crate::os::clock;
 use crate::os::deadline::{Deadline, Wait};
 use crate::plan::{Finding, Reason, Severity};
 use crate::report::Report;
@@ -34,7 +35,7 @@ pub fn for_stack(
     check: impl FnOnce() -> Result<Report>,
 ) -> Result<Notice> {
     let unit = unit.filter(Unit::is_up).context("no systemd unit is known to run it")?.name;
-    confirm_rate(&history::file::read()?.history, history::now())?;
+    confirm_rate(&history::file::read()?.history, clock::now())?;
     let check = check()?;
     ensure!(
         check.overview.hook == Some(Hook { is_loaded: Some(true), mode: Mode::Repair }),

@@ -152,6 +152,7 @@ pub fn load(unit: &str, deadline: Deadline) -> Option<Loaded> {
             main_pid: main_pid.number().and_then(|pid| pid.try_into().ok()).unwrap_or(0),
             has_failed: state.text() == b"failed",
             is_stopped: state.text() == b"dead",
+            is_starting: state.text().starts_with(b"start"),
             awaits_restart: state.text().starts_with(b"auto-restart"),
             restarts: restarts.number(),
             seconds_since_start: started

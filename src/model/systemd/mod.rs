@@ -1,6 +1,7 @@
 //! systemd's file formats and command lines.
 
 pub mod env_file;
+pub mod journal;
 pub mod run_arguments;
 pub mod syntax;
 pub mod unit;

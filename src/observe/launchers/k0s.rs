@@ -27,14 +27,19 @@ fn recipe(command: &CommandLine) -> Recipe {
     Recipe {
         version: Source::in_launcher(command.file(), "+k0s", Some(data.join("bin/kubelet"))),
         has_own_runtime: value(command, "--cri-socket").is_none(),
+        has_no_kubelet: is_only_a_controller(command),
         ..Recipe::new("k0s", inputs(command, &data))
     }
 }
 
-fn inputs(command: &CommandLine, data: &Path) -> Result<Inputs> {
+fn is_only_a_controller(command: &CommandLine) -> bool {
     let is_on =
         |flag: &str| command.has_argument(flag) || command.has_argument(&format!("{flag}=true"));
-    if command.has_argument("controller") && !is_on("--enable-worker") && !is_on("--single") {
+    command.has_argument("controller") && !is_on("--enable-worker") && !is_on("--single")
+}
+
+fn inputs(command: &CommandLine, data: &Path) -> Result<Inputs> {
+    if is_only_a_controller(command) {
         bail!("this k0s controller runs no kubelet");
     }
     let root_dir = value(command, "--kubelet-root-dir")

@@ -33,6 +33,7 @@ pub struct Recipe {
     /// The first that answers counts.
     pub version: Vec<Source>,
     pub has_own_runtime: bool,
+    pub has_no_kubelet: bool,
     pub mount_namespace: Option<PathBuf>,
     pub gets_link: bool,
     /// The kubelet's own command, where no launcher builds it.
@@ -85,6 +86,7 @@ impl Recipe {
             flag_files: Vec::new(),
             version: Vec::new(),
             has_own_runtime: false,
+            has_no_kubelet: false,
             mount_namespace: None,
             gets_link: false,
             command: None,

@@ -16,13 +16,13 @@ use super::kubelet::Kubelet;
 use super::need::Reading;
 use super::{cgroupfs, holders, kubelets, pods, processes};
 use crate::facts::teardown::{LeftCgroup, LeftVolume, StuckPod, Teardowns};
-use crate::history::now;
 use crate::model::cgroups::names::PodTree;
 use crate::model::cgroups::owner::Owner;
 use crate::model::cgroups::{Hierarchies, Hierarchy};
 use crate::model::kubelet::pods::{PodVolume, ready_marker};
 use crate::model::mounts::Tree;
 use crate::model::path::{BytePath, components};
+use crate::os::clock::now;
 use crate::os::deadline::Deadline;
 use crate::os::files::{self, if_exists};
 

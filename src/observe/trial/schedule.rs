@@ -9,7 +9,7 @@ use super::Candidate;
 use crate::clients::systemd::manager::Loaded;
 use crate::facts::Unit;
 use crate::facts::trial::{Outcome, Trial};
-use crate::history::now;
+use crate::os::clock::now;
 use crate::os::state::Note;
 
 const MINUTE: i64 = 60;

@@ -11,8 +11,8 @@ use anyhow::{Context, Result};
 use super::Pass;
 use crate::model::mounts::NamespaceIndex;
 use crate::model::path::BytePath;
-use crate::observe::probe::{Answer, Prober};
 use crate::os::deadline::{Deadline, Wait};
+use crate::os::probe::{Answer, Prober};
 use crate::os::{namespace, walk};
 use crate::plan::Reason;
 

@@ -3,20 +3,18 @@
 //! A thread would not do: one that is stuck in FUSE cannot be killed, and would keep the guard from
 //! exiting, with its lock held.
 
-use std::ffi::OsString;
-use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Child, Command, ExitCode, Stdio};
 use std::thread::sleep;
 use std::time::Duration;
+use std::{fs, io};
 
 use anyhow::{Result, bail};
 use clap::ValueEnum;
 use rustix::io::Errno;
 
-use super::processes;
 use crate::model::path::BytePath;
 use crate::os::deadline::Deadline;
 use crate::os::{process, trust, walk};
@@ -39,18 +37,14 @@ pub enum Answer {
 pub struct Probe(Option<Child>);
 
 /// The subjects on which earlier probes are stuck.
-pub struct Prober(Vec<OsString>);
+pub struct Prober(Vec<String>);
 
 impl Prober {
     pub fn new() -> Self {
-        let is_stuck = |&pid: &u32| processes::is_being_killed(pid) && trust::has_roots_powers(pid);
-        let subject_of = |pid| match &processes::command_line(pid).ok()?[..] {
-            [_, verb, .., subject] if verb == "probe-mount" => Some(subject.clone()),
-            _ => None,
-        };
         // Without the list, each subject is probed anew.
-        let all = processes::all().unwrap_or_default();
-        Self(all.into_iter().filter(is_stuck).filter_map(subject_of).collect())
+        let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
+        let pids = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
+        Self(pids.filter_map(subject_of_a_stuck_probe).collect())
     }
 
     /// `subject` names the filesystem.
@@ -76,6 +70,21 @@ impl Prober {
         // The child holds none of the guard's streams open.
         let child = command.stdin(input).stdout(Stdio::null()).stderr(Stdio::null()).spawn()?;
         Ok(Probe(Some(child)))
+    }
+}
+
+/// SIGKILL stays pending only for a process that is stuck in the kernel.
+fn subject_of_a_stuck_probe(pid: u32) -> Option<String> {
+    let read = |file| fs::read(format!("/proc/{pid}/{file}")).ok();
+    let status = String::from_utf8_lossy(&read("status")?).into_owned();
+    let pending = status.lines().rev().find_map(|line| line.strip_prefix("ShdPnd:"))?;
+    let is_being_killed =
+        u64::from_str_radix(pending.trim(), 16).ok()? & 1 << (libc::SIGKILL - 1) != 0;
+    (is_being_killed && trust::has_roots_powers(pid)).then_some(())?;
+    match String::from_utf8_lossy(&read("cmdline")?).split_terminator('\0').collect::<Vec<_>>()[..]
+    {
+        [_, "probe-mount", .., subject] => Some(subject.into()),
+        _ => None,
     }
 }
 
