@@ -1,4 +1,4 @@
-//! What the manual's generator and the fuzz targets need from inside. Not an interface.
+//! What the tests, the manual's generator and the fuzz targets need from inside. Not an interface.
 
 use std::ffi::OsString;
 use std::io::{self, Read, Write};
@@ -21,10 +21,23 @@ use crate::model::path::is_unprintable;
 use crate::model::systemd::unit::Service;
 use crate::model::systemd::{env_file, run_arguments};
 use crate::os::destination::Destination;
+use crate::plan::Finding;
 use crate::report::{Format, Report};
 
 pub fn command_line() -> clap::Command {
     arguments::Cli::command()
+}
+
+/// What `check` needs of a snapshot, and what it finds there when no other check runs.
+pub fn judge_alone(check: &Check, snapshot: &[u8]) -> (Vec<String>, Vec<String>) {
+    let node = snapshot::read(snapshot).expect("the test has written a snapshot");
+    let policy = policy_of(vec![check.id]);
+    let needs = checks::needs(&node, &policy).into_iter().map(|need| format!("{need:?}"));
+    let findings = checks::judge(&node, &policy, &|_| ()).findings.into_iter().map(|finding| {
+        let Finding { cause, severity, key, actions, pods, .. } = finding;
+        format!("{} {severity:?} {key} {actions:?} {pods:?}", cause.id)
+    });
+    (needs.collect(), findings.collect())
 }
 
 /// Each function takes any bytes, and panics only on a bug.
@@ -97,16 +110,19 @@ fn words(data: &[u8]) -> Vec<OsString> {
     data.split(|&byte| byte == 0).map(|word| OsString::from_vec(word.to_vec())).collect()
 }
 
-fn judge_and_report(node: &Node) {
-    let ids: Vec<_> = CHECKS.iter().map(|check| check.id).collect();
-    let policy = Policy {
-        checks: ids,
+fn policy_of(checks: Vec<&'static str>) -> Policy {
+    Policy {
+        checks,
         keep: Vec::new(),
         unmount_copies: true,
         create_reserved: true,
         stack_depth: 3,
         fail_on: FailOn::Error,
-    };
+    }
+}
+
+fn judge_and_report(node: &Node) {
+    let policy = policy_of(CHECKS.iter().map(|check| check.id).collect());
     let checks::Judgement { overview, findings, outcomes } = checks::judge(node, &policy, &|_| ());
     let report = Report { overview, findings, outcomes, ..Report::default() };
     for &format in Format::value_variants() {

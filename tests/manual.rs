@@ -7,7 +7,7 @@ use std::{env, fs, process};
 
 use clap::{Arg, Args, Command};
 use clap_complete::Shell;
-use kubelet_guard::internals::{CHECKS, WatchOptions, command_line};
+use kubelet_guard::internals::{CHECKS, UNKNOWN_CAUSES, WatchOptions, command_line};
 
 const NAME: &str = "kubelet-guard";
 const UPDATE: &str = "UPDATE=1 cargo test --test manual";
@@ -41,13 +41,16 @@ fn the_page_of_checks_is_current() {
     let mut page = format!(
         "<!-- Generated from src/checks/ by `{UPDATE}`. -->\n\n# Checks\n\n\
          `kubelet-guard explain CHECK` and the man page give the same text. `--only` and `--skip` \
-         take these ids.\n\n| Check | Finds |\n|---|---|\n"
+         take these ids. In JSON each finding also has a `cause`: one that its check lists, or, where a check \
+         cannot tell, one of {}.\n\n| Check | Finds |\n|---|---|\n",
+        listed(UNKNOWN_CAUSES.iter().map(|cause| cause.id))
     );
     for check in CHECKS {
         page += &format!("| [`{0}`](#{0}) | {1} |\n", check.id, check.title);
     }
     for check in CHECKS {
         page += &format!("\n## {}\n\n**{}.**\n\n{}\n", check.id, check.title, check.explanation);
+        page += &format!("\nCauses: {}.\n", listed(check.causes.iter().map(|cause| cause.id)));
     }
     assert_current("docs/checks.md", &page);
 }
@@ -69,6 +72,18 @@ fn the_settings_file_shows_every_setting_and_sets_none() {
 fn the_daemon_set_names_this_releases_image() {
     let manifest = fs::read_to_string(in_repository("packaging/daemonset.yaml")).unwrap();
     assert!(manifest.contains(&format!("image: localhost/{NAME}:{}\n", env!("CARGO_PKG_VERSION"))));
+}
+
+#[test]
+fn no_two_causes_have_one_id() {
+    let mut ids = BTreeSet::new();
+    for cause in CHECKS.iter().flat_map(|check| check.causes).chain(UNKNOWN_CAUSES) {
+        assert!(ids.insert(cause.id), "{}", cause.id);
+    }
+}
+
+fn listed<'a>(ids: impl Iterator<Item = &'a str>) -> String {
+    ids.map(|id| format!("`{id}`")).collect::<Vec<_>>().join(", ")
 }
 
 fn in_repository(file: &str) -> PathBuf {

@@ -3,11 +3,14 @@
 mod cgroups;
 mod command_line;
 mod culprits;
+mod evidence;
+mod explain;
 mod fleet;
 mod hidden_flags;
 mod leaks;
 mod look_alikes;
 mod mounts;
+mod needs;
 mod pastes;
 mod piles;
 mod replay;

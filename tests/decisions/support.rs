@@ -279,7 +279,9 @@ impl Node {
 
     /// Judges the whole node, under a kubelet of `version`; an empty one is not known.
     pub fn live(&self, version: &str, options: &str) -> Report {
-        Report::of("--snapshot", self.snapshot(version).as_bytes(), options)
+        let snapshot = self.snapshot(version);
+        crate::needs::assert_are_enough(&snapshot);
+        Report::of("--snapshot", snapshot.as_bytes(), options)
     }
 
     /// The text report on the same.
@@ -290,7 +292,7 @@ impl Node {
         .unwrap()
     }
 
-    fn snapshot(&self, version: &str) -> String {
+    pub fn snapshot(&self, version: &str) -> String {
         let version =
             if version.is_empty() { json!({"Err": "not asked"}) } else { json!({"Ok": version}) };
         let settings = json!({if self.settings.is_string() { "Err" } else { "Ok" }: self.settings});

@@ -193,6 +193,11 @@ impl Outcome {
     }
 
     #[track_caller]
+    pub fn causes(&self) -> Vec<&str> {
+        self.findings().iter().map(|finding| text(&finding["cause"])).collect()
+    }
+
+    #[track_caller]
     pub fn actions(&self, status: &str) -> Vec<&Value> {
         let actions = self.report["actions"].as_array().expect("there is no report");
         actions.iter().filter(|action| action["status"] == status).collect()
