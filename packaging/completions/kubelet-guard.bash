@@ -107,7 +107,7 @@ _kubelet__guard() {
                     return 0
                     ;;
                 --fail-on)
-                    COMPREPLY=($(compgen -W "harm error warning never" -- "${cur}"))
+                    COMPREPLY=($(compgen -W "harm error warning unknown never" -- "${cur}"))
                     return 0
                     ;;
                 --unmount-copies)
@@ -191,7 +191,7 @@ _kubelet__guard() {
                     return 0
                     ;;
                 --fail-on)
-                    COMPREPLY=($(compgen -W "harm error warning never" -- "${cur}"))
+                    COMPREPLY=($(compgen -W "harm error warning unknown never" -- "${cur}"))
                     return 0
                     ;;
                 --unmount-copies)
@@ -279,7 +279,7 @@ _kubelet__guard() {
                     return 0
                     ;;
                 --fail-on)
-                    COMPREPLY=($(compgen -W "harm error warning never" -- "${cur}"))
+                    COMPREPLY=($(compgen -W "harm error warning unknown never" -- "${cur}"))
                     return 0
                     ;;
                 --unmount-copies)
@@ -431,7 +431,7 @@ _kubelet__guard() {
                     return 0
                     ;;
                 --fail-on)
-                    COMPREPLY=($(compgen -W "harm error warning never" -- "${cur}"))
+                    COMPREPLY=($(compgen -W "harm error warning unknown never" -- "${cur}"))
                     return 0
                     ;;
                 --unmount-copies)

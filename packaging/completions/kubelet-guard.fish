@@ -100,6 +100,7 @@ repair\t''"
 complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand check" -l fail-on -d 'The mildest finding that makes the exit status 1 [default: error; before a kubelet, harm; for the timer, never]' -r -f -a "harm\t'Starting the kubelet would harm running pods'
 error\t''
 warning\t''
+unknown\t'Also a check that could not tell. The hook takes this for harm'
 never\t''"
 complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand check" -l unmount-copies -d 'Also unmount copies of whole cgroup hierarchies' -r -f -a "true\t''
 false\t''"
@@ -109,7 +110,7 @@ complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand check" -l st
 complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand check" -l metrics-file -d 'Also write the report as Prometheus metrics to this file, atomically' -r -F
 complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand check" -l unit -d 'The kubelet\'s systemd unit [default: the one that runs the guard, else the one in use]' -r
 complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand check" -l kubelet-version -d 'The kubelet\'s version [default: ask its binary, if it matters]' -r
-complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand check" -l timeout -d 'Give up after this long; 0 is never [default: 60, or two thirds of a shorter start timeout; for the timer, 3600]' -r
+complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand check" -l timeout -d 'Give up after this long; 0 is never [default: 60, which `fix` by hand counts from its last progress; two thirds of a shorter start timeout; for the timer, 3600]' -r
 complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand check" -l log -d 'What to log on standard error; debug says what was read and why each mount went or stayed [default: info]' -r -f -a "error\t''
 warn\t''
 info\t''
@@ -178,6 +179,7 @@ repair\t''"
 complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand fix" -l fail-on -d 'The mildest finding that makes the exit status 1 [default: error; before a kubelet, harm; for the timer, never]' -r -f -a "harm\t'Starting the kubelet would harm running pods'
 error\t''
 warning\t''
+unknown\t'Also a check that could not tell. The hook takes this for harm'
 never\t''"
 complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand fix" -l unmount-copies -d 'Also unmount copies of whole cgroup hierarchies' -r -f -a "true\t''
 false\t''"
@@ -187,7 +189,7 @@ complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand fix" -l stac
 complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand fix" -l metrics-file -d 'Also write the report as Prometheus metrics to this file, atomically' -r -F
 complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand fix" -l unit -d 'The kubelet\'s systemd unit [default: the one that runs the guard, else the one in use]' -r
 complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand fix" -l kubelet-version -d 'The kubelet\'s version [default: ask its binary, if it matters]' -r
-complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand fix" -l timeout -d 'Give up after this long; 0 is never [default: 60, or two thirds of a shorter start timeout; for the timer, 3600]' -r
+complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand fix" -l timeout -d 'Give up after this long; 0 is never [default: 60, which `fix` by hand counts from its last progress; two thirds of a shorter start timeout; for the timer, 3600]' -r
 complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand fix" -l log -d 'What to log on standard error; debug says what was read and why each mount went or stayed [default: info]' -r -f -a "error\t''
 warn\t''
 info\t''
@@ -260,6 +262,7 @@ repair\t''"
 complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand exec" -l fail-on -d 'The mildest finding that makes the exit status 1 [default: error; before a kubelet, harm; for the timer, never]' -r -f -a "harm\t'Starting the kubelet would harm running pods'
 error\t''
 warning\t''
+unknown\t'Also a check that could not tell. The hook takes this for harm'
 never\t''"
 complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand exec" -l unmount-copies -d 'Also unmount copies of whole cgroup hierarchies' -r -f -a "true\t''
 false\t''"
@@ -269,7 +272,7 @@ complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand exec" -l sta
 complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand exec" -l metrics-file -d 'Also write the report as Prometheus metrics to this file, atomically' -r -F
 complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand exec" -l unit -d 'The kubelet\'s systemd unit [default: the one that runs the guard, else the one in use]' -r
 complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand exec" -l kubelet-version -d 'The kubelet\'s version [default: ask its binary, if it matters]' -r
-complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand exec" -l timeout -d 'Give up after this long; 0 is never [default: 60, or two thirds of a shorter start timeout; for the timer, 3600]' -r
+complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand exec" -l timeout -d 'Give up after this long; 0 is never [default: 60, which `fix` by hand counts from its last progress; two thirds of a shorter start timeout; for the timer, 3600]' -r
 complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand exec" -l log -d 'What to log on standard error; debug says what was read and why each mount went or stayed [default: info]' -r -f -a "error\t''
 warn\t''
 info\t''
@@ -341,6 +344,7 @@ repair\t''"
 complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand watch" -l fail-on -d 'The mildest finding that makes the exit status 1 [default: error; before a kubelet, harm; for the timer, never]' -r -f -a "harm\t'Starting the kubelet would harm running pods'
 error\t''
 warning\t''
+unknown\t'Also a check that could not tell. The hook takes this for harm'
 never\t''"
 complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand watch" -l unmount-copies -d 'Also unmount copies of whole cgroup hierarchies' -r -f -a "true\t''
 false\t''"
@@ -350,7 +354,7 @@ complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand watch" -l st
 complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand watch" -l metrics-file -d 'Also write the report as Prometheus metrics to this file, atomically' -r -F
 complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand watch" -l unit -d 'The kubelet\'s systemd unit [default: the one that runs the guard, else the one in use]' -r
 complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand watch" -l kubelet-version -d 'The kubelet\'s version [default: ask its binary, if it matters]' -r
-complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand watch" -l timeout -d 'Give up after this long; 0 is never [default: 60, or two thirds of a shorter start timeout; for the timer, 3600]' -r
+complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand watch" -l timeout -d 'Give up after this long; 0 is never [default: 60, which `fix` by hand counts from its last progress; two thirds of a shorter start timeout; for the timer, 3600]' -r
 complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand watch" -l log -d 'What to log on standard error; debug says what was read and why each mount went or stayed [default: info]' -r -f -a "error\t''
 warn\t''
 info\t''
@@ -369,7 +373,7 @@ complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand scope" -l de
 complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand scope" -s h -l help -d 'Print help'
 complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand snapshot" -l unit -d 'The kubelet\'s systemd unit [default: the one that runs the guard, else the one in use]' -r
 complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand snapshot" -l kubelet-version -d 'The kubelet\'s version [default: ask its binary, if it matters]' -r
-complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand snapshot" -l timeout -d 'Give up after this long; 0 is never [default: 60, or two thirds of a shorter start timeout; for the timer, 3600]' -r
+complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand snapshot" -l timeout -d 'Give up after this long; 0 is never [default: 60, which `fix` by hand counts from its last progress; two thirds of a shorter start timeout; for the timer, 3600]' -r
 complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand snapshot" -l log -d 'What to log on standard error; debug says what was read and why each mount went or stayed [default: info]' -r -f -a "error\t''
 warn\t''
 info\t''
