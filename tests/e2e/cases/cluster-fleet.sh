@@ -93,13 +93,49 @@ expect_condition 'False NoFaultFound'
 expect 'by a look that began after the edit' test "$(condition .lastHeartbeatTime)" \> "$mended"
 
 step 'a mount inside an emptyDir'
-shop_pod writer 'volume({emptyDir: {}})' | create
+for name in writer late; do shop_pod $name 'volume({emptyDir: {}})' | create; done
 must 'its pod runs' wait_for "$MAX_WAIT" all_run
 note_uids
-mkdir "$(volume_of writer)/host" && mount --bind /srv/volumes/writer "$(volume_of writer)/host"
+mount_inside() { mkdir "$(volume_of "$1")/host" && mount --bind "/srv/volumes/$1" "$(volume_of "$1")/host"; }
+mount_inside writer
 expect_event writer StuckPod 'will erase'
 
-step 'the guard stops'
+step 'the same in a namespace that is being deleted'
+refused_events() { jq -s 'map(select(.objectRef.resource == "events" and .responseStatus.code == 403)) | length' /out/audit.json; }
+is_refused() { sleep 4 && (($(refused_events) > 0)); }
+kubectl delete namespace shop --wait=false
+mount_inside late
+expect 'its Event is refused' wait_for "$MAX_WAIT" is_refused
+sleep 20
+expect_eq 'and not sent again' 1 "$(refused_events)"
 watcher_log >/out/watch.txt
+
+step 'a rollout beside a dead node'
+daemon_set() { kubectl -n kubelet-guard "$1" daemonset/kubelet-guard "${@:2}"; }
+roll_at_once() { daemon_set patch --patch "{\"spec\": {\"updateStrategy\": {\"rollingUpdate\": {\"maxUnavailable\": $1}}}}"; }
+# No kubelet runs on either new node. The pod of `healthy` is reported ready in its place.
+report_ready() {
+  kubectl -n kubelet-guard get pods -o json |
+    jq -r '.items[] | select(any(.spec.affinity | ..; . == "healthy")) | .metadata.name' |
+    xargs -I{} kubectl -n kubelet-guard patch pod {} --subresource status \
+      --patch '{"status": {"conditions": [{"type": "Ready", "status": "True"}]}}'
+}
+status_is() { report_ready && daemon_set get -o json | jq -e ".status | $1"; }
+for name in dead healthy; do
+  kubectl create -f - <<<"{apiVersion: v1, kind: Node, metadata: {name: $name, labels: {kubernetes.io/os: linux}}}"
+done
+must 'two of three pods are ready' wait_for "$MAX_WAIT" status_is '.desiredNumberScheduled == 3 and .numberAvailable == 2'
+share=$(daemon_set get -o json | jq .spec.updateStrategy.rollingUpdate.maxUnavailable) pod=$(watcher)
+roll_at_once 1
+daemon_set patch --patch '{"spec": {"template": {"spec": {"containers": [
+  {"name": "kubelet-guard", "env": [{"name": "KUBELET_GUARD_MODE", "value": "off"}]}]}}}}'
+must "the dead node's pod is replaced" wait_for "$MAX_WAIT" status_is '.updatedNumberScheduled == 1'
+expect "with Kubernetes' default, no other is" not wait_for 20 status_is '.updatedNumberScheduled > 1'
+expect_eq 'so the old guard runs on' "$pod" "$(watcher)"
+roll_at_once "$share"
+expect "with the manifest's share, all are" wait_for "$MAX_WAIT" status_is '.updatedNumberScheduled == 3'
+expect_condition 'Unknown GuardIsOff'
+
+step 'the guard stops'
 kubectl -n kubelet-guard patch daemonset kubelet-guard --patch '{"spec": {"template": {"spec": {"nodeSelector": {"no": "node"}}}}}'
 expect_condition 'Unknown GuardStopped'
