@@ -98,7 +98,8 @@ impl BytePath {
         if self.iter().all(plain) && !self.starts_with(b"~") {
             return self.to_string();
         }
-        format!("$'{}'", self.to_string().replace('\'', r"\x27"))
+        // A backtick would end the command in the sentence that quotes it.
+        format!("$'{}'", self.to_string().replace('\'', r"\x27").replace('`', r"\x60"))
     }
 
     fn from_displayed(text: &str) -> Option<Self> {
