@@ -10,14 +10,18 @@ cat >>/var/lib/kubelet/config.yaml <<YAML
 evictionHard: {memory.available: ${threshold}Mi}
 kernelMemcgNotification: $([[ $CGROUP == v1 ]] && echo true || echo false)
 YAML
-# The kubelet then measures every second, and logs what it finds.
+# The kubelet then has fresh figures for each decision, and logs them.
 echo 'KUBELET_EXTRA_ARGS=--housekeeping-interval=1s --vmodule=helpers=3' >/etc/default/kubelet
 add_pod first
 must 'the kubelet starts' restart_kubelet
 must 'a pod runs' wait_for "$MAX_WAIT" pods_running 1
 pods=$(pod_pids)
 
-trial() { kubelet-guard check --only kubelet-settings; }
+measurements() { kubelet_log | grep -a 'signal="memory.available".*capacity'; }
+has_measured() { (($(measurements | wc -l) >= $1)); }
+# The kubelet decides every ten seconds. Its second decision from now rests on newer figures than these.
+await_decision() { must 'the kubelet has measured again' wait_for "$MAX_WAIT" has_measured $(($(measurements | wc -l) + 2)); }
+timer_has_noted() { systemctl start kubelet-guard.service && jq -e ".trial.outcome | $1" /run/kubelet-guard/trial.json; }
 has_reclaimed() { kubelet_said 'attempting to reclaim'; }
 
 # available: memory.available in MiB, by the formula of Kubernetes' manual.
@@ -39,23 +43,25 @@ leave() {
 }
 
 step 'with room'
-expect 'the kubelet is tried' not matches "$(trial)" 'kubelet-settings'
+expect_trial_passes with-room
 # The guard's own pages and those of the tools are in the working set from here on.
 kubelet-guard check >/dev/null
 
 step '50 MiB above the threshold'
 mount -t tmpfs -o size=100% tmpfs /mnt && touch /mnt/ballast
+leave $((threshold + 100))
+await_decision
 leave $((threshold + 50))
-sleep 15
-leave $((threshold + 50))
-echo "available: $(available) MiB; the kubelet: $(kubelet_log | grep -a 'signal="memory.available".*capacity' | tail -n 1 | grep -o 'available="[^"]*"')"
+await_decision
+echo "available: $(available) MiB; the kubelet: $(measurements | tail -n 1 | grep -o 'available="[^"]*"')"
 must 'that alone causes no reclaim' not has_reclaimed
 (while :; do available && sleep 0.2; done >/out/available.txt) &
 sampler=$!
-for _ in {1..10}; do kubelet-guard check; done >/out/checks.txt
-expect_eq 'each of ten checks says why it made no trial' 10 "$(grep -c 'not tried: too little free memory' /out/checks.txt)"
-expect 'the timer runs' systemctl start kubelet-guard.service
-sleep 12
+for round in {1..10}; do save_report "short-$round"; done
+expect_eq 'each of ten checks says that it made no trial' 10 \
+  "$(jq -s 'map(select([.findings[].cause] == ["not-tried"])) | length' /out/short-*.check.json)"
+expect 'nor does the timer make one' wait_for "$MAX_WAIT" timer_has_noted 'has("not-tried")'
+await_decision
 kill $sampler
 least=$(sort -n /out/available.txt | head -n 1)
 expect "the node stays above the threshold: $least MiB at the least" test "$least" -gt $threshold
@@ -63,5 +69,10 @@ expect 'the kubelet reclaims nothing' not has_reclaimed
 expect_eq 'the pod runs on' "$pods" "$(pod_pids)"
 
 step 'with room again'
-rm /mnt/ballast
-expect 'the kubelet is tried' not matches "$(trial)" 'kubelet-settings'
+leave $((threshold + 1000))
+expect 'the timer makes the trial that it had put off' wait_for "$MAX_WAIT" timer_has_noted '. == "passed"'
+
+step 'what a trial would have done'
+# One takes 100 MiB.
+leave $((threshold - 50))
+expect 'the kubelet reclaims' wait_for "$MAX_WAIT" has_reclaimed

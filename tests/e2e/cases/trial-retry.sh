@@ -6,7 +6,7 @@
 
 CHECKPOINT=/var/lib/kubelet/cpu_manager_state
 LAST_TRIAL=/run/kubelet-guard/trial.json
-hook_ever_said() { matches "$(journalctl -q -o cat -t kubelet-guard)" "$1"; }
+has_noted_a_miss() { jq -e '.trial.outcome | has("inconclusive")' $LAST_TRIAL; }
 is_up() { kubelet_active && kubelet_said 'Starting Kubelet Plugin Manager'; }
 restarts() { systemctl show -P NRestarts kubelet; }
 has_restarted() { (($(restarts) > 0)) && is_up; }
@@ -25,7 +25,7 @@ systemctl restart kubelet
 deadline=$((SECONDS + MAX_WAIT))
 until starved=$(pgrep -x settings-trial) || ((SECONDS > deadline)); do sleep 0.1; done
 must 'the first trial is held up' kill -STOP "$starved"
-must 'it runs out of time' wait_for "$MAX_WAIT" hook_ever_said 'trial .* gave no answer'
+must 'it runs out of time' wait_for "$MAX_WAIT" has_noted_a_miss
 expect 'the crash loop ends by itself' wait_for "$MAX_WAIT" is_up
 expect 'the file is kept' compgen -G "$CHECKPOINT.refused-*"
 echo "after $(restarts) restarts"

@@ -1,0 +1,33 @@
+# shellcheck shell=bash
+# Reboots the guest. The case needs `# reboots: yes`, and runs again from its top after each reboot.
+
+# stage: the name that was given to the last reboot, or `start`.
+stage() { cat /srv/stage 2>/dev/null || echo start; }
+
+# reboot_into STAGE. A clean shutdown would end the lab's service, which powers the guest off.
+reboot_into() {
+  journalctl -q -o short-monotonic --no-hostname >"/out/journal.$(stage).txt"
+  echo "$1" >/srv/stage
+  sync
+  reboot -f
+}
+
+# keep_address: each boot sets up the node's address and a default route, before the runtime starts.
+keep_address() {
+  printf '%s\n' '#!/bin/bash' "$(declare -f add_address)" add_address 'ip route replace default dev eth0' |
+    install /dev/stdin /usr/local/bin/lab-network
+  cat >/etc/systemd/system/lab-network.service <<'UNIT'
+[Unit]
+Before=network.target containerd.service
+[Service]
+Type=oneshot
+RemainAfterExit=yes
+ExecStart=/usr/local/bin/lab-network
+[Install]
+WantedBy=multi-user.target
+UNIT
+  systemctl -q enable --now lab-network
+}
+
+# put_kubelet_on_disk VERSION: /opt/kubelet is mounted too late for a kubelet that the boot starts.
+put_kubelet_on_disk() { install "/opt/kubelet/$1" /usr/bin/kubelet; }
