@@ -1,4 +1,4 @@
-# Targets: build, test, lint, lint-crates, audit, mutants, e2e, bench, install, uninstall.
+# Targets: build, test, lint, lint-crates, audit, mutants, smoke, e2e, bench, install, uninstall.
 # packaging/packages.mk adds the rest.
 
 CARGO ?= cargo
@@ -58,6 +58,11 @@ stage: build
 .PHONY: e2e
 e2e: stage image
 	GUARD_STAGE=$(STAGE) GUARD_IMAGE=$(abspath $(IMAGE)) tests/e2e/run $(if $(CASE),'$(CASE)')
+
+# Two guests, which show each kind of fault without the guard and then with it.
+.PHONY: smoke
+smoke: stage
+	GUARD_STAGE=$(STAGE) tests/e2e/run --again 'smoke-*'
 
 .PHONY: bench
 bench: stage

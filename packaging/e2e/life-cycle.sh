@@ -32,6 +32,7 @@ expect_quietly() {
 
 expect_kubelet_starts() { expect 'the kubelet starts' restart_kubelet; }
 is_hooked() { matches "$(systemctl show -P ExecStartPre kubelet)" kubelet-guard; }
+check_says_of_the_hook() { kubelet-guard check --output json | jq -e ".kubelet.hook | $1"; }
 leftovers() { find /etc /usr/bin /usr/lib/{systemd,kubelet-guard} /usr/share -name '*kubelet-guard*' 2>/dev/null; }
 
 # The packages' scripts find this systemctl first. It restarts the kubelet at the worst moment:
@@ -119,6 +120,6 @@ touch /dev/nvidiactl
 install_and_keep_words() { install_release 1 >/run/installer-said 2>&1; }
 expect_quietly 0 install_and_keep_words
 expect 'it says what is left to do' grep -q 'run systemctl daemon-reload' /run/installer-said
-expect 'and so does check' matches "$(kubelet-guard check)" 'the hook is not loaded'
+expect 'and so does check' check_says_of_the_hook '.loaded == false'
 systemctl daemon-reload
-expect 'until that is done' matches "$(kubelet-guard check)" 'the hook is loaded, in mode repair'
+expect 'until that is done' check_says_of_the_hook '.loaded and .mode == "repair"'

@@ -9,13 +9,12 @@ case $CGROUP in
   v1) prepare_node 1.25.3 cgroupfs && root=/sys/fs/cgroup/memory/nodes typo=/sys/fs/cgroup/memory/ndoes ;;
   v2) prepare_node 1.34.3 systemd && root=/sys/fs/cgroup/nodes.slice typo=/sys/fs/cgroup/ndoes.slice ;;
 esac
-config=/var/lib/kubelet/config.yaml
-echo 'cgroupRoot: /nodes' >>$config
+set_cgroup_root nodes
 
 step 'a missing root, without the guard'
-expect_kubelet_fails 'invalid configuration: .*cgroup.*nodes'
+expect_cgroup_root_stops_kubelet nodes
 capture missing
-expect 'check finds it' found missing cgroup-root error
+expect 'check finds it' has_cause missing cgroup-root-missing error
 
 step 'a missing root, with the guard'
 install_guard
@@ -29,8 +28,8 @@ expect_pods_survive_restart
 
 step 'a mistyped root while pods run, with the guard'
 pods=$(pod_pids)
-sed -i 's,/nodes,/ndoes,' $config
-expect_kubelet_fails 'invalid configuration: .*cgroup.*ndoes'
+set_cgroup_root ndoes
+expect_cgroup_root_stops_kubelet ndoes
 capture mistyped
 expect 'it is not created' test ! -e "$typo"
 expect_hook_said ndoes

@@ -28,11 +28,13 @@ sed 's/# \(- name: KUBELET_GUARD_LISTEN\|  value: ":9847"\)/\1/' /opt/lab/daemon
 must 'the manifest is applied' kubectl apply -f /tmp/daemonset.yaml
 must 'its pod has looked at the node' wait_for $((2 * MAX_WAIT)) has_metric mounts
 # The kubelet's settings are new, so the first condition waits a minute for their trial.
-expect 'it lacks the right to the condition, and says so' wait_for "$MAX_WAIT" watcher_said 'condition is not kept.*403'
+expect 'it has no permission for the condition, and says so' wait_for "$MAX_WAIT" watcher_said 'condition is not kept.*403'
 expect 'it finds nothing' not matches "$(metrics)" '^kubelet_guard_findings.* [1-9]' || watcher_log
-expect 'without --host the guard says where it is' matches "$(in_pod check)" "not the kubelet's"
-expect 'with it, it judges the node' matches "$(in_pod check --host)" '^ok: .*systemd driver'
-expect 'chroot /host says so too' matches "$(unshare -m sh -c "mount --rbind / /mnt && chroot /mnt $guard check")" "not the kubelet's"
+expect 'without --host the guard says where it is' matches "$(in_pod check --output json)" '"cause":"foreign-container"'
+in_pod check --host --output json >/out/host.check.json
+expect 'with it, it judges the node' reported host '.kubelet.cgroup_driver == "systemd" and all(.findings[]; .severity == "info")'
+expect 'chroot /host says so too' matches "$(unshare -m sh -c "mount --rbind / /mnt && chroot /mnt $guard check --output json")" \
+  '"cause":"foreign-container"'
 expect 'it serves under 40 series' test "$(metrics | grep -c ^kubelet_guard_)" -lt 40
 expect_eq 'there is no Event' '[]' "$(guards_events | jq -c .items)"
 expect 'it has stored nothing on the node' test ! -e /var/lib/kubelet-guard

@@ -4,9 +4,7 @@
 # cgroup: hybrid
 # kubelets: 1.18.8
 
-ACCOUNT=/run/secrets/kubernetes.io/serviceaccount
-depth() { grep -c " $ACCOUNT " /proc/1/mountinfo; }
-is_deep() { (($(depth) >= 4)); }
+is_deep() { (($(token_layers) >= 4)); }
 
 must 'Docker starts' start_docker cgroupfs
 install_guard_binary
@@ -16,8 +14,7 @@ add_pod first
 must 'the kubelet starts' restart_kubelet
 must 'a pod runs' wait_for "$MAX_WAIT" pods_running 1
 capture healthy
-expect 'check only notes how far its trial got' reported healthy \
-  '[.findings[] | [.check, .severity]] == [["kubelet-settings", "info"]]'
+expect_eq 'check only notes how far its trial got' not-tried "$(causes healthy)"
 expect 'it names Docker as the runtime' reported healthy '.kubelet.runtime_endpoint == "/var/run/docker.sock"'
 
 step "95488: a container's cgroup bound onto itself, without the guard"
@@ -32,32 +29,16 @@ mkdir /tmp/cg
 docker run --rm --privileged -v /tmp/cg:/sys/fs/cgroup:shared --entrypoint sh lab/busybox:1 -c \
   'busybox mkdir /sys/fs/cgroup/systemd && mount -t cgroup -o none,name=systemd cgroup /sys/fs/cgroup/systemd'
 must 'the copy is left on the host' mountpoint -q /tmp/cg/systemd
-kubelet-guard fix --only cgroup-leak >/out/copy.fix.txt
-expect 'fix names it' grep -q 'left alone, at /tmp/cg/systemd' /out/copy.fix.txt
+kubelet-guard fix --only cgroup-leak --output json >/out/copy.check.json
+expect 'fix names it' reported copy 'any(.findings[]; .cause == "cgroup-mount-left-alone" and (tostring | contains("/tmp/cg/systemd")))'
 expect 'and leaves it' mountpoint -q /tmp/cg/systemd
 
 step '106962: a token inside a Bidirectional /run, without the guard'
-cat >/etc/kubernetes/manifests/crasher.yaml <<YAML
-apiVersion: v1
-kind: Pod
-metadata: {name: crasher}
-spec:
-  hostNetwork: true
-  volumes: [{name: run, hostPath: {path: /run}}, {name: token, emptyDir: {medium: Memory}}]
-  containers:
-  - name: main
-    image: lab/busybox:1
-    imagePullPolicy: Never
-    securityContext: {privileged: true}
-    volumeMounts:
-    - {name: run, mountPath: /run, mountPropagation: Bidirectional}
-    - {name: token, mountPath: /var$ACCOUNT}
-    command: [sh, -c, 'echo secret >$ACCOUNT/token; false']
-YAML
+add_crasher 100
 must 'its mounts double' wait_for "$MAX_WAIT" is_deep
 systemctl stop kubelet
 
 step '106962, with the guard'
 expect 'fix collapses them' kubelet-guard fix --only mount-stack --stack-depth 4
-expect_eq 'one layer is left' 1 "$(depth)"
-expect_eq 'the token is still there' secret "$(<$ACCOUNT/token)"
+expect_eq 'one layer is left' 1 "$(token_layers)"
+expect_eq 'the token is still there' secret "$(<"$TOKEN/token")"

@@ -48,6 +48,6 @@ step 'with the stand-in, as the manual installs it'
 install -D -t /opt/kubelet-guard/rke /usr/share/kubelet-guard/rke/kubelet /usr/bin/kubelet-guard
 run_in_docker -v /opt/kubelet-guard/rke:/opt/kubelet-guard/rke:ro -e PATH=/opt/kubelet-guard/rke:/usr/local/bin:/bin
 expect_pods_survive_restart
-expect 'the guard removed the stray' kubelet_said '^fixed error: .* is a stray cgroup'
+expect 'the guard removed the stray' kubelet_said '^fixed error: .*\[nested-kubepods\]$'
 expect_new_pod second
 kubelet_log | grep -av '^[IWE][0-9]' >/out/guard.txt

@@ -7,7 +7,6 @@
 
 guard=/usr/bin/kubelet-guard
 settings=/etc/default/kubelet-guard
-stray=/sys/fs/cgroup/kubepods.slice/kubepods
 
 expect_start() { expect 'the kubelet comes up' restart_kubelet || kubelet_log | tail -n 8 | cut -c1-300; }
 
@@ -98,9 +97,9 @@ rm $settings
 
 step 'a stray that cannot go'
 systemctl stop kubelet
-mkdir -p $stray/child
+mkdir -p "$STRAY/child"
 expect_held_back
-expect_hook_said $stray
+expect_hook_said "$STRAY"
 
 step 'the guard is killed while it waits'
 pkill -KILL -f 'kubelet-guard fix .*--wait'
@@ -125,6 +124,6 @@ mount --bind -o ro /run/kubelet-guard /run/kubelet-guard
 expect_held_back
 umount /run/kubelet-guard
 
-step 'mended'
-rmdir $stray/child
+step 'fixed'
+rmdir "$STRAY/child"
 expect_released "$pods"

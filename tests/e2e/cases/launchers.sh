@@ -11,19 +11,6 @@ STRAY=/sys/fs/cgroup/memory/kubepods.slice/kubepods
 KUBENS=/run/kubens/mnt
 VERBOSE=vmodule=kubelet=4,kubelet_pods=3
 
-put() { mkdir -p "${1%/*}" && printf '%s\n' "${@:2}" >"$1"; }
-
-# unit NAME COMMAND [LINE]...
-unit() {
-  UNIT=$1
-  [[ -e ${2%% *} ]] || install -D /opt/lab/launcher "${2%% *}"
-  put "/etc/systemd/system/$1.service" '[Service]' "ExecStart=$2" Environment=GOGC=off "${@:3}" '[Install]' WantedBy=multi-user.target
-  systemctl -q enable "$1"
-}
-
-# with_own_runtime NAME COMMAND SOCKET: its runtime is down while it is, and the containers stay.
-with_own_runtime() { unit "$1" "$2" Delegate=yes "ExecStopPost=/bin/rm -f $3"; }
-
 lay_out_k3s() {
   put /etc/rancher/k3s/config.yaml kubelet-arg: "- $VERBOSE"
   with_own_runtime k3s '/usr/local/bin/k3s server' /run/k3s/containerd/containerd.sock
@@ -40,17 +27,17 @@ lay_out_microk8s() {
   put /snap/microk8s/current/meta/snap.yaml 'version: v1.34.3'
   # shellcheck disable=SC2016
   put /var/snap/microk8s/current/args/kubelet '--root-dir=${SNAP_COMMON}/var/lib/kubelet' --config=/var/lib/kubelet/config.yaml "--$VERBOSE"
-  unit snap.microk8s.daemon-kubelite '/usr/bin/snap run microk8s.daemon-kubelite'
+  launcher_unit snap.microk8s.daemon-kubelite '/usr/bin/snap run microk8s.daemon-kubelite'
 }
 
 lay_out_k8s-snap() {
   put /var/snap/k8s/common/args/kubelet '--config="/var/lib/kubelet/config.yaml"' "--$VERBOSE"
-  unit snap.k8s.kubelet '/usr/bin/snap run k8s.kubelet'
+  launcher_unit snap.k8s.kubelet '/usr/bin/snap run k8s.kubelet'
 }
 
 # A launcher that the guard has not heard of, hooked by hand.
 lay_out_process() {
-  unit unheard-of /usr/local/bin/unheard-of
+  launcher_unit unheard-of /usr/local/bin/unheard-of
   mkdir "/usr/lib/systemd/system/$UNIT.service.d"
 }
 
@@ -61,7 +48,7 @@ lay_out_systemd() {
   put /usr/local/bin/kubenswrapper '#!/bin/sh' "exec nsenter --mount=$KUBENS \"\$@\""
   chmod +x /usr/local/bin/kubenswrapper
   rm -r /etc/systemd/system/kubelet.service.d
-  unit kubelet "/usr/local/bin/kubenswrapper /usr/bin/kubelet --config=/var/lib/kubelet/config.yaml --$VERBOSE"
+  launcher_unit kubelet "/usr/local/bin/kubenswrapper /usr/bin/kubelet --config=/var/lib/kubelet/config.yaml --$VERBOSE"
   as_kubelet=(nsenter "--mount=$KUBENS")
 }
 
@@ -85,7 +72,7 @@ try_layout() {
   capture "$1"
   # An info says that the kubelet was not tried, where the launcher builds its command.
   expect 'check finds this launcher, its version and no fault' reported "$1" \
-    ".kubelet.launcher == \"$1\" and .kubelet.version == \"1.34.3\" and all(.findings[]; .check == \"kubelet-settings\" and .severity == \"info\")"
+    ".kubelet.launcher == \"$1\" and .kubelet.version == \"1.34.3\" and all(.findings[]; .cause == \"not-tried\")"
 
   step "$1: a leak, without the guard"
   systemctl stop "$UNIT" && add_leak && systemctl start "$UNIT"
@@ -106,6 +93,5 @@ try_layout() {
 as_kubelet=()
 start_node 1.34.3 systemd
 # From here on it is a leftover: enabled, and failed.
-systemctl add-wants multi-user.target kubelet 2>/dev/null
 systemctl kill -s KILL kubelet
 for launcher in k3s rke2 k0s microk8s k8s-snap process systemd; do try_layout "$launcher"; done

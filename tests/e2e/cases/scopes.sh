@@ -6,37 +6,9 @@
 # also: debian-11/v1
 # files: files/pid-named-systemd-run
 
-uuid='[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}'
-description='Kubernetes transient mount for'
 count=200 first_pid=20001
 
-# add_subpath_pod NAME
-add_subpath_pod() {
-  local running
-  running=$(pod_pids | wc -w)
-  cat >"/etc/kubernetes/manifests/$1.yaml" <<YAML
-apiVersion: v1
-kind: Pod
-metadata: {name: $1}
-spec:
-  hostNetwork: true
-  volumes:
-  - {name: $1, hostPath: {path: /srv}}
-  containers:
-  - name: main
-    image: lab/busybox:1
-    imagePullPolicy: Never
-    volumeMounts:
-    - {name: $1, mountPath: /data, subPath: part}
-YAML
-  must 'a pod with a subPath starts' wait_for "$MAX_WAIT" pods_running $((running / 2 + 1))
-  expect_eq 'it reads its subPath' content "$(cat "/proc/$(pgrep -nxf 'sleep 86400')/root/data/file")"
-}
-
-# subpath_scope NAME: the scope in which the kubelet mounted that pod's subPath.
-subpath_scope() { journalctl -q -o json -t systemd -g "$description .*/volume-subpaths/$1/" | jq -r .UNIT | head -n 1; }
-
-mount_scopes() { systemctl list-units --all --plain --no-legend --full --type scope | grep -F "$description" | cut -d' ' -f1; }
+mount_scopes() { systemctl list-units --all --plain --no-legend --full --type scope | grep -F "$SCOPE_DESCRIPTION" | cut -d' ' -f1; }
 
 # mount_many NAME: mounts as the kubelet does, all at once, from the process ids whose names are taken.
 mount_many() {
@@ -44,7 +16,7 @@ mount_many() {
   eval "mkdir -p /run/$1/{1..$count}"
   echo $((first_pid - 1)) >/proc/sys/kernel/ns_last_pid
   for target in /run/"$1"/*; do
-    systemd-run "--description=$description $target" --scope -- mount -t tmpfs tmpfs "$target" &
+    systemd-run "--description=$SCOPE_DESCRIPTION $target" --scope -- mount -t tmpfs tmpfs "$target" &
   done >"/out/$1.txt" 2>&1
   wait
 }
@@ -53,21 +25,16 @@ mounted() { grep -c " /run/$1/" /proc/1/mountinfo; }
 
 both_failed() { systemctl is-failed failed.scope && systemctl is-failed unrelated.scope; }
 
-mkdir -p /srv/part
-echo content >/srv/part/file
 prepare_node 1.18.8 cgroupfs
 
 step 'a subPath, without the guard'
 must 'the kubelet starts' restart_kubelet
-add_subpath_pod plain
-expect 'systemd names the scope' matches "$(subpath_scope plain)" '^run-[ru][0-9a-f]+\.scope$'
+expect_scope_named_by_systemd
 
 step 'a subPath, with the guard'
 install_guard
 expect_pods_survive_restart
-add_subpath_pod guarded
-scope=$(subpath_scope guarded)
-expect "the scope has a uuid: $scope" matches "$scope" "^$uuid\.scope$"
+expect_scope_named_by_uuid
 guarded_path=$(kubelet_env PATH)
 systemctl stop kubelet
 
@@ -76,7 +43,7 @@ agent=$(</sys/fs/cgroup/systemd/release_agent)
 echo >/sys/fs/cgroup/systemd/release_agent
 holders=()
 for ((pid = first_pid; pid < first_pid + count; pid++)); do
-  systemd-run -q "--description=$description /run/old/$pid" --unit "run-$pid" --scope -- sleep 7200 &
+  systemd-run -q "--description=$SCOPE_DESCRIPTION /run/old/$pid" --unit "run-$pid" --scope -- sleep 7200 &
   holders+=($!)
 done
 all_holding() { (($(pgrep -cxf '([^ ]*/)?sleep 7200') == count)); }
@@ -101,19 +68,20 @@ step 'a scope that has only just ended is no leak'
 printf '#!/bin/sh\nsleep 0.5\nexec %s "$@"\n' "$agent" >/usr/local/bin/slow-agent
 chmod +x /usr/local/bin/slow-agent
 echo /usr/local/bin/slow-agent >/sys/fs/cgroup/systemd/release_agent
-systemd-run -q "--description=$description /run/brief" --unit brief --scope -- true
-expect 'check does not count it' matches "$(kubelet-guard check --only scope-leak)" "left $count mount scopes"
+systemd-run -q "--description=$SCOPE_DESCRIPTION /run/brief" --unit brief --scope -- true
+save_report brief --only scope-leak
+expect 'check does not count it' reported brief "[.actions[].units[]] | length == $count"
 echo "$agent" >/sys/fs/cgroup/systemd/release_agent
 
 step 'leaked scopes are cleared'
-systemd-run -q "--description=$description /run/fuse" --unit live --scope -- sleep 7201 >/dev/null 2>&1 &
+systemd-run -q "--description=$SCOPE_DESCRIPTION /run/fuse" --unit live --scope -- sleep 7201 >/dev/null 2>&1 &
 daemon=$!
-systemd-run -q "--description=$description /run/failed" --unit failed -p RuntimeMaxSec=1 --scope -- sleep 7202 >/dev/null 2>&1 &
+systemd-run -q "--description=$SCOPE_DESCRIPTION /run/failed" --unit failed -p RuntimeMaxSec=1 --scope -- sleep 7202 >/dev/null 2>&1 &
 systemd-run -q --description=Unrelated --unit unrelated -p RuntimeMaxSec=1 --scope -- sleep 7202 >/dev/null 2>&1 &
 must 'two more have failed' wait_for "$MAX_WAIT" both_failed
 expect_eq 'the leaked ones are still there' $((count + 2)) "$(mount_scopes | wc -l)"
 capture leaked
-expect 'check finds them' found leaked scope-leak warning
+expect 'check finds them' has_cause leaked scopes-left-behind warning
 # An emulated systemd can take a minute to stop them all.
 time expect 'fix passes' kubelet-guard fix --timeout 300
 expect_eq 'only the scope with a process is left' live.scope "$(mount_scopes)"

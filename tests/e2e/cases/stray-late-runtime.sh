@@ -6,7 +6,6 @@
 # kubelets: 1.34.3
 # before: cp "$(matrix/find-containerd-2)"/containerd* "$CASE_IN"
 
-stray=/sys/fs/cgroup/kubepods.slice/kubepods
 systemctl stop containerd
 cp /opt/lab/containerd* /usr/bin/
 prepare_node 1.34.3 systemd
@@ -21,17 +20,17 @@ must 'it runs in a slice' grep -q kubepods.slice "/proc/$(pgrep -oxf 'sleep 8640
 
 step 'without the guard'
 systemctl stop kubelet containerd
-mkdir $stray
+mkdir "$STRAY"
 capture stray
-expect 'check foresees the harm' reported stray 'any(.findings[]; .check == "nested-kubepods" and .harm)'
+expect 'check foresees the harm' reported stray 'any(.findings[]; .cause == "stray-cgroup" and .harm)'
 expect_pods_die_at_restart
 
 step 'with the guard'
 install_guard
 systemctl stop kubelet containerd
-mkdir $stray
+mkdir "$STRAY"
 expect_pods_survive_restart
-expect_hook_said "^fixed error: $stray"
+expect_hook_said "^fixed error: $STRAY"
 
 step 'with no stray'
 systemctl stop kubelet containerd

@@ -12,8 +12,7 @@ restarts() { systemctl show -P NRestarts kubelet; }
 has_restarted() { (($(restarts) > 0)) && is_up; }
 
 prepare_node 1.34.3 systemd
-# Go's garbage collector is slow under emulation.
-echo GOGC=off >/etc/default/kubelet
+hurry_kubelet
 
 step 'a checkpoint with a bad checksum'
 echo '{"policyName":"none","defaultCpuSet":"","checksum":1}' >$CHECKPOINT

@@ -57,8 +57,7 @@ start_cluster() {
   start_runtime systemd
   install_guard_binary
   install_kubelet "$1" systemd --kubeconfig=$KUBECONFIG_FILE
-  printf '%s\n' 'featureGates: {KubeletCrashLoopBackOffMax: true}' \
-    'crashLoopBackOff: {maxContainerRestartPeriod: 1s}' >>/var/lib/kubelet/config.yaml
+  restart_containers_at_once
   must 'the API server is ready' start_control_plane
   must 'the namespaces are seeded' seed_namespaces "${@:2}"
   must 'the kubelet starts' restart_kubelet

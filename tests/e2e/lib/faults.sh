@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Breaks a cgroup v1 or hybrid node in the ways that real nodes have been found broken.
+# Breaks a node in the ways that real nodes have been found broken. Leaks need cgroup v1 or hybrid.
 
 # container_cgroup: the cgroup of a running container, from the root of a hierarchy.
 container_cgroup() { sed -n 's/^[0-9]*:name=systemd://p' "/proc/$(pgrep -oxf 'sleep 86400')/cgroup"; }
@@ -52,3 +52,57 @@ expect_guard_clears_leak() {
   expect_new_pod "after-$1"
   remove_hook
 }
+
+# Where the stray is on cgroup v2.
+STRAY=/sys/fs/cgroup/kubepods.slice/kubepods
+
+add_stray() { systemctl stop kubelet && mkdir $STRAY; }
+
+expect_stray_kills_pods() {
+  expect_pods_die_at_restart
+  expect 'the kubelet took the stray for a pod' kubelet_said 'Orphaned pod found.*podUID="?s\b'
+}
+
+expect_guard_clears_stray() {
+  install_guard
+  expect_pods_survive_restart
+  hook_log >/out/stray.hook.txt
+  expect 'the stray is gone' test ! -e $STRAY
+}
+
+# set_cgroup_root NAME
+set_cgroup_root() { sed -i -e '/^cgroupRoot:/d' -e "1i cgroupRoot: /$1" /var/lib/kubelet/config.yaml; }
+
+# expect_cgroup_root_stops_kubelet NAME
+expect_cgroup_root_stops_kubelet() { expect_kubelet_fails "invalid configuration: .*cgroup.*$1"; }
+
+TOKEN=/run/secrets/kubernetes.io/serviceaccount
+
+# add_crasher STARTS: a pod whose token is inside its Bidirectional /run, so that each start doubles
+# the token's mounts. It crashes until it has started that many times, and then runs `sleep 86401`.
+add_crasher() {
+  cat >/etc/kubernetes/manifests/crasher.yaml <<YAML
+apiVersion: v1
+kind: Pod
+metadata: {name: crasher}
+spec:
+  hostNetwork: true
+  volumes: [{name: run, hostPath: {path: /run}}, {name: token, emptyDir: {medium: Memory}}]
+  containers:
+  - name: main
+    image: lab/busybox:1
+    imagePullPolicy: Never
+    securityContext: {privileged: true}
+    volumeMounts:
+    - {name: run, mountPath: /run, mountPropagation: Bidirectional}
+    - {name: token, mountPath: /var$TOKEN}
+    command: [sh, -c]
+    args:
+    - |
+      echo secret >$TOKEN/token
+      echo >>/run/crasher-starts
+      [ \`wc -l </run/crasher-starts\` -ge $1 ] && exec sleep 86401
+YAML
+}
+
+token_layers() { grep -c " $TOKEN " /proc/1/mountinfo; }

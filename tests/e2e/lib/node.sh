@@ -21,6 +21,15 @@ start_node() {
   must 'a pod runs' wait_for $MAX_WAIT pods_running 1
 }
 
+# hurry_kubelet: Go's garbage collector is slow under emulation, and a short case can do without it.
+hurry_kubelet() { echo GOGC=off >>/etc/default/kubelet; }
+
+# restart_containers_at_once: no back-off, for kubelets from 1.32 on.
+restart_containers_at_once() {
+  printf '%s\n' 'featureGates: {KubeletCrashLoopBackOffMax: true}' \
+    'crashLoopBackOff: {maxContainerRestartPeriod: 1s}' >>/var/lib/kubelet/config.yaml
+}
+
 kubelet_active() { systemctl -q is-active kubelet; }
 
 housekept() { (($(kubelet_log | grep -acE 'SyncLoop \(housekeeping\)"?$') >= 2)); }
