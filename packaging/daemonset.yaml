@@ -87,7 +87,7 @@ spec:
       containers:
         - name: kubelet-guard
           # The name that `make image` gives it. Put the one in your registry here.
-          image: localhost/kubelet-guard:0.2.0
+          image: localhost/kubelet-guard:0.3.0
           args: [watch, --host, --events=$(NODE_NAME)]
           env:
             - name: KUBELET_GUARD_MODE

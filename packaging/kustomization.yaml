@@ -11,7 +11,7 @@ resources:
 images:
   - name: localhost/kubelet-guard
     newName: localhost/kubelet-guard
-    newTag: 0.2.0
+    newTag: 0.3.0
 
 # The mode: report, repair or off.
 patches:

@@ -96,5 +96,7 @@ lint-packages: deb rpm
 	packaging/verify-units $(DEB)
 	tests/signature $(BINARY)
 	@! grep -q rustls $(BINARY) || { echo 'the packages have the code for Events' >&2 && false; }
+	grep -q 'kubelet-guard:$(VERSION)$$' packaging/daemonset.yaml
+	grep -q 'newTag: $(VERSION)$$' packaging/kustomization.yaml
 	promtool check rules packaging/monitoring/alerts.yml
 	promtool test rules packaging/monitoring/alerts.test.yml
