@@ -30,7 +30,7 @@ groups:
         annotations:
           summary: "{{ $labels.op }} keeps failing on {{ $labels.instance }}."
 
-      # Repairs hide their cause, which only its owner can mend.
+      # Repairs hide their cause, which only its owner can fix.
       - alert: KubeletGuardRepairKeepsComingBack
         expr: increase(kubelet_guard_outcomes_total{outcome="repaired"}[6h]) > 3.5
         labels: {severity: warning}

@@ -14,7 +14,7 @@ grant=/opt/lab/packaging/grant-node-condition
 condition() { kubectl get --raw /api/v1/nodes/node | jq -r '.status.conditions[] | select(.type == "KubeletRestartUnsafe") | '"$1"; }
 condition_is() { sleep 4 && [[ $(condition '"\(.status) \(.reason)"') == "$1" ]]; }
 expect_condition() { expect "the condition is $1" wait_for "$MAX_WAIT" condition_is "$1" || { condition . && watcher_log; }; }
-has_the_right() { kubectl auth can-i -q patch nodes --subresource status --as "$GUARD_ACCOUNT"; }
+has_permission() { kubectl auth can-i -q patch nodes --subresource status --as "$GUARD_ACCOUNT"; }
 requests() { jq -s 'map(select(.userAgent | startswith("kubelet-guard/"))) | length' /out/audit.json; }
 
 # as_the_pod NODE PATCH
@@ -50,12 +50,12 @@ applied=$(kubectl --as installer apply -k /opt/overlay 2>&1)
 must 'kubectl apply is refused the policy' matches "$applied" 'validatingadmissionpolicies.* is forbidden'
 must 'and goes on' matches "$applied" 'daemonset.apps/kubelet-guard created'
 expect 'nothing is granted' not $grant
-expect 'the guard has no new right' not has_the_right
+expect 'the guard has no new permission' not has_permission
 must 'its pod says so' wait_for $((2 * MAX_WAIT)) watcher_said 'condition is not kept'
 
 step 'a cluster that takes it'
 must 'the base is applied' kubectl apply -k /opt/overlay
-expect 'that alone gives no right' not has_the_right
+expect 'that alone gives no permission' not has_permission
 must 'the second step does' wait_for "$MAX_WAIT" $grant
 kubectl -n kubelet-guard rollout restart daemonset/kubelet-guard
 expect_condition 'False NoFaultFound'
@@ -86,11 +86,11 @@ heartbeat=$(condition .lastHeartbeatTime)
 sleep 60
 expect 'then the heartbeat is renewed' test "$(condition .lastHeartbeatTime)" \> "$heartbeat"
 
-step 'mended'
-mended=$(date -u +%FT%TZ)
+step 'fixed'
+fixed=$(date -u +%FT%TZ)
 rm /etc/default/kubelet
 expect_condition 'False NoFaultFound'
-expect 'by a look that began after the edit' test "$(condition .lastHeartbeatTime)" \> "$mended"
+expect 'by a look that began after the edit' test "$(condition .lastHeartbeatTime)" \> "$fixed"
 
 step 'a mount inside an emptyDir'
 for name in writer late; do shop_pod $name 'volume({emptyDir: {}})' | create; done
