@@ -5,11 +5,14 @@
 //! Unless that is on a local disk, it must answer a probe before the next step.
 
 use std::collections::BTreeMap;
-use std::fs::{self, Metadata, ReadDir};
+use std::fs::{self, File, Metadata, ReadDir};
 use std::io;
-use std::os::fd::OwnedFd;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{self, Component, Path, PathBuf};
 use std::sync::{LazyLock, Mutex, PoisonError};
+
+use rustix::fs::{AtFlags, CWD, FileType, StatVfs, StatxFlags, statx};
+use rustix::io::Errno;
 
 use super::deadline::{Deadline, Wait};
 use super::probe::{Answer, Prober};
@@ -47,6 +50,30 @@ pub fn metadata(path: &Path) -> io::Result<Metadata> {
     confirm(path).and_then(|()| fs::metadata(path))
 }
 
+pub fn symlink_metadata(path: &Path) -> io::Result<Metadata> {
+    confirm(path).and_then(|()| fs::symlink_metadata(path))
+}
+
+pub fn is_file(path: &Path) -> bool {
+    metadata(path).is_ok_and(|stat| stat.is_file())
+}
+
+pub fn is_dir(path: &Path) -> bool {
+    metadata(path).is_ok_and(|stat| stat.is_dir())
+}
+
+pub fn statvfs(path: &Path) -> io::Result<StatVfs> {
+    confirm(path).and_then(|()| Ok(rustix::fs::statvfs(path)?))
+}
+
+/// Opens a regular file. Opening a named pipe or a device could wait too.
+pub fn open(path: &Path) -> io::Result<File> {
+    match metadata(path)?.is_file() {
+        true => File::open(path),
+        false => Err(io::Error::new(io::ErrorKind::InvalidInput, "it is not a regular file")),
+    }
+}
+
 pub fn exists(path: &Path) -> io::Result<bool> {
     confirm(path).and_then(|()| fs::exists(path))
 }
@@ -71,10 +98,11 @@ pub fn route(path: &Path) -> Route {
         }
         rest = components.as_path().into();
         // The links in /proc lead to open files, and not to the paths that they spell.
-        let Some(handle) = walk::handle(&end).ok().filter(|_| end != Path::new("/proc")) else {
+        let is_last = rest.as_os_str().is_empty();
+        let Some(place) = place_of(&end, is_last).filter(|_| end != Path::new("/proc")) else {
             break;
         };
-        if !answers(&handle, &end) {
+        if !answers(place, &end) {
             hung_at = Some(end.clone());
             break;
         }
@@ -87,9 +115,42 @@ pub fn route(path: &Path) -> Route {
     Route { end, hung_at }
 }
 
+/// The filesystem that has a file.
+#[derive(Clone, Copy, Default)]
+struct Place {
+    mount: Option<u32>,
+    is_on_a_disk: bool,
+}
+
+/// A regular file is never opened, for it may be the lock of a kubelet that has
+/// --exit-on-lock-contention. Older kernels tell inotify even of an open with O_PATH.
+fn place_of(path: &Path, is_last: bool) -> Option<Place> {
+    let flags = AtFlags::SYMLINK_NOFOLLOW | AtFlags::NO_AUTOMOUNT | AtFlags::STATX_DONT_SYNC;
+    let handle = match statx(CWD, path, flags, StatxFlags::TYPE | StatxFlags::MNT_ID) {
+        Ok(stat) => {
+            let has_mount = stat.stx_mask & StatxFlags::MNT_ID.bits() != 0;
+            if has_mount || FileType::from_raw_mode(stat.stx_mode.into()).is_file() {
+                let mount = stat.stx_mnt_id.try_into().ok().filter(|_| has_mount);
+                return Some(Place { mount, is_on_a_disk: stat.stx_dev_major != 0 });
+            }
+            walk::handle(path)
+        }
+        Err(Errno::NOSYS) if is_last => {
+            match walk::subdirectory(CWD, path.as_os_str().as_bytes()) {
+                Err(Errno::NOTDIR | Errno::LOOP) => return Some(Place::default()),
+                handle => handle,
+            }
+        }
+        Err(Errno::NOSYS) => walk::handle(path),
+        Err(_) => return None,
+    };
+    let handle = handle.ok()?;
+    Some(Place { mount: walk::mount_id(&handle), is_on_a_disk: walk::is_on_a_disk(&handle) })
+}
+
 /// Where no probe can be made, the filesystem is taken to answer.
-fn answers(handle: &OwnedFd, path: &Path) -> bool {
-    let Some(mount) = walk::mount_id(handle) else { return true };
+fn answers(Place { mount, is_on_a_disk }: Place, path: &Path) -> bool {
+    let Some(mount) = mount else { return true };
     let answers = || ANSWERS.lock().unwrap_or_else(PoisonError::into_inner);
     if let Some(&answer) = answers().get(&mount) {
         return answer;
@@ -99,7 +160,7 @@ fn answers(handle: &OwnedFd, path: &Path) -> bool {
         let answer = probe.and_then(|probe| probe.answer(Deadline::after(Wait::Reply.limit())));
         matches!(answer, Ok(Answer::Hung))
     };
-    let answer = walk::is_on_a_disk(handle) || !is_hung();
+    let answer = is_on_a_disk || !is_hung();
     answers().insert(mount, answer);
     answer
 }
