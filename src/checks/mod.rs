@@ -30,9 +30,11 @@ mod explained;
 pub mod outcome;
 pub mod overview;
 pub mod policy;
+mod reload;
 mod stale;
 mod support;
 mod unknown;
+mod unusable;
 pub mod view;
 
 use std::collections::BTreeSet;

@@ -6,6 +6,8 @@ use std::net::IpAddr;
 use serde::{Deserialize, Serialize};
 
 use super::Fact;
+use super::credentials::Credentials;
+use super::start::{UnitStart, UnusablePath};
 use crate::model::kubelet::checkpoint::{Hardware, Kind, State};
 use crate::model::path::BytePath;
 
@@ -25,17 +27,58 @@ pub struct Host {
     /// The id of one process in a pod.
     pub pod_process: Option<u32>,
     pub obstacles: Fact<Vec<Obstacle>>,
+    /// Those of the kubelet that the unit's files give, if systemd has yet to load them.
+    pub obstacles_after_reload: Option<Vec<Obstacle>>,
+    pub credentials: Fact<Credentials>,
+    /// None if systemd has no unit for the kubelet.
+    pub unit_start: Fact<Option<UnitStart>>,
 }
 
 /// What stops a kubelet on the node, and cannot be seen from the sandbox of its trial.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Obstacle {
-    PortInUse { port: u16, holder: Option<(u32, BytePath)> },
+    PortInUse {
+        port: u16,
+        holder: Option<(u32, BytePath)>,
+    },
     ForeignAddress(IpAddr),
     ReadOnlyRootDir,
     FullRootDir,
     MissingResolvConf(BytePath),
+    /// `port` and `readOnlyPort` are the same.
+    PortTwice(u16),
+    Binary {
+        path: UnusablePath,
+        is_installed: bool,
+    },
+    Directory(Purpose, UnusablePath),
+    /// Pods' logs cannot be written, though their directory is there.
+    NoRoomForLogs(UnusablePath),
+    /// cAdvisor finds no device for the root directory, which is on this mount.
+    UnknownDisk {
+        point: BytePath,
+        filesystem: String,
+    },
+    SystemCgroupsAtTheRoot,
+    /// On cgroup v1. `kind` is `kube` or `system`, and `reserved` is in bytes.
+    ReservationExceeded {
+        kind: String,
+        cgroup: BytePath,
+        reserved: u64,
+    },
+}
+
+/// What the kubelet wants a directory for.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Purpose {
+    Root,
+    Certificates,
+    DevicePlugins,
+    ContainerLogs,
+    PodLogs,
+    LockFile,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

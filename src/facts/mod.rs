@@ -3,6 +3,8 @@
 //! A snapshot is this, serialised. Stored snapshots must keep opening: add fields with defaults,
 //! and never rename or remove one.
 
+pub mod blame;
+pub mod credentials;
 mod fact;
 mod host;
 mod launch;
@@ -11,6 +13,7 @@ mod need;
 mod restate;
 mod run;
 pub mod snapshot;
+pub mod start;
 pub mod teardown;
 pub mod trial;
 
@@ -21,7 +24,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::fact::Fact;
 use self::fact::bare;
-pub use self::host::{Checkpoint, Host, InotifyShortage, Obstacle, Sysctl, Unit};
+pub use self::host::{Checkpoint, Host, InotifyShortage, Obstacle, Purpose, Sysctl, Unit};
 pub use self::launch::{Launch, Origins, Presence};
 pub use self::need::Need;
 pub use self::run::{Caller, Hook, Mode, RunKind, Task};

@@ -21,6 +21,10 @@ pub enum Need {
     Checkpoints(BytePath),
     /// The kubelet's ports, address and files, as far as a trial cannot see them.
     Obstacles,
+    /// The kubelet's certificates.
+    Credentials,
+    /// What would keep systemd from starting the kubelet's unit.
+    UnitStart,
     /// How the kubelet's last start has ended.
     Failure,
     /// Whether a kubelet is up.

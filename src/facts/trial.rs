@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::blame::Blame;
 use crate::model::kubelet::Complaint;
 use crate::model::kubelet::checkpoint::Kind;
 
@@ -19,6 +20,14 @@ pub struct Trial {
     pub complaints: Vec<Complaint>,
     /// The outcome is that of the kubelet without these files.
     pub refused_checkpoints: Vec<RefusedCheckpoint>,
+    #[serde(default)]
+    pub blame: Blame,
+    /// The keys of its configuration that the kubelet does not know.
+    #[serde(default)]
+    pub ignored_keys: Vec<String>,
+    /// The trial of the command in the unit's files, if systemd has loaded another.
+    #[serde(default)]
+    pub after_reload: Option<Box<Trial>>,
 }
 
 /// Each reason is in the guard's words.
@@ -60,10 +69,13 @@ impl Trial {
     /// Whether the kubelet has judged its inputs. Any other trial is one to make again.
     pub fn has_verdict(&self) -> bool {
         matches!(self.outcome, Outcome::Passed | Outcome::Refused(_))
+            && self.after_reload.as_deref().is_none_or(Self::has_verdict)
     }
 
     pub fn is_refusal(&self) -> bool {
-        matches!(self.outcome, Outcome::Refused(_)) || !self.refused_checkpoints.is_empty()
+        matches!(self.outcome, Outcome::Refused(_))
+            || !self.refused_checkpoints.is_empty()
+            || self.after_reload.as_deref().is_some_and(Self::is_refusal)
     }
 }
 

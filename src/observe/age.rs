@@ -8,6 +8,7 @@ use std::{fs, io};
 use rustix::param::clock_ticks_per_second;
 
 use super::processes;
+use crate::os::reach;
 
 pub fn boot_time() -> SystemTime {
     SystemTime::now() - processes::uptime()
@@ -24,7 +25,7 @@ pub fn start_of(pid: u32) -> io::Result<SystemTime> {
 
 /// The later ctime of `path` and of what it links to. Unlike mtime, a copy cannot keep it.
 pub fn last_change(path: &Path) -> io::Result<SystemTime> {
-    Ok(ctime(&fs::symlink_metadata(path)?).max(ctime(&fs::metadata(path)?)))
+    Ok(ctime(&reach::symlink_metadata(path)?).max(ctime(&fs::metadata(path)?)))
 }
 
 pub fn ctime(stat: &fs::Metadata) -> SystemTime {

@@ -75,6 +75,10 @@ fn find_drop_ins(path: &Path, found: &mut Vec<PathBuf>) -> io::Result<()> {
     entries.iter().try_for_each(|entry| find_drop_ins(&entry.path(), found))
 }
 
+pub fn exists(path: &Path) -> Result<bool> {
+    Ok(files::if_exists(reach::metadata(path)).with_context(|| cannot_read(path))?.is_some())
+}
+
 pub fn cannot_read(file: &Path) -> String {
     format!("cannot read the kubelet's configuration {}", BytePath::from_path(file))
 }

@@ -4,10 +4,12 @@ use clap::ValueEnum;
 
 use crate::clients::systemd::manager::Loaded;
 use crate::facts::{Hook, Mode};
+use crate::model::systemd::unit::Phase;
 
 /// `node_mode` comes from the settings files. A mode that the unit states overrides it.
 pub fn of_unit(unit: &Loaded, node_mode: Mode) -> Hook {
-    let commands = unit.service.exec_start_pre.iter().chain([&unit.service.exec_start]);
+    let before = unit.service.commands_of(Phase::StartPre).map(|command| &command.words);
+    let commands = before.chain([&unit.service.exec_start]);
     let mut lines = commands.map(|words| String::from_utf8_lossy(&words.join(&b' ')).into_owned());
     let Some(line) = lines.find(|line| guards_a_start(line)) else {
         return Hook { is_loaded: Some(false), mode: node_mode };

@@ -54,6 +54,8 @@ pub struct Kubelet {
     pub candidate: Fact<Candidate>,
     /// The kubelet's command line followed `--`.
     pub is_given: bool,
+    /// The operator has stated the version of that kubelet.
+    pub is_version_stated: bool,
 }
 
 impl KubeletSource {
@@ -95,7 +97,13 @@ impl Kubelet {
             let command = CommandLine::given(&source.command);
             let origin = command.origin.clone();
             let kubelet = Self::of(Ok((Recipe::of(command, &source.what_if), origin)));
-            return Self { is_given: true, loaded: source.loaded.clone(), ..kubelet };
+            let is_version_stated = source.version.is_some();
+            return Self {
+                is_given: true,
+                is_version_stated,
+                loaded: source.loaded.clone(),
+                ..kubelet
+            };
         }
         let first = source.first_candidate(deadline, read_table);
         let is_certain =
@@ -188,6 +196,13 @@ impl Kubelet {
             None => self.unit = Fact::Known(None),
         }
         self
+    }
+
+    /// The kubelet that the unit would start after `systemctl daemon-reload`, if that is owed.
+    pub fn after_reload(&self, deadline: Deadline) -> Result<Option<Self>> {
+        let Some(command) = &self.command else { return Ok(None) };
+        let recipe = launchers::after_reload(command, deadline)?;
+        Ok(recipe.map(|recipe| Self { unit: self.unit.clone(), ..Self::of(Ok(recipe)) }))
     }
 
     /// Asks only once, so that a systemd that hangs does not use up the time for repairs.

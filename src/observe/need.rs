@@ -42,6 +42,8 @@ impl Reading<'_> {
             Need::Hardware => self.hardware(),
             Need::Checkpoints(root_dir) => self.checkpoints(root_dir),
             Need::Obstacles => self.obstacles(),
+            Need::Credentials => self.credentials(),
+            Need::UnitStart => self.unit_start(),
             Need::Failure => self.failure(),
             Need::Presence => self.presence(),
             Need::OldCri => self.old_cri(),

@@ -1,33 +1,23 @@
 //! The command line that a systemd unit gives the kubelet.
 
-use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
-use std::{env, fs, io};
+use std::sync::Arc;
+use std::{env, io};
 
 use anyhow::{Context, Result};
 
 use super::command::CommandLine;
-use super::kernel;
+use super::{kernel, unit_files};
 use crate::clients::systemd::manager::{self, Loaded};
 use crate::model::path::{BytePath, components};
 use crate::model::systemd::env_file;
 use crate::model::systemd::syntax::Environment;
-use crate::model::systemd::unit::Service;
 use crate::os::deadline::Deadline;
-use crate::os::{files, link};
+use crate::os::{files, link, reach};
 
 pub const DEFAULT_UNIT: &str = "kubelet.service";
-
-/// Highest precedence first.
-const UNIT_DIRECTORIES: &[&str] = &[
-    "/etc/systemd/system",
-    "/run/systemd/system",
-    "/usr/local/lib/systemd/system",
-    "/usr/lib/systemd/system",
-    "/lib/systemd/system",
-];
 
 /// The named unit, else the one whose ExecStartPre= this is, else kubelet.service.
 pub fn load(named: Option<&str>, deadline: Deadline) -> Option<Loaded> {
@@ -36,7 +26,7 @@ pub fn load(named: Option<&str>, deadline: Deadline) -> Option<Loaded> {
 }
 
 pub fn is_installed(unit: &str) -> bool {
-    UNIT_DIRECTORIES.iter().any(|directory| Path::new(directory).join(unit).is_file())
+    unit_files::DIRECTORIES.iter().any(|directory| reach::is_file(&Path::new(directory).join(unit)))
 }
 
 pub fn is_enabled(unit: &str) -> bool {
@@ -44,19 +34,21 @@ pub fn is_enabled(unit: &str) -> bool {
 }
 
 pub fn command_line(unit: &str, loaded: Option<&Loaded>) -> Result<CommandLine> {
-    let origin =
-        format!("{}{}", BytePath::new(unit), if loaded.is_some() { "" } else { " on disk" });
-    let loaded = match loaded {
+    // systemd keeps nothing of the file that a mask hides.
+    let has_command = |loaded: &&Loaded| !loaded.service.exec_start.is_empty();
+    let loaded = match loaded.filter(has_command) {
         Some(loaded) => loaded,
-        None => &from_disk(unit)?,
+        None => &unit_files::load(unit)?,
     };
+    let origin =
+        format!("{}{}", BytePath::new(unit), if loaded.is_from_disk { " on disk" } else { "" });
     let (service, environment) = (&loaded.service, environment(loaded)?);
 
     let words = service
         .command(&environment)
         .with_context(|| format!("no kubelet was found: there is no unit {unit}"))?;
     let command = CommandLine {
-        working_directory: Path::new("/").join(path(&service.working_directory)),
+        working_directory: Path::new("/").join(path(&service.working_directory.path)),
         gets_link: link::is_taken_by(service)
             || environment
                 .get(&b"PATH"[..])
@@ -64,10 +56,10 @@ pub fn command_line(unit: &str, loaded: Option<&Loaded>) -> Result<CommandLine> 
         environment_files: service
             .environment_files
             .iter()
-            .map(|file| path(file))
+            .map(|file| path(&file.path))
             .filter(|file| !file.starts_with("/run/kubelet-guard"))
             .collect(),
-        preparations: preparations(loaded),
+        start: Some(Arc::new(loaded.clone())),
         unit: Some(unit.into()),
         environment,
         origin,
@@ -81,13 +73,6 @@ pub fn full_name(named: Option<&str>) -> String {
     format!("{}.service", unit.strip_suffix(".service").unwrap_or(unit))
 }
 
-/// The guard's drop-in sorts last, so the hook finds the other commands done.
-fn preparations(loaded: &Loaded) -> Vec<String> {
-    let commands = loaded.service.exec_start_pre.iter().filter(|_| !loaded.waits_for_the_guard());
-    let lines = commands.map(|words| String::from_utf8_lossy(&words.join(&b' ')).into_owned());
-    lines.filter(|line| !line.contains("kubelet-guard")).collect()
-}
-
 fn environment(loaded: &Loaded) -> Result<Environment> {
     let mut environment = Environment::new();
     // systemd has just made it for the guard, as it will for the kubelet.
@@ -96,9 +81,10 @@ fn environment(loaded: &Loaded) -> Result<Environment> {
         return Ok(environment);
     }
     environment.extend(loaded.inherited.clone());
+    environment.extend(loaded.service.own_variables(&loaded.unit.name));
     environment.extend(loaded.service.environment.clone());
     for pattern in &loaded.service.environment_files {
-        for file in matches(pattern)? {
+        for file in matches(&pattern.path)? {
             let lines = env_file::parse(&read(&file)?, loaded.release);
             environment.extend(lines.into_iter().filter_map(|line| Some((line.name, line.value?))));
         }
@@ -119,51 +105,45 @@ pub fn service_of(process: &str) -> Option<String> {
     })
 }
 
-/// Where systemd cannot be asked.
-fn from_disk(unit: &str) -> Result<Loaded> {
-    let mut service = Service::default();
-    let files = files_on_disk(unit).with_context(|| format!("cannot list the files of {unit}"))?;
-    for file in files {
-        service.apply(unit, &read(&file)?);
+/// The files that an EnvironmentFile= names. One without a wildcard need not exist.
+pub fn matches(pattern: &[u8]) -> Result<Vec<PathBuf>> {
+    let pattern = path(pattern);
+    if !pattern.iter().any(|name| wildcard(name).is_some()) {
+        return Ok(vec![pattern]);
     }
-    Ok(Loaded { service, ..Loaded::default() })
+    expand(&pattern).with_context(|| cannot_read(&pattern))
 }
 
-/// The unit, then its drop-ins by name.
-fn files_on_disk(unit: &str) -> io::Result<Vec<PathBuf>> {
-    let (mut fragment, mut drop_ins) = (None, BTreeMap::new());
-    for directory in UNIT_DIRECTORIES.iter().rev().map(Path::new) {
-        let entries = files::if_exists(fs::read_dir(directory.join(format!("{unit}.d"))))?;
-        for entry in entries.into_iter().flatten() {
-            let entry = entry?;
-            if entry.file_name().as_bytes().ends_with(b".conf") {
-                drop_ins.insert(entry.file_name(), entry.path());
-            }
-        }
-        if files::if_exists(fs::metadata(directory.join(unit)))?.is_some() {
-            fragment = Some(directory.join(unit));
-        }
-    }
-    Ok(fragment
-        .map(|path| [path].into_iter().chain(drop_ins.into_values()).collect())
-        .unwrap_or_default())
-}
-
-fn matches(pattern: &[u8]) -> Result<Vec<PathBuf>> {
+/// The glob crate's own walk could enter a mount that hangs.
+fn expand(pattern: &Path) -> io::Result<Vec<PathBuf>> {
     let options =
         glob::MatchOptions { require_literal_leading_dot: true, ..glob::MatchOptions::new() };
-    let wildcard =
-        str::from_utf8(pattern).ok().filter(|wildcard| wildcard.contains(['*', '?', '[']));
-    match wildcard.and_then(|wildcard| glob::glob_with(wildcard, options).ok()) {
-        Some(files) => {
-            files.map(|file| file.with_context(|| cannot_read(&path(pattern)))).collect()
+    let mut found = vec![PathBuf::new()];
+    for name in pattern {
+        let wildcard = wildcard(name);
+        for directory in std::mem::take(&mut found) {
+            let Some(wildcard) = &wildcard else {
+                let file = directory.join(name);
+                found.extend(files::if_exists(reach::metadata(&file))?.map(|_| file));
+                continue;
+            };
+            for entry in files::if_exists(reach::read_dir(&directory))?.into_iter().flatten() {
+                let name = entry?.file_name();
+                let is_matched = wildcard.matches_with(&name.to_string_lossy(), options);
+                found.extend(is_matched.then(|| directory.join(name)));
+            }
         }
-        None => Ok(vec![path(pattern)]),
     }
+    found.sort();
+    Ok(found)
+}
+
+fn wildcard(name: &OsStr) -> Option<glob::Pattern> {
+    glob::Pattern::new(name.to_str().filter(|name| name.contains(['*', '?', '[']))?).ok()
 }
 
 /// A missing file is empty, as an optional one is to systemd.
-fn read(file: &Path) -> Result<Vec<u8>> {
+pub fn read(file: &Path) -> Result<Vec<u8>> {
     log::debug!("reading {} of the kubelet's unit", BytePath::from_path(file));
     let text = files::if_exists(files::read_small(file)).with_context(|| cannot_read(file))?;
     Ok(text.unwrap_or_default())
@@ -173,6 +153,6 @@ fn cannot_read(file: &Path) -> String {
     format!("cannot read {} of the kubelet's unit", BytePath::from_path(file))
 }
 
-fn path(bytes: &[u8]) -> PathBuf {
+pub fn path(bytes: &[u8]) -> PathBuf {
     OsStr::from_bytes(bytes).into()
 }

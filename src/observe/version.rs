@@ -1,7 +1,6 @@
 //! Learning the kubelet's version. Only a real kubelet is run for it: a launcher might start one.
 
 use std::collections::BTreeSet;
-use std::fs::{self, File};
 use std::io::{self, Read};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -14,7 +13,7 @@ use crate::model::kubelet::Version;
 use crate::model::path::BytePath;
 use crate::os::deadline::{Deadline, Wait};
 use crate::os::state::VersionMemo;
-use crate::os::{files, process};
+use crate::os::{files, process, reach};
 
 pub enum Source {
     Kubelet(PathBuf),
@@ -29,7 +28,7 @@ pub enum Source {
 pub struct Answer {
     pub version: Version,
     pub origin: String,
-    /// What would spare the next run the question.
+    /// The version to cache.
     pub memo: Option<VersionMemo>,
 }
 
@@ -40,7 +39,7 @@ impl Source {
         mark: &'static str,
         kubelet: Option<PathBuf>,
     ) -> Vec<Self> {
-        let changed = |file: &Option<PathBuf>| Some(fs::metadata(file.as_ref()?).ok()?.ctime());
+        let changed = |file: &Option<PathBuf>| Some(reach::metadata(file.as_ref()?).ok()?.ctime());
         let is_current = changed(&kubelet) >= changed(&launcher);
         let mut sources =
             [kubelet.map(Self::Kubelet), launcher.map(|path| Self::Launcher(path, mark))];
@@ -58,7 +57,7 @@ impl Source {
             Self::Nowhere(why) => bail!("{why}"),
         };
         let origin = BytePath::from_path(file).to_string();
-        let stat = fs::metadata(file).with_context(|| format!("cannot read {origin}"))?;
+        let stat = reach::metadata(file).with_context(|| format!("cannot read {origin}"))?;
         let identity = format!(
             "{}:{}:{}:{}.{}",
             stat.dev(),
@@ -98,14 +97,17 @@ fn printed_by(binary: &Path, deadline: Deadline) -> Result<Version> {
     if !is_a_program(binary) {
         bail!("{name} is no kubelet binary, so it is not run");
     }
-    let printed =
-        process::output(Command::new(binary).arg("--version"), deadline.for_wait(Wait::Version))
-            .with_context(|| format!("`{name} --version` failed"))?;
-    let version = String::from_utf8_lossy(&printed)
-        .trim()
-        .strip_prefix("Kubernetes ")
-        .and_then(|version| version.parse().ok());
+    let version =
+        ask_binary(binary, deadline).with_context(|| format!("`{name} --version` failed"))?;
     version.with_context(|| format!("`{name} --version` failed: it printed no Kubernetes version"))
+}
+
+/// Runs `binary`, which must be one that `is_a_program`. Returns None if it prints something else.
+pub fn ask_binary(binary: &Path, deadline: Deadline) -> Result<Option<Version>> {
+    let printed =
+        process::output(Command::new(binary).arg("--version"), deadline.for_wait(Wait::Version))?;
+    let printed = String::from_utf8_lossy(&printed);
+    Ok(printed.trim().strip_prefix("Kubernetes ").and_then(|version| version.parse().ok()))
 }
 
 fn in_manifest(file: &Path) -> io::Result<Option<Version>> {
@@ -117,18 +119,28 @@ fn in_manifest(file: &Path) -> io::Result<Option<Version>> {
 
 /// Returns None unless the file names exactly one release.
 fn in_text_of(file: &Path, mark: &str) -> io::Result<Option<Version>> {
-    const CHUNK: u64 = 1 << 20;
     const LONGEST_RELEASE: usize = 24;
-    let (file, mut window, mut found) = (File::open(file)?, Vec::new(), BTreeSet::new());
-    while (&file).take(CHUNK).read_to_end(&mut window)? > 0 {
-        for end in memchr::memmem::find_iter(&window, mark) {
+    let mut found = BTreeSet::new();
+    scan(file, |window| {
+        for end in memchr::memmem::find_iter(window, mark) {
             let before = &window[end.saturating_sub(LONGEST_RELEASE)..end];
             let release = memchr::memmem::rfind(before, b"v1.").map(|start| &before[start..]);
             found.extend(
                 release.and_then(|release| str::from_utf8(release).ok()?.parse::<Version>().ok()),
             );
         }
-        window.drain(..window.len().saturating_sub(2 * LONGEST_RELEASE));
-    }
+    })?;
     Ok(found.pop_first().filter(|_| found.is_empty()))
+}
+
+/// Shows a large file to `look`, in windows that overlap by enough for a short text.
+pub fn scan(file: &Path, mut look: impl FnMut(&[u8])) -> io::Result<()> {
+    const CHUNK: u64 = 1 << 20;
+    const OVERLAP: usize = 48;
+    let (file, mut window) = (reach::open(file)?, Vec::new());
+    while (&file).take(CHUNK).read_to_end(&mut window)? > 0 {
+        look(&window);
+        window.drain(..window.len().saturating_sub(OVERLAP));
+    }
+    Ok(())
 }

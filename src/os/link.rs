@@ -13,7 +13,7 @@ pub const ENVIRONMENT_FILE: &str = "/run/kubelet-guard/kubelet.env";
 
 /// Whether the service reads that file.
 pub fn is_taken_by(service: &Service) -> bool {
-    service.environment_files.iter().any(|file| file == ENVIRONMENT_FILE.as_bytes())
+    service.environment_files.iter().any(|file| file.path == ENVIRONMENT_FILE.as_bytes())
 }
 
 /// Whether the first systemd-run on `search_path` is the link.

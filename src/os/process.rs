@@ -4,8 +4,8 @@ use std::ffi::{OsStr, OsString};
 use std::io::{self, Read};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::process::{Command, ExitCode, Stdio};
-use std::{env, fs};
+use std::process::{Command, ExitCode, ExitStatus, Stdio};
+use std::{env, fmt, fs};
 
 use anyhow::{Context, Result, bail};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
@@ -15,7 +15,7 @@ use crate::model::path::BytePath;
 use crate::os::deadline::Deadline;
 use crate::os::{reach, sys};
 
-const DEFAULT_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+pub const DEFAULT_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 pub const OWN_EXECUTABLE: &str = "/proc/self/exe";
 
 pub fn search_path() -> OsString {
@@ -34,12 +34,22 @@ pub fn executables(name: impl AsRef<Path>) -> impl Iterator<Item = PathBuf> {
 /// Whether `file` is this program: a link to it, a copy of it or another release of it.
 pub fn is_the_guard(file: &Path) -> bool {
     let is_this_binary = || -> io::Result<bool> {
-        let (own, other) = (fs::metadata(OWN_EXECUTABLE)?, fs::metadata(file)?);
+        let (own, other) = (fs::metadata(OWN_EXECUTABLE)?, reach::metadata(file)?);
         Ok((own.dev(), own.ino()) == (other.dev(), other.ino())
             || own.len() == other.len() && fs::read(OWN_EXECUTABLE)? == fs::read(file)?)
     };
-    fs::canonicalize(file).is_ok_and(|real| real.ends_with("kubelet-guard"))
+    reach::canonicalize(file).is_ok_and(|real| real.ends_with("kubelet-guard"))
         || is_this_binary().unwrap_or(false)
+}
+
+/// A command has run to its end, and failed.
+#[derive(Debug)]
+pub struct Failed(pub ExitStatus);
+
+impl fmt::Display for Failed {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "it ended with {}", self.0)
+    }
 }
 
 /// Runs `command` and returns what it printed. At the deadline it is killed and not waited for,
@@ -64,7 +74,7 @@ pub fn output(command: &mut Command, deadline: Deadline) -> Result<Vec<u8>> {
         }
     }
     match child.wait() {
-        Ok(status) if !status.success() => bail!("it ended with {status}"),
+        Ok(status) if !status.success() => bail!(Failed(status)),
         // Waiting fails only where an inherited SIG_IGN for SIGCHLD has reaped the child already.
         _ => Ok(printed),
     }

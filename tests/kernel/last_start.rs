@@ -55,6 +55,7 @@ fn a_kubelet_that_exits_after_its_unit_was_read_is_not_ok() {
 fn a_launcher_without_a_kubelet_is_an_error_unless_it_is_meant_to_have_none() {
     sandbox(|_| {
         let check = |command: &[&str]| {
+            write_program(command[0], std::fs::read("/usr/bin/sleep").unwrap());
             run_systemd(json!({
                 "ExecStart": exec_start(command), "SubState": ["s", "running"], "ControlPID": ["u", 0],
                 "MainPID": ["u", 1], "NRestarts": ["u", 0], "ActiveEnterTimestampMonotonic": ["t", 1],

@@ -66,7 +66,7 @@ fn steps_before_the_repair(node: &Node, options: &str) -> (Vec<&'static str>, Ou
     let fix = Strace::around(&guard, "-e trace=%file,connect").run("fix");
     assert_eq!(Table::read().depth(ACCOUNT), 1);
     let step = |line: &String| {
-        let steps = [("/run/systemd/private", "ask"), ("/mountinfo", "read")];
+        let steps = [("sun_path=\"/run/systemd/private", "ask"), ("/mountinfo", "read")];
         steps.into_iter().find(|(path, _)| line.contains(path)).map(|(_, step)| step)
     };
     let log = Strace::log();
@@ -82,7 +82,8 @@ fn the_table_is_read_once_while_a_busy_systemd_is_awaited() {
     sandbox_with(&[Strace::NEED], |node| {
         run_busy_systemd(unit_with_a_cgroup_root(), 1, || ());
         let (steps, fix) = steps_before_the_repair(node, "");
-        assert_eq!(steps, ["ask", "read", "ask"]);
+        // Outside the hook, an answer leads to a second question, about the rest of the start.
+        assert_eq!(steps, ["ask", "read", "ask", "ask"]);
         assert_eq!(fix.report["kubelet"]["cgroup_root"], "/loaded");
     });
 }
@@ -94,7 +95,7 @@ fn a_table_that_changes_during_a_long_wait_is_read_again() {
             tmpfs("/run/late");
             thread::sleep(Duration::from_secs(2));
         });
-        assert_eq!(steps_before_the_repair(node, "").0, ["ask", "read", "ask", "read"]);
+        assert_eq!(steps_before_the_repair(node, "").0, ["ask", "read", "ask", "ask", "read"]);
     });
 }
 

@@ -19,7 +19,9 @@ const SURVIVES_THE_LACK_OF_SYSTEMD: &str =
     "echo Observed a panic: systemd cgroup manager not available; while :; do :; done";
 
 pub fn install(script: &str) -> Guard {
-    write_program(KUBELET, fs::read("/usr/bin/bash").unwrap());
+    // A kubelet's binary has the name of its Go package in it.
+    let package = b"k8s.io/kubernetes/cmd/kubelet".into();
+    write_program(KUBELET, [fs::read("/usr/bin/bash").unwrap(), package].concat());
     write(SCRIPT, script);
     write("/etc/resolv.conf", "");
     Guard::new().only("kubelet-settings").version("").kubelet(&COMMAND.join(" "))
@@ -115,10 +117,18 @@ fn the_kubelet_sees_its_own_files_and_nothing_else_of_the_node() {
         let guard = install(&probe).kubelet(&format!("{} {flags}", COMMAND.join(" ")));
         let inherited = File::open("/etc").unwrap();
         fcntl_setfd(&inherited, FdFlags::empty()).unwrap();
-        let check = Strace::around(&guard, "-e trace=open,openat").run_idle("check");
-        assert!(check.says("65521 sees /etc/keys/own b."));
-        assert_eq!(fs::read_to_string("/etc/keys/own").unwrap(), "a");
-        assert!(!Strace::log().iter().any(|call| call.contains("\"/run/lock\"")));
+        for kernel in ["", "-e inject=statx:error=ENOSYS"] {
+            let options = format!("-e trace=open,openat,statx {kernel}");
+            let check = Strace::around(&guard, &options).run_idle("check");
+            assert!(check.says("65521 sees /etc/keys/own b."));
+            assert_eq!(fs::read_to_string("/etc/keys/own").unwrap(), "a");
+            let opens_the_lock = |call: &String| {
+                call.contains(" open")
+                    && call.contains("\"/run/lock\"")
+                    && !call.contains("O_DIRECTORY")
+            };
+            assert!(!Strace::log().iter().any(opens_the_lock), "{kernel}");
+        }
     });
 }
 
@@ -160,8 +170,8 @@ fn a_what_if_changes_one_thing_and_never_passes_untried() {
         assert_eq!(verdict(""), "");
         assert_eq!(verdict("--kubelet-arg --a"), "kubelet-settings error");
         assert_eq!(verdict("--kubelet-binary /usr/bin/bash"), "");
-        assert_eq!(verdict("--kubelet-binary /usr/bin/sleep"), "kubelet-settings unknown");
-        assert_eq!(verdict("--kubelet-binary /missing"), "kubelet-settings unknown");
+        assert_eq!(verdict("--kubelet-binary /usr/bin/sleep"), "kubelet-settings error");
+        assert_eq!(verdict("--kubelet-binary /missing"), "kubelet-settings error");
         assert_eq!(verdict("--kubelet-version 1.99"), "kubelet-settings unknown");
         let untried = guard.kubelet("k3s server").output("text").run("check");
         assert!(untried.stdout.lines().last().unwrap().contains("settings were not tried"));

@@ -2,19 +2,23 @@
 //!
 //! `systemctl show` loses the quoting of a command line, and takes longer than all the checks.
 
+use std::collections::BTreeMap;
+use std::ffi::OsStr;
 use std::io;
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::parent_id;
-use std::path::Path;
-use std::time::Duration;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
 
 use anyhow::{Result, bail};
 use rustix::time::{ClockId, clock_gettime};
 
 use super::dbus::{self, Property, Value};
 use crate::facts::Unit;
-use crate::model::path::contains;
 use crate::model::systemd::syntax::{self, Environment, Word};
-use crate::model::systemd::unit::Service;
+use crate::model::systemd::unit::{
+    Exec, LoadFault, MOUNTS, Named, OWN_DIRECTORIES, Phase, Service,
+};
 use crate::os::deadline::Deadline;
 use crate::os::socket::Socket;
 
@@ -25,8 +29,8 @@ const ROUTES: [(&str, Option<&str>); 2] = [
 ];
 
 const MANAGER: &str = "org.freedesktop.systemd1.Manager";
-const UNIT: &str = "org.freedesktop.systemd1.Unit";
-const SERVICE: &str = "org.freedesktop.systemd1.Service";
+pub(super) const UNIT: &str = "org.freedesktop.systemd1.Unit";
+pub(super) const SERVICE: &str = "org.freedesktop.systemd1.Service";
 
 /// The test of sd_booted(3).
 pub fn is_booted() -> bool {
@@ -62,6 +66,23 @@ pub struct Loaded {
     /// UnsetEnvironment=: names, and assignments.
     pub unset: Vec<Word>,
     pub release: Option<u32>,
+    pub fault: Option<LoadFault>,
+    /// The unit's file, then its drop-ins.
+    pub files: Vec<PathBuf>,
+    /// When systemd last ran ExecStart=, if it remembers.
+    pub last_run: Option<SystemTime>,
+    /// The guard has read `service` from the files itself.
+    pub is_from_disk: bool,
+}
+
+/// What systemd knows of the state of its files.
+pub struct Freshness {
+    /// It overlooks an edit that keeps an old modification time, and a file that hides another.
+    pub needs_reload: bool,
+    /// From release 251.
+    pub loaded_at: Option<SystemTime>,
+    /// Where it looks for units, highest precedence first.
+    pub directories: Vec<PathBuf>,
 }
 
 impl Loaded {
@@ -70,8 +91,19 @@ impl Loaded {
         let ours = [std::process::id(), parent_id()].map(u64::from);
         self.control_pid != 0 && ours.contains(&self.control_pid)
     }
+
+    /// The commands before the kubelet that have yet to run, other than the guard's own.
+    /// The guard's drop-in sorts last, so the hook finds the others done.
+    pub fn commands_to_come(&self) -> impl Iterator<Item = &Exec> {
+        let before = self
+            .service
+            .commands_of(Phase::Condition)
+            .chain(self.service.commands_of(Phase::StartPre));
+        before.filter(|command| !self.waits_for_the_guard() && !command.is_the_guards())
+    }
 }
 
+/// Returns None if there is no such unit, or no answer.
 pub fn load(unit: &str, deadline: Deadline) -> Option<Loaded> {
     let names = [
         (SERVICE, "ExecStart"),
@@ -90,6 +122,9 @@ pub fn load(unit: &str, deadline: Deadline) -> Option<Loaded> {
         (UNIT, "Wants"),
         (UNIT, "Requires"),
         (UNIT, "BindsTo"),
+        (UNIT, "LoadState"),
+        (UNIT, "FragmentPath"),
+        (UNIT, "DropInPaths"),
         (UNIT, "SubState"),
         (UNIT, "ActiveEnterTimestampMonotonic"),
         (MANAGER, "Environment"),
@@ -112,44 +147,67 @@ pub fn load(unit: &str, deadline: Deadline) -> Option<Loaded> {
         wants,
         requires,
         binds_to,
+        load_state,
+        fragment,
+        drop_ins,
         state,
         started,
         inherited,
         version,
     ] = get(unit, names, deadline).ok()?;
-    let texts =
-        |list: &Value| list.items().iter().map(|item| item.text().to_vec()).collect::<Vec<_>>();
 
     // Every release has these, so their absence is an error, not an empty list.
-    let command = commands
-        .items()
-        .first()
-        .filter(|_| environment != Value::Absent && files != Value::Absent)?;
-    let is_literal = texts(extended.item(0).item(2)).contains(&b"no-env-expand".into());
-    let program = [if is_literal { &b":"[..] } else { b"" }, command.item(0).text()].concat();
-    let arguments = texts(command.item(1)).into_iter().skip(1).map(|argument| match extended {
-        // Only old releases lack that property, and they resolve specifiers as late as they can.
-        Value::Absent => syntax::resolve_specifiers(&argument, unit),
-        _ => argument,
-    });
-    // Here `!` marks a directory that may be missing.
-    let directory = directory.text().strip_prefix(b"!").unwrap_or(directory.text());
-    let service = Service {
-        exec_start: [program].into_iter().chain(arguments).collect(),
-        exec_start_pre: pre_start.items().iter().map(|command| texts(command.item(1))).collect(),
-        environment: syntax::variables(texts(&environment)),
-        environment_files: files.items().iter().map(|file| file.item(0).text().into()).collect(),
-        working_directory: directory.into(),
+    if [&commands, &environment, &files].contains(&&Value::Absent) {
+        return None;
+    }
+    let main_pid = main_pid.number().and_then(|pid| pid.try_into().ok()).unwrap_or(0);
+    let fault = load_fault(&load_state);
+    if commands.items().is_empty()
+        && main_pid == 0
+        && fault.is_none_or(|fault| fault == LoadFault::Missing)
+    {
+        return None;
+    }
+    let words = |command: &Value| {
+        let is_literal = texts(extended.item(0).item(2)).contains(&b"no-env-expand".into());
+        let program = [if is_literal { &b":"[..] } else { b"" }, command.item(0).text()].concat();
+        let arguments = texts(command.item(1)).into_iter().skip(1).map(|argument| match extended {
+            // Only old releases lack that property, and they resolve specifiers as late as they can.
+            Value::Absent => syntax::resolve_specifiers(&argument, unit),
+            _ => argument,
+        });
+        [program].into_iter().chain(arguments).collect()
     };
+    // Here `!` marks a directory that may be missing.
+    let optional_directory = directory.text().strip_prefix(b"!");
+    let file = |file: &Value| Named {
+        path: file.item(0).text().into(),
+        may_be_missing: is_true(file.item(1)),
+    };
+    let service = Service {
+        exec_start: commands.items().first().map(words).unwrap_or_default(),
+        commands: commands_in(&pre_start, Phase::StartPre).collect(),
+        environment: syntax::variables(texts(&environment)),
+        environment_files: files.items().iter().map(file).collect(),
+        working_directory: Named {
+            path: optional_directory.unwrap_or(directory.text()).into(),
+            may_be_missing: optional_directory.is_some(),
+        },
+        requires: [&requires, &binds_to].into_iter().flat_map(names_in).collect(),
+        wants: names_in(&wants).collect(),
+        ..Service::default()
+    };
+    let starts_a_runtime =
+        service.requires.iter().chain(&service.wants).any(|unit| is_a_runtime(unit));
     // Old releases write "never" as 0, and new ones as the largest number.
     let timeout = timeout.number().filter(|microseconds| (1..u64::MAX).contains(microseconds));
-    Some(Loaded {
+    let mut loaded = Loaded {
         service,
         control_pid: control_pid.number()?,
         start_timeout: timeout.map(Duration::from_micros),
         unit: Unit {
             name: unit.into(),
-            main_pid: main_pid.number().and_then(|pid| pid.try_into().ok()).unwrap_or(0),
+            main_pid,
             has_failed: state.text() == b"failed",
             is_stopped: state.text() == b"dead",
             is_starting: state.text().starts_with(b"start"),
@@ -161,18 +219,117 @@ pub fn load(unit: &str, deadline: Deadline) -> Option<Loaded> {
                 .map(seconds_since),
             delegates_cpuset: texts(&delegated).contains(&b"cpuset".into()),
             has_exited_badly: last_status.number().is_some_and(|status| status != 0),
-            starts_a_runtime: Some(
-                [wants, requires, binds_to].iter().flat_map(texts).any(|unit| is_a_runtime(&unit)),
-            ),
+            starts_a_runtime: Some(starts_a_runtime),
         },
         inherited: syntax::variables(texts(&inherited)),
         unset: texts(&unset),
         release: release(version.text()),
+        fault,
+        files: [&fragment].into_iter().chain(drop_ins.items()).filter_map(path_in).collect(),
+        last_run: None,
+        is_from_disk: false,
+    };
+    if !loaded.waits_for_the_guard() {
+        add_the_rest_of_the_start(&mut loaded, deadline).ok()?;
+    }
+    Some(loaded)
+}
+
+/// The hook comes after all of this, and is spared the question.
+fn add_the_rest_of_the_start(loaded: &mut Loaded, deadline: Deadline) -> io::Result<()> {
+    let Loaded { service, unit, .. } = loaded;
+    let phases = [Phase::Condition, Phase::StartPost, Phase::StopPost];
+    let others = ["LoadCredential", "ExecSearchPath", "ExecMainStartTimestamp"];
+    let of_service = (phases.map(Phase::setting).into_iter())
+        .chain(OWN_DIRECTORIES.map(|(setting, ..)| setting))
+        .chain(MOUNTS)
+        .chain(others);
+    let names: Vec<_> = (of_service.map(|name| (SERVICE, name)))
+        .chain(["Requisite", "Conditions", "Asserts"].map(|name| (UNIT, name)))
+        .collect();
+    let values = get_each(&[&unit.name], &names, deadline)?;
+    let values: BTreeMap<_, _> = names.iter().map(|(_, name)| *name).zip(values).collect();
+
+    for phase in phases {
+        service.commands.extend(commands_in(&values[phase.setting()], phase));
+    }
+    for (setting, ..) in OWN_DIRECTORIES {
+        service.add_directories(setting, values[setting].items().iter().map(Value::text));
+    }
+    for setting in MOUNTS {
+        let binds = values[setting].items().iter().map(|bind| bind.item(1));
+        let points = binds.chain([&values[setting]]).map(Value::text);
+        points
+            .filter(|point| !point.is_empty())
+            .for_each(|point| service.add_mount(setting, point));
+    }
+    for condition in values["Conditions"].items().iter().chain(values["Asserts"].items()) {
+        if let [name, is_one_of_several, is_negated, path, ..] = condition.items()
+            && !is_true(is_one_of_several)
+            && !is_true(is_negated)
+        {
+            service.add_condition(&String::from_utf8_lossy(name.text()), path.text());
+        }
+    }
+    let credential = |pair: &Value| (pair.item(0).text().into(), pair.item(1).text().into());
+    service.credentials = values["LoadCredential"].items().iter().map(credential).collect();
+    service.search_path = texts(&values["ExecSearchPath"]);
+    service.requires.extend(names_in(&values["Requisite"]));
+    loaded.last_run = time_in(&values["ExecMainStartTimestamp"]);
+    Ok(())
+}
+
+pub fn freshness(unit: &str, deadline: Deadline) -> io::Result<Freshness> {
+    let names =
+        [(UNIT, "NeedDaemonReload"), (MANAGER, "UnitsLoadTimestamp"), (MANAGER, "UnitPath")];
+    let [needs_reload, loaded_at, directories] = get(unit, names, deadline)?;
+    Ok(Freshness {
+        needs_reload: is_true(&needs_reload),
+        loaded_at: time_in(&loaded_at),
+        directories: directories.items().iter().filter_map(path_in).collect(),
     })
 }
 
-fn is_a_runtime(unit: &[u8]) -> bool {
-    ["containerd", "crio", "cri-o", "docker"].iter().any(|name| contains(unit, name))
+pub(super) fn load_fault(state: &Value) -> Option<LoadFault> {
+    match state.text() {
+        b"masked" => Some(LoadFault::Masked),
+        b"not-found" => Some(LoadFault::Missing),
+        b"bad-setting" | b"error" => Some(LoadFault::Invalid),
+        _ => None,
+    }
+}
+
+pub(super) fn commands_in(list: &Value, phase: Phase) -> impl Iterator<Item = Exec> {
+    list.items().iter().map(move |command| {
+        let arguments = texts(command.item(1)).into_iter().skip(1);
+        let words = [command.item(0).text().to_vec()].into_iter().chain(arguments).collect();
+        Exec { phase, words, may_fail: is_true(command.item(2)) }
+    })
+}
+
+fn texts(list: &Value) -> Vec<Word> {
+    list.items().iter().map(|item| item.text().to_vec()).collect()
+}
+
+pub(super) fn names_in(list: &Value) -> impl Iterator<Item = String> {
+    list.items().iter().map(|name| String::from_utf8_lossy(name.text()).into())
+}
+
+pub(super) fn path_in(value: &Value) -> Option<PathBuf> {
+    (!value.text().is_empty()).then(|| OsStr::from_bytes(value.text()).into())
+}
+
+fn time_in(value: &Value) -> Option<SystemTime> {
+    let microseconds = value.number().filter(|&microseconds| microseconds > 0)?;
+    SystemTime::UNIX_EPOCH.checked_add(Duration::from_micros(microseconds))
+}
+
+fn is_true(value: &Value) -> bool {
+    value.number().is_some_and(|number| number != 0)
+}
+
+pub fn is_a_runtime(unit: &str) -> bool {
+    ["containerd", "crio", "cri-o", "docker"].iter().any(|name| unit.contains(name))
 }
 
 fn seconds_since(monotonic_microseconds: u64) -> u64 {
@@ -191,16 +348,25 @@ fn get<const N: usize>(
     names: [(&str, &str); N],
     deadline: Deadline,
 ) -> io::Result<[Value; N]> {
-    get_each(unit, &names, deadline)?.try_into().map_err(|_| io::ErrorKind::InvalidData.into())
+    get_each(&[unit], &names, deadline)?.try_into().map_err(|_| io::ErrorKind::InvalidData.into())
 }
 
-fn get_each(unit: &str, names: &[(&str, &str)], deadline: Deadline) -> io::Result<Vec<Value>> {
+/// The values of the first unit, then those of the next.
+pub(super) fn get_each(
+    units: &[&str],
+    names: &[(&str, &str)],
+    deadline: Deadline,
+) -> io::Result<Vec<Value>> {
     const TOP: &str = "/org/freedesktop/systemd1";
-    let of_unit = format!("{TOP}/unit/{}", escape(unit));
-    let object = |interface| if interface == MANAGER { TOP } else { &of_unit };
-    let properties: Vec<_> = (names.iter())
-        .map(|&(interface, name)| Property { object: object(interface), interface, name })
-        .collect();
+    let objects: Vec<_> = units.iter().map(|unit| format!("{TOP}/unit/{}", escape(unit))).collect();
+    let mut properties = Vec::new();
+    for of_unit in &objects {
+        properties.extend(names.iter().map(|&(interface, name)| Property {
+            object: if interface == MANAGER { TOP } else { of_unit },
+            interface,
+            name,
+        }));
+    }
     let ask = |(socket, owner): (&str, _)| {
         dbus::get(&mut Socket::connect(Path::new(socket), deadline)?, owner, &properties)
     };

@@ -1,6 +1,7 @@
 //! Asking the running systemd.
 
 pub mod dbus;
+pub mod dependencies;
 pub mod manager;
 pub mod systemctl;
 

@@ -27,6 +27,8 @@ pub enum Complaint {
     Logging,
     AllowedSysctls,
     Configuration,
+    UserIds,
+    RuntimeConfig,
 
     PortInUse,
     ForeignAddress,
@@ -92,6 +94,8 @@ impl Complaint {
             Self::Logging => "its logging settings",
             Self::AllowedSysctls => "its allowed sysctls",
             Self::Configuration => "its configuration",
+            Self::UserIds => "the ids for pods' user namespaces",
+            Self::RuntimeConfig => "a runtime without the CRI call RuntimeConfig",
             _ => return None,
         })
     }

@@ -1,10 +1,13 @@
 //! How a kubelet reads its settings and sees the node.
 
+pub mod certificate;
 pub mod checkpoint;
 mod complaint;
 pub mod config;
+pub mod disk;
 pub mod eviction;
 pub mod flags;
+pub mod ignored;
 pub mod layers;
 pub mod log;
 pub mod matcher;

@@ -165,6 +165,9 @@ pub const PHRASES: &[(Complaint, Weight, &[&str])] = &[
         "dial unix ... crio.sock: connect:",
         "dial unix ... dockerd.sock: connect:",
     ]),
+    (RuntimeConfig, IfFatal, &["code = Unimplemented", "implement RuntimeConfig", "support RuntimeConfig"]),
+    (UserIds, IfFatal, &["getsubids: executable file not found"]),
+    (CredentialProviders, IfFatal, &["CRI auth plugins ... permission denied"]),
     (SystemError, IfFatal, &[
         "permission denied",
         "operation not permitted",
@@ -176,6 +179,7 @@ pub const PHRASES: &[(Complaint, Weight, &[&str])] = &[
         "cannot allocate memory",
         "resource temporarily unavailable",
         "executable file not found",
+        "exit status 127",
         "cannot assign requested address",
         "network is unreachable",
         "connection refused",
@@ -211,7 +215,7 @@ pub const PHRASES: &[(Complaint, Weight, &[&str])] = &[
         "no configuration has been provided",
     ]),
     (Authority, IfFatal, &["client CA file", "root certificates"]),
-    (Tls, IfFatal, &["tls:", "cipher suite", "TLS version", "certificate store", "cert/key pair", "PEM data"]),
+    (Tls, IfFatal, &["tls:", "cipher suite", "TLS version", "certificate store", "cert/key pair", "PEM data", "serving cert"]),
     (Authentication, IfFatal, &["no client provided", "authorization mode", "no authentication method"]),
     (Reservations, IfFatal, &[
         "Node Allocatable configuration",
@@ -243,6 +247,7 @@ pub const PHRASES: &[(Complaint, Weight, &[&str])] = &[
     (CredentialProviders, IfFatal, &["credential provider", "CRI auth plugins"]),
     (Logging, IfFatal, &["initialize logging", "log format", "containerLogMaxSize", "container log manager"]),
     (AllowedSysctls, IfFatal, &["not known to be namespaced"]),
+    (UserIds, IfFatal, &["user namespace manager", "kubelet mappings", "record pod mappings"]),
     (Configuration, IfFatal, &[
         "validate kubelet configuration",
         "invalid configuration",

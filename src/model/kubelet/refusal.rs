@@ -20,6 +20,8 @@ pub enum Reading<'a> {
     Suspects(Kind),
     ReachedTheCgroups,
     ReachedDocker,
+    /// The line has no known phrase, and shows nothing of a sandbox either.
+    Unlisted,
     Other,
 }
 
@@ -37,7 +39,7 @@ pub fn read(fatal_line: &str) -> Reading<'_> {
         part if fatal_line.contains(MISSING) => {
             missing_file(fatal_line).map_or(Reading::Other, |file| Reading::Misses { part, file })
         }
-        part => part.map_or(Reading::Other, Reading::Refuses),
+        part => part.map_or(Reading::Unlisted, Reading::Refuses),
     }
 }
 
@@ -70,7 +72,7 @@ mod tests {
                 "unable to load client CA file /a b: open /a b: no such file or directory",
                 Reading::Misses { part: Some(authority), file: "/a b" },
             ),
-            ("could not init cloud provider \"aws\"", Reading::Other),
+            ("could not init cloud provider \"aws\"", Reading::Unlisted),
             (
                 "\"Failed to listen and serve\" err=\"bind: cannot assign requested address\"",
                 Reading::Other,

@@ -68,6 +68,7 @@ fn unescape<'a>(text: &'a [u8], word: &mut Word) -> &'a [u8] {
 pub fn resolve_specifiers(mut value: &[u8], unit: &str) -> Word {
     let stem = unit.rsplit_once('.').map_or(unit, |(stem, _)| stem);
     let (prefix, instance) = stem.split_once('@').unwrap_or((stem, ""));
+    let credentials = super::unit::credentials_directory(unit);
     let meaning = |letter| match letter {
         b'%' => Some("%"),
         b'n' => Some(unit),
@@ -77,6 +78,9 @@ pub fn resolve_specifiers(mut value: &[u8], unit: &str) -> Word {
         b't' => Some("/run"),
         b'E' => Some("/etc"),
         b'S' => Some("/var/lib"),
+        b'C' => Some("/var/cache"),
+        b'L' => Some("/var/log"),
+        b'd' => Some(&*credentials),
         _ => None,
     };
     let mut resolved = Word::new();

@@ -1,8 +1,8 @@
 //! A kubelet that is started by itself, with its flags on its command line.
 
 use std::ffi::OsString;
-use std::fs;
 use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 
 use anyhow::{Result, anyhow, bail};
 
@@ -12,6 +12,7 @@ use crate::observe::command::CommandLine;
 use crate::observe::config;
 use crate::observe::trial::Candidate;
 use crate::observe::version::{self, Source};
+use crate::os::reach;
 
 pub fn recipe(command: &CommandLine) -> Recipe {
     let program = command.program();
@@ -29,7 +30,7 @@ pub fn recipe(command: &CommandLine) -> Recipe {
     };
     let is_opaque = hidden.is_some();
     let inputs = hidden.map_or_else(
-        || config::inputs(&command.arguments, &command.working_directory),
+        || config::inputs(&arguments_as_at_a_start(command), &command.working_directory),
         |why| Err(anyhow!(why)),
     );
     let launcher = if command.unit.is_some() { "systemd" } else { "command" };
@@ -47,6 +48,23 @@ pub fn recipe(command: &CommandLine) -> Recipe {
     }
 }
 
+/// The configuration may lie where systemd puts it only for the time that the unit runs.
+fn arguments_as_at_a_start(command: &CommandLine) -> Vec<OsString> {
+    let mut arguments = command.arguments.clone();
+    if let Some(file) =
+        command.kubelet_path("--config").filter(|file| command.source_of(file) != *file)
+    {
+        arguments.extend(["--config".into(), command.source_of(&file).into()]);
+    }
+    let will_be_empty = |directory: &Path| {
+        command.own_directories().any(|own| own == directory) && !reach::is_dir(directory)
+    };
+    if command.kubelet_path("--config-dir").is_some_and(|directory| will_be_empty(&directory)) {
+        arguments.push("--config-dir=".into());
+    }
+    arguments
+}
+
 /// Only a real kubelet is ever run: safety rule 12. `source` is where its version would come from.
 pub fn candidate(
     command: &CommandLine,
@@ -55,7 +73,7 @@ pub fn candidate(
 ) -> Result<Candidate> {
     match source {
         Source::Kubelet(binary) if version::is_a_program(binary) => {
-            Ok(Candidate { command: command.clone(), binary: binary.clone(), process })
+            Ok(Candidate::new(command.clone(), binary.clone(), process))
         }
         Source::Nowhere(why) => bail!("{why}"),
         _ => Err(anyhow!("{} is no kubelet binary, so it is not run", command.program())),
@@ -73,10 +91,10 @@ fn takes_kubelet_flags(command: &CommandLine) -> bool {
 
 /// `/usr/bin/kubelet`, `kubelet-1.30` or `/opt/kubelet/1.30.3`.
 pub fn is_named_kubelet(command: &CommandLine) -> bool {
-    if command.is_vouched_for {
+    if command.what_if.binary.is_some() {
         return true;
     }
-    let real = command.file().and_then(|file| fs::canonicalize(file).ok());
+    let real = command.file().and_then(|file| reach::canonicalize(&file).ok());
     [&command.program].into_iter().chain(&real).map(BytePath::from_path).any(|path| {
         let is_version = matches!(path.name(), [b'1', b'.', ..] | [b'v', b'1', b'.', ..]);
         contains(if is_version { &path } else { path.name() }, "kubelet")

@@ -59,7 +59,7 @@ fn inputs(command: &CommandLine, data: &Path) -> Result<Inputs> {
     if inputs.flags.config.is_none() {
         // It comes from the cluster's worker profile, at each start. Older releases had the second.
         let written = ["/run/k0s/kubelet/config.yaml".into(), data.join("kubelet-config.yaml")];
-        let layer = match written.iter().find(|file| file.exists()) {
+        let layer = match written.iter().find(|file| config::exists(file).unwrap_or(true)) {
             Some(file) => config::layer(file, parse)?,
             // After a reboot /run has none.
             None => Layer::fresh("k0s's defaults", json!({"failSwapOn": false})),

@@ -99,7 +99,8 @@ fn inputs(command: &CommandLine, options: &Options, program: &str, data: &Path) 
     }
     let directory = data.join("agent/etc/kubelet.conf.d");
     let written = directory.join(format!("00-{program}-defaults.conf"));
-    if written.exists() {
+    let is_written = config::exists(&written)?;
+    if is_written {
         layers.push(config::layer(&written, parse_drop_in)?.stale());
     }
     layers.push(Layer::fresh(format!("{program}'s options"), chosen));
@@ -111,8 +112,8 @@ fn inputs(command: &CommandLine, options: &Options, program: &str, data: &Path) 
         layers.push(config::layer(file, parse_drop_in)?);
     }
     // Before 1.32 it writes no file and passes its choices as flags, which beat the operator's files.
-    if !written.exists() {
-        let has_run = data.join("agent").exists();
+    if !is_written {
+        let has_run = config::exists(&data.join("agent"))?;
         layers.extend(
             own_choices.into_iter().map(|layer| if has_run { layer } else { layer.stale() }),
         );
@@ -157,7 +158,7 @@ fn drop_ins(
         files
             .extend(config::drop_in_files(&source)?.into_iter().map(|path| (copy_of(&path), path)));
     }
-    if directory.exists() {
+    if config::exists(directory)? {
         files
             .extend(config::drop_in_files(directory)?.into_iter().map(|path| (path.clone(), path)));
     }

@@ -1,7 +1,6 @@
 //! The options of k3s and RKE2, as their `configfilearg.Parser` merges them.
 
 use std::ffi::OsString;
-use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
@@ -10,7 +9,7 @@ use serde_json::{Map, Value};
 use crate::model::kubelet::{config, flags, yaml};
 use crate::model::path::BytePath;
 use crate::observe::command::CommandLine;
-use crate::os::files;
+use crate::os::{files, reach};
 
 pub struct Options<'a> {
     command: &'a CommandLine,
@@ -97,7 +96,7 @@ fn items(value: &Value) -> impl Iterator<Item = &Value> {
 }
 
 fn drop_ins(directory: &Path) -> std::io::Result<Vec<PathBuf>> {
-    let entries = files::if_exists(fs::read_dir(directory))?.into_iter().flatten();
+    let entries = files::if_exists(reach::read_dir(directory))?.into_iter().flatten();
     let mut found: Vec<_> =
         entries.map(|listed| listed.map(|entry| entry.path())).collect::<Result<_, _>>()?;
     let is_yaml = |file: &PathBuf| {
@@ -105,7 +104,7 @@ fn drop_ins(directory: &Path) -> std::io::Result<Vec<PathBuf>> {
             extension.eq_ignore_ascii_case("yaml") || extension.eq_ignore_ascii_case("yml")
         })
     };
-    found.retain(|path| is_yaml(path) && !path.is_dir());
+    found.retain(|path| is_yaml(path) && !reach::is_dir(path));
     found.sort_unstable();
     Ok(found)
 }

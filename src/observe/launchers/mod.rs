@@ -16,11 +16,15 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow};
 
+pub use self::direct::is_named_kubelet;
 pub use self::wrapper::KUBENS_PIN;
 use super::command::CommandLine;
 use super::trial::Candidate;
+use super::unit;
+use super::unit_files::{self, Unloaded};
 use super::version::Source;
 use crate::model::kubelet::layers::Inputs;
+use crate::os::deadline::Deadline;
 
 /// What is known of the kubelet that a launcher will start.
 pub struct Recipe {
@@ -56,14 +60,9 @@ impl WhatIf {
 
     fn applied_to(&self, mut command: CommandLine) -> CommandLine {
         command.arguments.extend(self.more_arguments.iter().cloned());
-        match &self.binary {
-            Some(binary) => CommandLine {
-                program: Path::new(".").join(binary),
-                is_vouched_for: true,
-                ..command
-            },
-            None => command,
-        }
+        let program =
+            self.binary.as_ref().map_or(command.program, |binary| Path::new(".").join(binary));
+        CommandLine { program, what_if: self.clone(), ..command }
     }
 }
 
@@ -102,6 +101,25 @@ impl Recipe {
         };
         Self { mount_namespace, gets_link: command.gets_link, ..recipe }
     }
+}
+
+/// The recipe that the files of the unit of `command` give. None unless a reload is owed.
+pub fn after_reload(command: &CommandLine, deadline: Deadline) -> Result<Option<(Recipe, String)>> {
+    let Some(loaded) = &command.start else { return Ok(None) };
+    // A unit that systemd would not load has no start to judge.
+    let on_disk =
+        unit_files::unloaded(loaded, deadline)?.filter(|on_disk| on_disk.unit.fault.is_none());
+    let Some(Unloaded { unit, .. }) = on_disk else { return Ok(None) };
+    let next = unit::command_line(&unit.unit.name, Some(&unit))?;
+    let origin = next.origin.clone();
+    Ok(Some((Recipe::of(next, &command.what_if), origin)))
+}
+
+/// Whether the program of `command` is the kubelet, with no launcher or wrapper before it.
+pub fn is_the_kubelets_own(command: &CommandLine) -> bool {
+    direct::is_named_kubelet(command)
+        && distribution(command).is_none()
+        && wrapper::unwrap(command.clone()).0.program == command.program
 }
 
 /// The kubelet's inputs on another node, whose launcher's files cannot be read.

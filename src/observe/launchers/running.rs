@@ -55,7 +55,7 @@ fn direct_recipe(pid: u32, command: &CommandLine) -> Recipe {
         Err(anyhow!("cannot see the files of the kubelet, process {pid}: {error}"))
     });
     let version = match direct::is_named_kubelet(command) {
-        true if command.is_vouched_for => Source::Kubelet(command.program.clone()),
+        true if command.what_if.binary.is_some() => Source::Kubelet(command.program.clone()),
         true => Source::Kubelet(format!("/proc/{pid}/exe").into()),
         false => {
             Source::Nowhere(format!("{} is no kubelet binary, so it is not run", command.program()))

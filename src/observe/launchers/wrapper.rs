@@ -5,7 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use crate::observe::command::CommandLine;
-use crate::os::{files, namespace};
+use crate::os::{files, namespace, reach};
 
 /// These programs run the rest of their command line unchanged, after options of their own.
 const PREFIXES: &[&str] = &["chrt", "env", "ionice", "nice", "numactl", "taskset"];
@@ -63,7 +63,7 @@ fn is_a_kubelet(word: &OsString) -> bool {
     let path = Path::new(word);
     path.ends_with("kubelet")
         && !word.as_bytes().contains(&b'=')
-        && !(path.is_absolute() && path.is_dir())
+        && !(path.is_absolute() && reach::is_dir(path))
 }
 
 /// If all that `script` does is to run `"$@"`, the programs that it may put before that.

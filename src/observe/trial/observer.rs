@@ -40,7 +40,7 @@ impl Observer {
     fn trial_of(&self, source: &KubeletSource, node: &Node) -> Result<Trial> {
         ensure!(!node.is_a_foreign_container(), "the guard runs in another container");
         let candidate = self.kubelet.candidate.get().map_err(|why| anyhow!("{why}"))?;
-        ensure!(rustix::process::geteuid().is_root(), "that takes root");
+        ensure!(rustix::process::geteuid().is_root(), "a trial needs root");
         ensure!(!self.has_yet_to_join(), "the node has yet to join a cluster");
         // A sandbox begins as a copy of the mount table.
         ensure!(
@@ -56,6 +56,9 @@ impl Observer {
                 return Ok(Outcome::Inconclusive(why).into());
             }
         }
+        // If systemd does not say whether a reload is owed, the look at the obstacles reports that.
+        let next = self.kubelet.after_reload(self.deadline).ok().flatten();
+        let candidate = &candidate.followed_by(next.map(|next| next.candidate));
         let try_now = || {
             candidate.run(
                 &runtime::answers(self.settings(), &self.runtime, self.deadline),

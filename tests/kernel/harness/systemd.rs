@@ -29,7 +29,8 @@ pub fn run_busy_systemd(mut properties: Value, unanswered: usize, meanwhile: fn(
     let listener = UnixListener::bind("/run/systemd/private").unwrap();
     thread::spawn(move || {
         let mut connections = listener.incoming().map(Result::unwrap).peekable();
-        let _kept_open: Vec<_> = connections.by_ref().take(unanswered).collect();
+        let mut kept_open = Vec::new();
+        connections.by_ref().take(unanswered).for_each(|stream| kept_open.push(stream));
         connections.peek();
         meanwhile();
         connections.for_each(|stream| drop(serve(stream, &properties)));

@@ -1,8 +1,11 @@
+pub mod start;
+
 use super::support::Planner;
 use super::{Check, Runs, Verdict};
 use crate::checks::support::hurry::keeps_a_kubelet_waiting;
 use crate::checks::unknown::{Unknown, recorded};
 use crate::checks::view::View;
+use crate::facts::start::UnitFault;
 use crate::facts::trial::Failure;
 use crate::facts::{Fact, Launch, Live, Need, Unit};
 use crate::model::kubelet::Complaint;
@@ -12,11 +15,16 @@ use crate::plan::{Cause, Finding, Severity};
 
 pub const CHECK: Check = Check {
     id: "kubelet-unit",
-    title: "The kubelet's last start has failed, or its launcher runs without it",
+    title: "The kubelet's unit cannot start or has failed, or its launcher runs without it",
     explanation: "\
-The kubelet's unit, or its launcher's, has failed, or systemd keeps restarting it. The guard quotes
-the fatal line of the last start from the journal. Where another check has found the cause, that
-finding has the quote instead.
+systemd could not start the kubelet's unit, or its launcher's: the unit is masked or invalid, a unit
+that it requires is missing, or so is a path in `EnvironmentFile=`, `WorkingDirectory=`,
+`ExecStartPre=` or a condition. A path with `-` does not count, nor one that the start itself makes.
+If systemd has yet to load an edit, the files on disk are judged too, and the finding says which of
+the two fails.
+
+Or the unit has failed, or systemd keeps restarting it. The guard quotes the fatal line of the last
+start from the journal. Where another check has found the cause, that finding has the quote instead.
 
 This is an error, except on a node that has yet to join a cluster, and where every check that could
 explain that line has run and now passes. Then it is enough to restart the unit. In the hook it is
@@ -25,7 +33,15 @@ never an error, since the start that is under way is the answer.
 k3s, RKE2 and k0s stay up while their kubelet exits again and again. So it is also an error if a
 launcher has been up for two minutes, and no kubelet answers on its sockets for ten seconds, unless
 the launcher is set to have none.",
-    causes: &[FAILED, CLEARED, YET_TO_JOIN, KUBELET_DOWN],
+    causes: &[
+        start::NOT_LOADABLE,
+        start::DEPENDENCY,
+        start::PATH,
+        FAILED,
+        CLEARED,
+        YET_TO_JOIN,
+        KUBELET_DOWN,
+    ],
     sign: None,
     runs: Runs::Always,
     repairs: false,
@@ -48,7 +64,9 @@ fn needs(view: &View, _: &Tree) -> Vec<Need> {
             .as_ref()
             .is_some_and(|launch| !shows_in_its_unit(launch) && !launch.has_no_kubelet);
     let failure = (!keeps_a_kubelet_waiting(view)).then_some(Need::Failure);
-    failure.into_iter().chain(asks_for_presence.then_some(Need::Presence)).collect()
+    // In the hook, systemd has come this far already.
+    let start = (has_a_unit && !live.run.is_hook()).then_some(Need::UnitStart);
+    failure.into_iter().chain(start).chain(asks_for_presence.then_some(Need::Presence)).collect()
 }
 
 fn judge(view: &View, _: &mut Planner) -> Verdict {
@@ -63,11 +81,16 @@ fn judge(view: &View, _: &mut Planner) -> Verdict {
         Fact::Known(failure) => failure.clone(),
         _ => (unit.has_failed || unit.keeps_restarting()).then(Failure::default),
     };
-    let finding = match failure {
+    let mut findings = start::findings(live);
+    let start = live.host.unit_start.known().and_then(Option::as_ref);
+    let cannot_start = start.is_some_and(|start| start.faults.iter().any(UnitFault::is_certain));
+    findings.extend(match failure {
+        // No kubelet has run, and the finding above says why.
+        Some(failure) if cannot_start && failure.complaints.is_empty() => None,
         Some(failure) => Some(describe(live, unit, &failure)),
-        None => launcher_without_a_kubelet(live, unit)?,
-    };
-    Ok(finding.into_iter().collect())
+        None => launcher_without_a_kubelet(live, unit).unwrap_or_else(|why| Some(why.into())),
+    });
+    Ok(findings)
 }
 
 fn launcher_without_a_kubelet(live: &Live, unit: &Unit) -> Result<Option<Finding>, Unknown> {

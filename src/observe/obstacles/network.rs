@@ -1,26 +1,18 @@
-//! What the sandbox of a trial replaces, and so has to be looked at on the node itself.
+//! The ports and the address on which the kubelet must listen.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{self, BufRead, BufReader};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, UdpSocket};
 
-use rustix::fs::{StatVfsMountFlags, statvfs};
+use anyhow::Result;
 
-use super::kubelet::Kubelet;
-use super::need::Reading;
-use super::{kubelets, processes, sockets};
+use super::Site;
 use crate::facts::Obstacle;
-use crate::model::kubelet::{Server, Settings};
+use crate::model::kubelet::Server;
 use crate::model::path::BytePath;
+use crate::observe::kubelet::Kubelet;
+use crate::observe::{kubelets, processes, sockets};
 use crate::os::files::if_exists;
-
-impl Reading<'_> {
-    pub fn obstacles(&mut self) {
-        if let Some(settings) = self.settings.known() {
-            self.live.host.obstacles = find(&self.observer.kubelet, settings).into();
-        }
-    }
-}
 
 struct Listener {
     address: IpAddr,
@@ -28,36 +20,19 @@ struct Listener {
     inode: u64,
 }
 
-fn find(kubelet: &Kubelet, settings: &Settings) -> io::Result<Vec<Obstacle>> {
-    let mut obstacles = ports_in_use(kubelet, &settings.server)?;
-    obstacles.extend(
-        settings
-            .server
-            .address
-            .filter(|_| !settings.server.ports.is_empty())
-            .filter(is_foreign)
-            .map(Obstacle::ForeignAddress),
-    );
-    // A kubelet in a container has files of its own.
-    if kubelet.launch.launcher.as_deref() != Some("process") {
-        obstacles.extend(of_root_dir(&settings.root_dir));
-        if let Some(file) = &settings.resolv_conf
-            && !fs::exists(file.as_path())?
-        {
-            obstacles.push(Obstacle::MissingResolvConf(file.clone()));
-        }
+pub fn find(site: &Site) -> Result<Vec<Obstacle>> {
+    let Some(server) = site.settings().map(|settings| &settings.server) else {
+        return Ok(Vec::new());
+    };
+    let mut obstacles = ports_in_use(site.kubelet, server)?;
+    let address = server.address.filter(|_| !server.ports.is_empty());
+    obstacles.extend(address.filter(is_foreign).map(Obstacle::ForeignAddress));
+    if let [main, read_only] = server.ports[..]
+        && main == read_only
+    {
+        obstacles.push(Obstacle::PortTwice(main));
     }
     Ok(obstacles)
-}
-
-fn of_root_dir(directory: &BytePath) -> Option<Obstacle> {
-    let disk = directory.as_path().ancestors().find_map(|directory| statvfs(directory).ok())?;
-    // Root may use the blocks that are reserved. Some filesystems count neither blocks nor inodes.
-    let is_full = disk.f_blocks > 0 && disk.f_bfree == 0 || disk.f_files > 0 && disk.f_ffree == 0;
-    match disk.f_flag.contains(StatVfsMountFlags::RDONLY) {
-        true => Some(Obstacle::ReadOnlyRootDir),
-        false => is_full.then_some(Obstacle::FullRootDir),
-    }
 }
 
 /// Whether the node lacks the address. Only its own network namespace can tell.
