@@ -1,4 +1,4 @@
-use super::support::Planner;
+use super::support::{Planner, unmounting};
 use super::{Check, Runs, Verdict};
 use crate::checks::unknown::{Unknown, known};
 use crate::checks::view::View;
@@ -26,8 +26,8 @@ for its statistics, from a child process that it abandons after two seconds. Whi
 stuck, the mount counts as hung, and no other is started.
 
 `check`, the timer and `watch` do this. The hook, `exec` and a plain `fix` leave it out unless
-`--only` names it, so that a slow server never delays the kubelet. The guard only reports: the server may come back, and unmounting would lose what is not yet
-written.",
+`--only` names it, so that a slow server never delays the kubelet. The guard only reports: the
+server may come back, and unmounting would lose what is not yet written.",
     causes: &[DEAD, UNPROBED],
     sign: Some("`stat` of the mount hangs or fails"),
     runs: Runs::UnlessHurried,
@@ -53,7 +53,7 @@ fn root_dir(view: &View) -> Result<BytePath, Unknown> {
     Ok(view.root_dir().map_or(named, BytePath::clone))
 }
 
-fn judge(view: &View, _: &mut Planner) -> Verdict {
+fn judge(view: &View, planner: &mut Planner) -> Verdict {
     let live = view.live()?;
     let root_dir = &root_dir(view)?;
     view.whole_table()?;
@@ -61,8 +61,10 @@ fn judge(view: &View, _: &mut Planner) -> Verdict {
     let waits = view
         .by_version("whether a hung NFS mount stops the kubelet", |kubelet| kubelet.waits_for_nfs);
     let stops_the_start = |mount: &DeadMount| mount.is_hung_nfs() && matches!(waits, Ok(true));
+    let original = dead.first().and_then(|_| planner.original_tree());
+    let tree = original.as_ref().unwrap_or(planner.tree());
     let mut findings: Vec<_> =
-        dead.iter().map(|mount| describe(view, mount, stops_the_start(mount))).collect();
+        dead.iter().map(|mount| describe(view, tree, mount, stops_the_start(mount))).collect();
     findings
         .extend(waits.err().filter(|_| dead.iter().any(DeadMount::is_hung_nfs)).map(Finding::from));
     let mounts = &view.node.table.mounts;
@@ -80,8 +82,22 @@ fn judge(view: &View, _: &mut Planner) -> Verdict {
     Ok(findings)
 }
 
+/// In an emptyDir every mount must go. Elsewhere another filesystem beneath may be alive, and stays.
+fn detaching(tree: &Tree, point: &BytePath, is_in_an_empty_dir: bool) -> String {
+    match tree.resolve(point).filter(|&top| tree[top].point == *point) {
+        Some(top) if is_in_an_empty_dir => unmounting::off_an_empty_dir(tree, top),
+        Some(top) => {
+            let beneath =
+                tree.downwards(top).skip_while(|&layer| tree[layer].device == tree[top].device);
+            unmounting::upper_layers(tree, top, beneath.count())
+        }
+        None => format!("umount -lc {}", point.shell_word()),
+    }
+}
+
 fn describe(
     view: &View,
+    tree: &Tree,
     DeadMount { point, kind, symptom, .. }: &DeadMount,
     is_fatal: bool,
 ) -> Finding {
@@ -90,16 +106,18 @@ fn describe(
         true => Finding::error(DEAD, format!("the kubelet would hang at its start: {summary}")),
         false => Finding::warning(DEAD, summary),
     };
+    let is_in_an_empty_dir =
+        PodVolume::of(point).and_then(PodVolume::depth_in_an_empty_dir).is_some();
+    let command = detaching(tree, point, is_in_an_empty_dir);
     finding
         .about(point.to_string())
         .details(
             PodVolume::of(point).map(|volume| format!("It is a volume of {}.", view.pod(&volume.uid()))),
         )
-        .remedy(match PodVolume::of(point).and_then(PodVolume::depth_in_an_empty_dir) {
-            Some(_) => format!(
-                "Run `umount -l {}` before its server comes back: it is in an emptyDir, all of which the kubelet deletes when the pod ends.",
-                point.shell_word()
+        .remedy(match is_in_an_empty_dir {
+            true => format!(
+                "Run `{command}` before its server comes back: it is in an emptyDir, all of which the kubelet deletes when the pod ends."
             ),
-            None => format!("Bring its server or daemon back, or give it up with `umount -l {}`.", point.shell_word()),
+            false => format!("Bring its server or daemon back, or give it up with `{command}`."),
         })
 }

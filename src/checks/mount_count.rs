@@ -61,7 +61,10 @@ fn judge(view: &View, _: &mut Planner) -> Verdict {
         format!("{} mounts are near {which} of {limit}", mounts.len()),
     )
     .details(crowded_paths(mounts))
-    .remedy("Stop whatever mounts these, and unmount them. `sysctl fs.mount-max=N` buys time.");
+    .remedy(format!(
+        "Stop whatever mounts these, and unmount them. `sysctl -w fs.mount-max={}` buys time.",
+        2 * limit.max(mounts.len())
+    ));
     Ok(vec![finding])
 }
 

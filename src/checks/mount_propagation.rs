@@ -6,6 +6,7 @@ use crate::checks::unknown::Unknown;
 use crate::checks::view::View;
 use crate::model::kubelet::Complaint;
 use crate::model::mounts::Tree;
+use crate::model::path::BytePath;
 use crate::model::words::list;
 use crate::plan::{Cause, Finding};
 
@@ -82,13 +83,19 @@ fn private_host_paths(view: &View, tree: &Tree) -> Result<Option<Finding>, Unkno
         .filter(|mount| mount.shared.or(mount.master).is_none())
         .map(|mount| &mount.point)
         .collect();
-    Ok(private.first().map(|outermost| {
+    let is_outermost =
+        |point: &&&BytePath| private.iter().all(|other| other == *point || !point.is_within(other));
+    let commands = private
+        .iter()
+        .filter(is_outermost)
+        .map(|point| format!("mount --make-rshared {}", point.shell_word()));
+    Ok((!private.is_empty()).then(|| {
         Finding::warning(
             PRIVATE_HOST_PATH,
             format!("pods that ask for mount propagation on {} will not start", list(&private)),
         )
         .detail("Those mounts are private. Node exporters, CSI plugins and Cilium ask for it.")
-        .remedy(format!("Run `mount --make-rshared {}`, at every boot.", outermost.shell_word()))
+        .remedy(format!("Run `{}`, at every boot.", Vec::from_iter(commands).join("; ")))
     }))
 }
 

@@ -31,6 +31,7 @@ const UNPARSABLE: Cause = Cause::new("mount-unparsable").explaining(&[Complaint:
 
 /// The kubelet's `parseProcMounts` refuses a line with another number of fields.
 const EXPECTED_FIELDS: u8 = 6;
+const MOST_COMMANDS: usize = 4;
 
 fn judge(view: &View, _: &mut Planner) -> Verdict {
     // Pasting closes the gap of an empty source, and cuts lines short.
@@ -59,8 +60,16 @@ fn judge(view: &View, _: &mut Planner) -> Verdict {
         format!("mount {id} ({}) on {point} has {fields} fields, not 6: {cause}", filesystem.kind)
     };
     let finding = Finding::error(UNPARSABLE, summary).details(bad.iter().map(describe));
+    // A mount inside another, or on top of it, comes later in the table and must go first.
+    let commands = bad
+        .iter()
+        .rev()
+        .take(MOST_COMMANDS)
+        .map(|mount| format!("umount {}", mount.point.shell_word()));
+    let rest = if bad.len() > MOST_COMMANDS { " Then check again for the rest." } else { "" };
     Ok(vec![finding.remedy(format!(
-        "Run `umount {}`, or mount it without the fault.",
-        first.point.shell_word()
+        "Run `{}`, or mount {} without the fault.{rest}",
+        Vec::from_iter(commands).join("; "),
+        if bad.len() == 1 { "it" } else { "them" }
     ))])
 }

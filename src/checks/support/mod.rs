@@ -4,6 +4,7 @@ pub mod cut;
 pub mod hurry;
 mod planner;
 mod required;
+pub mod unmounting;
 pub mod user_namespace;
 
 pub use self::planner::Planner;

@@ -35,6 +35,13 @@ impl<'a> Planner<'a> {
         &self.tree
     }
 
+    /// The tree as it was read, if planned unmounts have changed `tree`. An operator's own commands
+    /// meet the node without those repairs.
+    pub fn original_tree(&self) -> Option<Tree<'a>> {
+        let node = self.view.node;
+        (self.tree.indices().count() < node.table.mounts.len()).then(|| node.tree())
+    }
+
     /// All that unmounting `target` would remove, or why it may not be unmounted.
     pub fn removal(&self, target: Index, purpose: Purpose) -> Result<Removal, Reason> {
         let tree = &self.tree;

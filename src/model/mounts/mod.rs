@@ -122,6 +122,10 @@ impl Mount {
         self.root.starts_with(b"mnt:[")
     }
 
+    pub fn is_in_memory(&self) -> bool {
+        self.is("tmpfs") || self.is("hugetlbfs")
+    }
+
     pub fn is_nfs(&self) -> bool {
         self.is("nfs") || self.is("nfs4")
     }
