@@ -64,6 +64,15 @@ fn a_volume_that_shows_another_pods_files_names_both() {
 }
 
 #[test]
+fn a_token_that_is_mounted_twice_is_blamed_on_no_other_pod() {
+    let mut node = Node::v2();
+    let token = node.filesystem(ROOT, &volume("a", "secret"), "tmpfs");
+    node.filesystem(token, &volume("a", "secret"), "tmpfs");
+    let report = judge(&node);
+    assert!(report.causes() == ["volume-mounted-again"] && report.pods() == ["victim a"]);
+}
+
+#[test]
 fn shared_volumes_subpaths_and_fuse_mounts_are_no_fault() {
     let mut node = Node::v2();
     let staging = "/var/lib/kubelet/plugins/kubernetes.io/csi/d/1/globalmount";

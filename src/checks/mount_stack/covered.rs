@@ -1,8 +1,11 @@
 //! Single mounts that hide one that a pod needs. They are only reported.
 
-use foldhash::HashMap;
+use std::collections::BTreeSet;
 
-use super::{COVERED_VOLUME, HIDDEN_NETNS, STAGED_TWICE, find};
+use foldhash::{HashMap, HashSet};
+
+use super::{COVERED_VOLUME, HIDDEN_NETNS, MOUNTED_AGAIN, STAGED_TWICE, find};
+use crate::checks::support::unmounting;
 use crate::checks::view::View;
 use crate::model::kubelet::pods::{PodVolume, is_staging_path};
 use crate::model::mounts::{Index, Mount, Tree};
@@ -16,6 +19,8 @@ pub struct CoveredVolume<'a> {
     victim: String,
     /// The UID of the pod whose volume `top` shows, if that is still on the node.
     source: Option<String>,
+    /// Either layer is mounted outside the pods' directories too, as a Bidirectional volume leaves it.
+    has_spread: bool,
 }
 
 pub fn volumes<'a>(tree: &Tree<'a>) -> Vec<CoveredVolume<'a>> {
@@ -36,6 +41,12 @@ pub fn volumes<'a>(tree: &Tree<'a>) -> Vec<CoveredVolume<'a>> {
         .filter(|(mount, _)| mount.is("tmpfs") && *mount.root == *b"/")
         .map(|(mount, volume)| (mount.source(), volume))
         .collect();
+    let elsewhere: HashSet<_> = tree
+        .indices()
+        .map(|mount| tree.get(mount))
+        .filter(|mount| mount.is("tmpfs") && PodVolume::of(&mount.point).is_none())
+        .map(Mount::source)
+        .collect();
     let covered = |top| {
         let (mount, volume) = (tree.get(top), volume_on(top)?);
         let source = owners.get(&mount.source()).copied().or_else(|| volume_on_disk(tree, mount));
@@ -45,7 +56,14 @@ pub fn volumes<'a>(tree: &Tree<'a>) -> Vec<CoveredVolume<'a>> {
             // A sidecar may mount on its own pod's emptyDir.
             None => volume.is_written_by_the_kubelet() && !mount.shows_same(bottom(top)),
         };
-        (is_wrong && tree.is_visible(top)).then_some(CoveredVolume { top: mount, victim, source })
+        let has_spread =
+            [mount, bottom(top)].iter().any(|layer| elsewhere.contains(&layer.source()));
+        (is_wrong && tree.is_visible(top)).then_some(CoveredVolume {
+            top: mount,
+            victim,
+            source,
+            has_spread,
+        })
     };
     suspects.into_iter().filter_map(covered).collect()
 }
@@ -89,8 +107,11 @@ pub fn network_namespaces(tree: &Tree) -> Vec<Index> {
 }
 
 pub fn findings(view: &View, tree: &Tree) -> impl Iterator<Item = Finding> {
+    let (by_pods, by_unknown): (Vec<_>, Vec<_>) =
+        volumes(tree).into_iter().partition(|volume| volume.source.is_some() || volume.has_spread);
     [
-        describe_volumes(view, &volumes(tree)),
+        describe_volumes(view, &by_pods),
+        describe_mounted_again(view, &by_unknown),
         describe_staged(tree, &staged_twice(view, tree)),
         describe_network_namespaces(tree, &network_namespaces(tree)),
     ]
@@ -109,7 +130,10 @@ fn describe_volumes(view: &View, volumes: &[CoveredVolume]) -> Option<Finding> {
     let mut finding = Finding::warning(COVERED_VOLUME, format!("a volume of {} shows {}{more}", view.pod(&first.victim), files(first)))
         .details(volumes.iter().map(|volume| format!("{} shows {}", volume.top.point, files(volume))))
         .detail("Pods with a volume inside a Bidirectional one mount over each other. A container that starts now gets the wrong files.")
-        .remedy("Mend the volumes of those pods and delete them. Treat the secrets of each as known to the others.");
+        .remedy(match volumes.iter().any(|volume| volume.source.is_some()) {
+            true => "Fix the volumes of those pods and delete them. Treat the secrets of each as known to the others.",
+            false => "Delete that pod, and keep its replacement's volumes out of a Bidirectional one.",
+        });
     for volume in volumes {
         let source = volume.source.iter().map(|uid| (PodRole::Source, uid));
         for (role, uid) in [(PodRole::Victim, &volume.victim)].into_iter().chain(source) {
@@ -121,14 +145,32 @@ fn describe_volumes(view: &View, volumes: &[CoveredVolume]) -> Option<Finding> {
     Some(finding)
 }
 
+/// Nothing shows that the upper mount comes from another pod.
+fn describe_mounted_again(view: &View, volumes: &[CoveredVolume]) -> Option<Finding> {
+    let first = volumes.first()?;
+    let name = PodVolume::of(&first.top.point)?.name();
+    let victims: BTreeSet<_> = volumes.iter().map(|volume| &volume.victim).collect();
+    let line = |CoveredVolume { top, .. }: &CoveredVolume| {
+        format!("{} has another {} mount on top", top.point, top.filesystem.kind)
+    };
+    let finding = Finding::warning(MOUNTED_AGAIN, format!("the volume {name} of {} is mounted twice", view.pod(&first.victim)))
+        .details(volumes.iter().map(line))
+        .detail("The kubelet updates only the upper mount. A container that started before it keeps the old files, and a token among them expires.")
+        .remedy("Delete the pod, so that its replacement gets a new volume.")
+        .pods(victims.into_iter().map(|uid| InvolvedPod::new(PodRole::Victim, view.pod(uid))));
+    Some(finding)
+}
+
 fn describe_staged(tree: &Tree, tops: &[Index]) -> Option<Finding> {
-    let first = &tree[*tops.first()?].point;
+    let top = *tops.first()?;
+    let first = &tree[top].point;
+    let rest = if tops.len() > 1 { " Then check again for the next one." } else { "" };
     let line =
         |&top: &Index| format!("{}: {} layers", tree[top].point, tree.downwards(top).count());
     let finding = Finding::warning(STAGED_TWICE, format!("a CSI volume is staged more than once on {first}, and will not be unstaged"))
         .details(tops.iter().map(line))
         .detail("The driver unmounts one layer, so the volume stays attached to this node after its last pod.")
-        .remedy(format!("Once no pod uses it, run `umount {}` for each layer that is left.", first.shell_word()))
+        .remedy(format!("Once no pod uses it, run `{}`.{rest}", unmounting::pile(tree, top)))
         .prevention("Have the driver's NodeStageVolume do nothing if the path is mounted already.");
     Some(finding)
 }

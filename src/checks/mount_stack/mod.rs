@@ -43,8 +43,8 @@ clears them and keeps the pods. For the others, `kubelet-guard watch` or the tim
 stack small until the pod is mended. A path that an interrupted repair has left unshared is mended.
 
 These are only reported: a pile of 32 different mounts, such as the tokens of finished Jobs; a pod's
-volume that shows another pod's files; a CSI volume that is staged twice; and network namespaces
-that a later mount on /run/netns hides.",
+volume that shows another pod's files, or is mounted twice; a CSI volume that is staged twice; and
+network namespaces that a later mount on /run/netns hides.",
     causes: &[
         STACK,
         UNSHARED,
@@ -52,6 +52,7 @@ that a later mount on /run/netns hides.",
         PILE,
         LEFT_WITH_USERS,
         COVERED_VOLUME,
+        MOUNTED_AGAIN,
         STAGED_TWICE,
         HIDDEN_NETNS,
     ],
@@ -69,6 +70,7 @@ const RESTRICTIONS_LOST: Cause = Cause::new("restrictions-lost").cured_by(Cure::
 const PILE: Cause = Cause::new("pile").explaining(&[Complaint::FullMountTable]);
 const LEFT_WITH_USERS: Cause = Cause::new("stack-left-with-user");
 const COVERED_VOLUME: Cause = Cause::new("volume-covered");
+const MOUNTED_AGAIN: Cause = Cause::new("volume-mounted-again");
 const STAGED_TWICE: Cause = Cause::new("volume-staged-twice");
 const HIDDEN_NETNS: Cause = Cause::new("netns-hidden");
 
