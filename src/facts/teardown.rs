@@ -1,8 +1,11 @@
-//! Pods that have stopped, and whose volumes or cgroups the kubelet has not got rid of.
+//! Pods that have stopped, and whose volumes or cgroups the kubelet has not removed.
 
 use serde::{Deserialize, Serialize};
 
 use crate::model::path::BytePath;
+
+/// No more holders than this are listed for one mount.
+pub const MOST_HOLDERS: usize = 64;
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -12,6 +15,8 @@ pub struct Teardowns {
     pub orphaned_directories: Vec<BytePath>,
     /// Empty cgroups of pods that have no directory.
     pub orphaned_cgroups: Vec<BytePath>,
+    /// The search for holders could examine every process.
+    pub has_searched_every_process: bool,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -19,6 +24,12 @@ pub struct StuckPod {
     pub uid: String,
     pub directory: BytePath,
     pub seconds: u64,
+    /// Nothing shows when the teardown began, so `seconds` counts from the pod's last change before it.
+    #[serde(default)]
+    pub is_undated: bool,
+    /// The kubelet has removed the pod's cgroup, which is the last step of a teardown.
+    #[serde(default)]
+    pub has_lost_its_cgroup: bool,
     /// From the pod's hosts file, which outlasts the pod's name in the runtime and in the logs.
     pub host_name: Option<BytePath>,
     pub containers: Vec<BytePath>,
@@ -30,6 +41,9 @@ pub struct StuckPod {
 pub struct LeftVolume {
     /// Where the volume is, or was, mounted.
     pub point: BytePath,
+    /// The name of a raw block volume, whose `point` is a file.
+    #[serde(default)]
+    pub block_name: Option<BytePath>,
     /// The volume is not mounted, and yet has files that are not the kubelet's to delete.
     pub has_files: bool,
     pub driver: Option<CsiDriver>,

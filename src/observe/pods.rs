@@ -1,7 +1,7 @@
 //! The pods, by which findings name a culprit. No repair depends on them.
 
 use std::collections::BTreeMap;
-use std::fs;
+use std::io;
 
 use anyhow::{Context, Result, anyhow};
 
@@ -14,12 +14,12 @@ use crate::model::kubelet::Settings;
 use crate::model::kubelet::pods::Container;
 use crate::model::path::BytePath;
 use crate::os::deadline::{Deadline, Wait};
-use crate::os::progress;
 use crate::os::socket::Socket;
+use crate::os::{files, progress, reach};
 
 impl Reading<'_> {
     pub fn pods(&mut self) {
-        self.live.pod_names = names();
+        self.live.pod_names = names(&logs_directory(self.settings)).unwrap_or_default();
         self.live.containers = containers(self.settings, self.deadline).into();
         for namespace in self.live.namespaces.known_mut().into_iter().flatten() {
             namespace.pod = namespace.name.pid.and_then(uid_of_process);
@@ -27,16 +27,21 @@ impl Reading<'_> {
     }
 }
 
-/// The kubelet calls a pod's log directory NAMESPACE_NAME_UID.
-pub fn names() -> BTreeMap<String, String> {
-    let name = |directory: String| match directory.splitn(3, '_').collect::<Vec<_>>()[..] {
-        [namespace, name, uid] => Some((uid.into(), format!("{namespace}/{name}"))),
-        _ => None,
-    };
-    let directories = fs::read_dir("/var/log/pods").into_iter().flatten().flatten();
-    directories
-        .filter_map(|entry| name(BytePath::from_path(entry.file_name()).to_string()))
-        .collect()
+pub fn logs_directory(settings: &Fact<Settings>) -> BytePath {
+    let stated = settings.known().and_then(|settings| settings.pod_logs_dir.clone());
+    stated.unwrap_or_else(|| BytePath::new("/var/log/pods"))
+}
+
+/// The kubelet names a pod's log directory NAMESPACE_NAME_UID.
+pub fn names(logs: &BytePath) -> io::Result<BTreeMap<String, String>> {
+    let mut names = BTreeMap::new();
+    for entry in files::if_exists(reach::read_dir(logs.as_path()))?.into_iter().flatten() {
+        let directory = BytePath::from_path(entry?.file_name()).to_string();
+        if let [namespace, name, uid] = directory.splitn(3, '_').collect::<Vec<_>>()[..] {
+            names.insert(uid.into(), format!("{namespace}/{name}"));
+        }
+    }
+    Ok(names)
 }
 
 pub fn containers(settings: &Fact<Settings>, run: Deadline) -> Result<Vec<Container>> {

@@ -1,4 +1,4 @@
-//! Who is named for a mount stack, and what they are advised.
+//! Who is named for a mount stack or a disk that stays open, and what they are advised.
 
 use serde_json::{Value, json};
 
@@ -118,4 +118,28 @@ fn without_the_runtime_neither_a_driver_nor_a_container_is_blamed_on_a_guess() {
     let mut node = Node::v2();
     node.pile(RUN, "/file", ROOT, &format!("{PODS}/a/volume-subpaths/data/main/0"), 16);
     assert!(!node.saved("").json.to_string().contains("A container has it"));
+}
+
+#[test]
+fn a_pod_that_keeps_a_deleted_pods_disk_is_named_whatever_its_path_for_it() {
+    let volume = |uid: &str| format!("{PODS}/{uid}/volumes/kubernetes.io~csi/pv/mount");
+    let in_host = volume("a").replace(PODS, "/host");
+    for (host_path, container_path, point, expected) in [
+        (&*volume("a"), "/backup", "/backup", &["blocker b"][..]),
+        (PODS, "/host", &in_host, &["blocker b"]),
+        (&volume("b"), "/data", "/data", &[]),
+        ("/mnt", "/mnt", "/mnt/disk", &[]),
+    ] {
+        let (mut node, mut agent) = (Node::v2(), Node::v2());
+        let disk = agent.filesystem(ROOT, point, "ext4");
+        agent.mount(disk)["device"] = json!([8, 16]);
+        let table = json!({"mounts": [agent.mount(ROOT).clone(), agent.mount(disk)]});
+        let namespace = json!({"name": {"inode": 1, "pid": 7}, "pod": "b", "table": table});
+        node.live["namespaces"] = json!({"Ok": [namespace]});
+        node.live["teardowns"] = json!({"Ok": {}});
+        let agent = container("b", &[[host_path, container_path, "None"]]);
+        node.live["containers"] = json!({"Ok": [agent]});
+        let report = Report::of("--snapshot", node.snapshot("1.34").as_bytes(), "--only stuck-pod");
+        assert_eq!(report.pods(), expected, "{point}");
+    }
 }

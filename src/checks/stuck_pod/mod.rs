@@ -1,11 +1,14 @@
-mod causes;
+mod copies;
+mod obstacles;
+mod orphans;
 mod risks;
 
+use self::obstacles::Obstacle;
 use super::support::Planner;
 use super::{Check, Runs, Verdict};
 use crate::checks::unknown::{Unknown, known};
 use crate::checks::view::View;
-use crate::facts::teardown::{StuckPod, Teardowns};
+use crate::facts::teardown::StuckPod;
 use crate::facts::{Fact, Need};
 use crate::model::kubelet::Complaint;
 use crate::model::mounts::Tree;
@@ -25,13 +28,15 @@ A pod stays in Terminating, and the kubelet logs one of:
 
 Three minutes into a teardown, the guard names the pod, the volume and what holds it: a process, a
 mount inside, a layer that the driver left, a subPath, a missing vol_data.json, a driver that is
-gone, files under the mount point, or a cgroup that is frozen or busy. The remedy is a command to
-paste. Never use `rm -rf` on a pod's directory: it deletes through the mounts.
+gone, files under the mount point, or a cgroup that is frozen or busy. Raw block volumes count too,
+and a pod is named even if no cause is known. The remedy is a command to paste into bash.
+Never use `rm -rf` on a pod's directory: it deletes through the mounts.
 
 While the pod still runs, the guard warns of a mount inside an emptyDir that is on disk. When the
-pod ends, the kubelet deletes that directory with all that is mounted in it. It also warns of a CSI
-volume that is published twice, of a disk that a copy of its mount keeps open after its pod has
-gone, and of orphaned directories and cgroups.
+pod ends, the kubelet deletes that directory with all that is mounted in it. With `medium: Memory`
+nothing is erased, but the mount keeps the pod in Terminating. The guard also warns of a CSI volume
+that is published twice, of a disk that a copy of its mount keeps open after its pod has gone, and
+of orphaned directories and cgroups.
 
 The guard only reports this, and the hook leaves it out.",
     causes: &[STUCK, ORPHANS, INSIDE_AN_EMPTY_DIR, PUBLISHED_TWICE, KEPT_OPEN],
@@ -48,15 +53,19 @@ const INSIDE_AN_EMPTY_DIR: Cause = Cause::new("mount-inside-empty-dir");
 const PUBLISHED_TWICE: Cause = Cause::new("volume-published-twice");
 const KEPT_OPEN: Cause = Cause::new("disk-kept-open");
 
-/// The kubelet makes a pod's cgroup a moment before its directory, and removes it a moment after.
-const MANY_CGROUPS: usize = 10;
+/// Further remedies are left to the next check, so that a finding fits a screen.
+const MOST_REMEDY_BYTES: usize = 900;
 
 fn needs(view: &View, tree: &Tree) -> Vec<Need> {
     let (Ok(live), Ok(root_dir)) = (view.live(), view.root_dir()) else { return Vec::new() };
     let mut needs = vec![Need::Namespaces, Need::Teardowns(root_dir.clone(), view.pods())];
     let stuck = live.teardowns.known().map_or(&[][..], |teardowns| &teardowns.stuck);
-    let in_use: Vec<_> = stuck.iter().flat_map(|pod| causes::mounts_to_search(tree, pod)).collect();
-    if !stuck.is_empty() || !risks::findings(view, tree).is_empty() {
+    let in_use: Vec<_> =
+        stuck.iter().flat_map(|pod| obstacles::mounts_to_search(tree, pod)).collect();
+    if !stuck.is_empty()
+        || !risks::findings(view, tree).is_empty()
+        || !copies::disks_elsewhere(view).is_empty()
+    {
         needs.push(Need::Pods);
     }
     if !in_use.is_empty() {
@@ -66,8 +75,10 @@ fn needs(view: &View, tree: &Tree) -> Vec<Need> {
 }
 
 fn judge(view: &View, planner: &mut Planner) -> Verdict {
-    let tree = planner.tree();
+    let original = planner.original_tree();
+    let tree = original.as_ref().unwrap_or(planner.tree());
     let mut findings = risks::findings(view, tree);
+    findings.extend(copies::findings(view));
     let fact = view.node.live.as_ref().map_or(&Fact::NotRead, |live| &live.teardowns);
     if !matches!(fact, Fact::NotRead) {
         match known(fact, "whether a pod is stuck")
@@ -76,7 +87,7 @@ fn judge(view: &View, planner: &mut Planner) -> Verdict {
             Ok(teardowns) => {
                 findings
                     .extend(teardowns.stuck.iter().filter_map(|pod| of_stuck_pod(view, tree, pod)));
-                findings.extend(of_orphans(teardowns));
+                findings.extend(orphans::finding(view, tree, teardowns));
             }
             Err(unknown) => findings.push(unknown.into()),
         }
@@ -86,10 +97,14 @@ fn judge(view: &View, planner: &mut Planner) -> Verdict {
     Ok(findings)
 }
 
-/// Returns None if nothing holds the pod, as while a large emptyDir is being deleted.
+/// Returns None if nothing holds the pod, and the kubelet has finished with it.
 fn of_stuck_pod(view: &View, tree: &Tree, stuck: &StuckPod) -> Option<Finding> {
-    let causes = causes::of(view, tree, stuck);
-    let (pod, minutes) = (view.pod(&stuck.uid), stuck.seconds / 60);
+    let mut obstacles = obstacles::of(view, tree, stuck);
+    if obstacles.is_empty() && !stuck.has_lost_its_cgroup {
+        obstacles.push(obstacles::unexplained(view, stuck));
+    }
+    let (first, others) = obstacles.split_first()?;
+    let pod = view.pod(&stuck.uid);
     let known_as = pod.name.is_none().then(|| {
         let host_name = stuck.host_name.as_ref().map(|name| format!("the host name {name} and ")).unwrap_or_default();
         format!(
@@ -98,32 +113,30 @@ fn of_stuck_pod(view: &View, tree: &Tree, stuck: &StuckPod) -> Option<Finding> {
             BytePath::new(&stuck.uid).shell_word()
         )
     });
-    let finding = Finding::warning(
-        STUCK,
-        format!("{pod} cannot finish terminating: {}", causes.first()?.what),
-    )
-    .about(&stuck.uid)
-    .details(causes[1..].iter().map(|cause| format!("Also, {}.", cause.what)))
-    .detail(format!("The kubelet has been trying for {minutes} minutes."))
-    .details(known_as)
-    .remedy(causes.iter().map(|cause| &*cause.way_out).collect::<Vec<_>>().join(" "));
+    let since = match stuck.is_undated {
+        true => "The node does not show when the teardown began. Check again in a minute before you act."
+            .into(),
+        false => format!("The kubelet has been trying for {} minutes.", stuck.seconds / 60),
+    };
+    let finding =
+        Finding::warning(STUCK, format!("{pod} cannot finish terminating: {}", first.what))
+            .about(&stuck.uid)
+            .details(others.iter().map(|obstacle| format!("Also, {}.", obstacle.what)))
+            .detail(since)
+            .details(known_as)
+            .remedy(remedy(first, others));
     Some(finding.pods([InvolvedPod::new(PodRole::Victim, pod)]))
 }
 
-fn of_orphans(
-    Teardowns { orphaned_directories: directories, orphaned_cgroups: cgroups, .. }: &Teardowns,
-) -> Option<Finding> {
-    if directories.is_empty() && cgroups.len() < MANY_CGROUPS {
-        return None;
+fn remedy(first: &Obstacle, others: &[Obstacle]) -> String {
+    let mut remedy = first.way_out.clone();
+    for Obstacle { way_out, .. } in others {
+        if remedy.contains(way_out) {
+            continue;
+        } else if remedy.len() + way_out.len() > MOST_REMEDY_BYTES {
+            return remedy + " Then check again for the rest.";
+        }
+        remedy = format!("{remedy} {way_out}");
     }
-    let summary = format!(
-        "pods that are gone have left directories ({}) and cgroups ({}) behind",
-        directories.len(),
-        cgroups.len()
-    );
-    let example = directories.iter().chain(cgroups).next()?.shell_word();
-    Some(Finding::warning(ORPHANS, summary).details([&directories[..], cgroups].concat().iter().map(BytePath::to_string)).remedy(format!(
-        "For each, run as in `find {example} -xdev -depth -type d -empty -delete`, which deletes no file and enters no mount. \
-         Move aside what is then left under volumes/, for it may be the only copy."
-    )))
+    remedy
 }

@@ -29,6 +29,7 @@ pub(super) struct Keys {
     pub kube_reserved_cgroup: Option<String>,
     pub kubelet_cgroups: Option<String>,
     pub memory_manager_policy: Option<String>,
+    pub pod_logs_dir: Option<String>,
     pub port: Option<u16>,
     pub protect_kernel_defaults: Option<bool>,
     pub read_only_port: Option<u16>,

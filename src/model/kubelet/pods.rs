@@ -124,6 +124,13 @@ impl<'a> PodVolume<'a> {
     }
 }
 
+/// The top directory of the emptyDir that `path` is in.
+pub fn empty_dir_of(path: &BytePath) -> Option<BytePath> {
+    let is_top =
+        |step: &&[u8]| PodVolume::of(step).and_then(PodVolume::depth_in_an_empty_dir) == Some(0);
+    path.descent().find(is_top).map(BytePath::new)
+}
+
 /// The file, below the pod's directory, that the kubelet removes first when it tears this volume
 /// down. Only the volumes that it makes itself have one.
 pub fn ready_marker(plugin: &[u8], name: &[u8]) -> Option<BytePath> {

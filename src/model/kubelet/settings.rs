@@ -30,6 +30,9 @@ pub struct Settings {
     pub kubelet_cgroups: String,
     pub system_cgroups: String,
     pub root_dir: BytePath,
+    /// None for the default.
+    #[serde(default)]
+    pub pod_logs_dir: Option<BytePath>,
     pub fail_cgroup_v1: Option<bool>,
     pub driver_from_runtime: Option<bool>,
     /// The gates AllAlpha and AllBeta.
@@ -155,6 +158,7 @@ impl Settings {
             kubelet_cgroups: or(keys.kubelet_cgroups, ""),
             system_cgroups: or(keys.system_cgroups, ""),
             root_dir: BytePath::cleaned(or(root_dir, DEFAULT_ROOT_DIR)),
+            pod_logs_dir: keys.pod_logs_dir.filter(|path| !path.is_empty()).map(BytePath::cleaned),
             fail_cgroup_v1: keys.fail_cgroup_v1,
             driver_from_runtime: gate("KubeletCgroupDriverFromCRI"),
             all_alpha: gate("AllAlpha"),

@@ -2,6 +2,7 @@
 
 use std::cell::OnceCell;
 use std::fs;
+use std::io::ErrorKind;
 use std::path::Path;
 
 use serde_json::Value;
@@ -17,7 +18,7 @@ use crate::os::socket::Socket;
 pub struct Registry {
     directory: BytePath,
     deadline: Deadline,
-    /// The name that each live socket gives, or None for one that gives none.
+    /// The name that each live socket gives, or None for one that cannot be asked.
     drivers: OnceCell<Vec<Option<String>>>,
 }
 
@@ -38,12 +39,29 @@ impl Registry {
         }
     }
 
+    /// The kubelet's plugin watcher also searches subdirectories, and follows no link to one.
     fn ask_each_socket(&self) -> Vec<Option<String>> {
-        let entries = fs::read_dir(self.directory.as_path()).into_iter().flatten().flatten();
-        let live = entries.filter_map(|entry| {
-            Socket::connect(&entry.path(), self.deadline.for_wait(Wait::Reply)).ok()
-        });
-        live.map(|mut socket| name_at(&mut socket)).collect()
+        let (mut names, mut waiting) = (Vec::new(), vec![self.directory.as_path().to_owned()]);
+        while let Some(directory) = waiting.pop() {
+            let Ok(entries) = files::if_exists(fs::read_dir(directory)) else {
+                // Any driver may be in there.
+                names.push(None);
+                continue;
+            };
+            for entry in entries.into_iter().flatten().flatten() {
+                if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+                    waiting.push(entry.path());
+                    continue;
+                }
+                match Socket::connect(&entry.path(), self.deadline.for_wait(Wait::Reply)) {
+                    Ok(mut socket) => names.push(name_at(&mut socket)),
+                    Err(error) if error.kind() == ErrorKind::ConnectionRefused => {}
+                    Err(error) if files::is_gone(&error) => {}
+                    Err(_) => names.push(None),
+                }
+            }
+        }
+        names
     }
 }
 

@@ -1,11 +1,11 @@
-//! Telling, from the kubelet's directory, the pods that it has been tearing down for minutes.
+//! Finds the pods that the kubelet has been tearing down for minutes, from its directory.
 //!
 //! The node cannot see that a pod is Terminating. But a pod that has run since the boot, has no
 //! process, and has lost some of its volumes or its logs, is being torn down. No mount is entered.
 
+mod block;
 mod csi;
 
-use std::cell::LazyCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::os::unix::fs::MetadataExt;
 use std::time::Duration;
@@ -25,12 +25,12 @@ use crate::model::path::{BytePath, components};
 use crate::os::clock::now;
 use crate::os::deadline::Deadline;
 use crate::os::files::{self, if_exists};
+use crate::os::reach;
 
 /// The kubelet's retries come up to 2 minutes and 2 seconds apart.
 const PATIENCE: Duration = Duration::from_secs(180);
 const CSI: &[u8] = b"kubernetes.io~csi";
 const PROJECTED: &[u8] = b"kubernetes.io~projected";
-const POD_LOGS: &str = "/var/log/pods";
 
 impl Reading<'_> {
     pub fn teardowns(&mut self, root_dir: &BytePath, pods: Option<&PodTree>) {
@@ -38,6 +38,7 @@ impl Reading<'_> {
             tree: self.tree,
             hierarchies: self.hierarchies,
             root_dir,
+            logs: pods::logs_directory(self.settings),
             pods,
             deadline: self.deadline,
         };
@@ -49,6 +50,8 @@ struct Search<'a> {
     tree: &'a Tree<'a>,
     hierarchies: &'a Hierarchies<'a>,
     root_dir: &'a BytePath,
+    /// The directory with each pod's logs.
+    logs: BytePath,
     pods: Option<&'a PodTree>,
     deadline: Deadline,
 }
@@ -56,8 +59,15 @@ struct Search<'a> {
 /// What the kubelet keeps of one pod.
 struct PodDirectory {
     path: BytePath,
-    /// The directory of each volume plugin that the pod has used, with the names of its volumes.
-    plugins: Vec<(BytePath, Vec<BytePath>)>,
+    plugins: Vec<Plugin>,
+}
+
+/// A volume plugin that a pod has used.
+struct Plugin {
+    directory: BytePath,
+    volumes: Vec<BytePath>,
+    /// Its volumes are raw block devices.
+    is_for_blocks: bool,
 }
 
 impl Search<'_> {
@@ -67,16 +77,20 @@ impl Search<'_> {
         let cgroups = self.pod_cgroups()?;
         let passed_over = self.pods_to_pass_over();
         let mut found = Teardowns::default();
-        let (logs, registry) =
-            (LazyCell::new(pods::names), Registry::new(self.root_dir, self.deadline));
-        for uid in uids.iter().filter(|uid| !passed_over.contains(*uid)) {
+        let suspects: Vec<_> = uids.difference(&passed_over).collect();
+        let logs = if suspects.is_empty() { BTreeMap::new() } else { pods::names(&self.logs)? };
+        let registry = Registry::new(self.root_dir, self.deadline);
+        for uid in suspects {
             let directory = PodDirectory::read(self.root_dir.join("pods").join(uid))?;
             let (cgroup, has_logs) = (cgroups.get(uid), logs.contains_key(uid));
             let is_gone = self.pods.is_some()
                 && cgroup.is_none()
                 && !has_logs
                 && !self.has_mounts(&directory.path);
-            if is_gone && directory.has_volumes() && is_old(directory.last_change()) {
+            // The link to a block device does not keep the kubelet from removing the directory.
+            let has_filesystems =
+                directory.plugins_for(false).any(|plugin| !plugin.volumes.is_empty());
+            if is_gone && has_filesystems && is_old(directory.last_change()) {
                 found.orphaned_directories.push(directory.path);
             } else if !is_gone {
                 found.stuck.extend(self.if_stuck(uid, &directory, cgroup, has_logs, &registry)?);
@@ -102,8 +116,8 @@ impl Search<'_> {
         Ok(started.is_none_or(is_old) && kubelets::running(kubelet)?.is_some())
     }
 
-    /// A token goes as soon as its pod is torn down, so one look at each rules out most pods. And a
-    /// mount where the kubelet keeps its own files might hang the search.
+    /// The pods that still have their token, which goes as soon as a teardown begins. Also those with
+    /// a mount among the kubelet's own files, where the search might hang.
     fn pods_to_pass_over(&self) -> BTreeSet<String> {
         let pods = self.root_dir.join("pods");
         let mut has_its_token = BTreeSet::new();
@@ -149,9 +163,10 @@ impl Search<'_> {
                 .as_ref()
                 .is_some_and(|cgroup| cgroupfs::is_populated(cgroup.as_path()).unwrap_or(true))
         };
-        let began = directory
-            .teardown_began()
-            .or_else(|| modified(&BytePath::new(POD_LOGS)).filter(|_| !has_logs));
+        let (began, is_undated) = match directory.teardown_began() {
+            None if !has_logs => self.loss_of_logs(directory, cgroup_directory.as_ref()),
+            began => (began, false),
+        };
         let is_suspect = match directory.has_volumes() {
             true => began.is_some_and(is_old) && !runs(),
             // Without a sign in its directory, a pod with processes may simply have no volumes.
@@ -165,15 +180,23 @@ impl Search<'_> {
             return Ok(None);
         };
         let mut volumes = Vec::new();
-        for (plugin, names) in &directory.plugins {
-            for name in names {
-                volumes.push(self.left_volume(plugin, name, registry)?);
+        for plugin in directory.plugins_for(false) {
+            for name in &plugin.volumes {
+                volumes.push(self.left_volume(&plugin.directory, name, registry)?);
             }
+        }
+        let has_lost_its_cgroup = self.pods.is_some() && cgroup.is_none();
+        // Once its driver has answered, the kubelet does not wait for a block volume's mounts.
+        if !has_lost_its_cgroup {
+            let plugins = directory.plugins_for(true);
+            volumes.extend(block::left_volumes(self.tree, self.root_dir, uid, plugins, registry));
         }
         Ok(Some(StuckPod {
             uid: uid.into(),
             directory: directory.path.clone(),
             seconds: i64::from(now()).abs_diff(began),
+            is_undated,
+            has_lost_its_cgroup,
             host_name: directory.host_name(),
             containers: names_in(&directory.path.join("containers"))?,
             cgroup: cgroup
@@ -181,6 +204,31 @@ impl Search<'_> {
                 .and_then(|cgroup| self.left_cgroup(cgroup)),
             volumes,
         }))
+    }
+
+    /// Dates a teardown whose only sign is that the pod's logs are gone. Also returns whether the
+    /// teardown may have begun later than that.
+    fn loss_of_logs(
+        &self,
+        directory: &PodDirectory,
+        cgroup: Option<&BytePath>,
+    ) -> (Option<i64>, bool) {
+        let Ok(logs_changed) = reach::metadata(self.logs.as_path()).map(|stat| stat.mtime()) else {
+            return (None, false);
+        };
+        // Any pod's start or end renews that time, so a recent one says nothing.
+        let Some(cgroup) = cgroup.filter(|_| !is_old(logs_changed)) else {
+            return (Some(logs_changed), false);
+        };
+        // Removing a container's cgroup updates the time of its parent, but only if that has an
+        // extended attribute. systemd gives one to each slice on cgroup v2.
+        let is_dated =
+            cgroup.ends_with(b".slice") && cgroup.join("cgroup.events").as_path().exists();
+        let containers = directory.container_starts().into_iter();
+        let changes = containers
+            .chain([directory.last_change()])
+            .chain(modified(cgroup).filter(|_| is_dated));
+        (changes.max(), !is_dated)
     }
 
     fn left_volume(
@@ -197,6 +245,7 @@ impl Search<'_> {
                 && !self.has_mounts(&point)
                 && !names_in(&point)?.is_empty(),
             driver: is_csi.then(|| registry.driver_of(directory.as_path())),
+            block_name: None,
             point,
         })
     }
@@ -250,41 +299,54 @@ impl Search<'_> {
 
 impl PodDirectory {
     fn read(path: BytePath) -> io::Result<Self> {
-        let volumes = path.join("volumes");
-        let plugins = names_in(&volumes)?.into_iter().map(|name| volumes.join(&*name));
-        let plugins = plugins.map(|plugin| names_in(&plugin).map(|names| (plugin, names)));
-        Ok(Self { plugins: plugins.collect::<io::Result<_>>()?, path })
+        let mut plugins = Vec::new();
+        for (parent, is_for_blocks) in
+            [(path.join("volumes"), false), (path.join("volumeDevices"), true)]
+        {
+            for directory in names_in(&parent)?.into_iter().map(|name| parent.join(&*name)) {
+                plugins.push(Plugin { volumes: names_in(&directory)?, directory, is_for_blocks });
+            }
+        }
+        Ok(Self { path, plugins })
+    }
+
+    fn plugins_for(&self, blocks: bool) -> impl Iterator<Item = &Plugin> {
+        self.plugins.iter().filter(move |plugin| plugin.is_for_blocks == blocks)
     }
 
     fn has_volumes(&self) -> bool {
-        self.plugins.iter().any(|(_, names)| !names.is_empty())
+        self.plugins.iter().any(|plugin| !plugin.volumes.is_empty())
     }
 
-    /// When a plugin lost its last volume, or a volume the mark that its set-up is complete.
+    /// When a plugin last lost its only volume, or a volume lost its `ready` file.
     fn teardown_began(&self) -> Option<i64> {
-        let sign = |(plugin, names): &(BytePath, Vec<BytePath>)| {
-            let mut markers = names
+        let sign = |Plugin { directory, volumes, .. }: &Plugin| {
+            let mut markers = volumes
                 .iter()
-                .filter_map(|name| Some(self.path.join(&*ready_marker(plugin.name(), name)?)));
+                .filter_map(|name| Some(self.path.join(&*ready_marker(directory.name(), name)?)));
             match markers.any(|marker| !marker.as_path().exists()) {
                 true => modified(&self.path.join("plugins/kubernetes.io~empty-dir")),
-                false => modified(plugin).filter(|_| names.is_empty()),
+                false => modified(directory).filter(|_| volumes.is_empty()),
             }
         };
         self.plugins.iter().filter_map(sign).max()
     }
 
     fn last_change(&self) -> i64 {
-        let directories = self.plugins.iter().map(|(plugin, _)| plugin).chain([&self.path]);
+        let directories = self.plugins.iter().map(|plugin| &plugin.directory).chain([&self.path]);
         directories.filter_map(modified).max().unwrap_or(0)
     }
 
-    /// The kubelet adds a file to a container's directory each time that it starts one.
-    fn has_run_since_the_boot(&self) -> bool {
-        let (containers, boot) =
-            (self.path.join("containers"), i64::from(now()) - processes::uptime().as_secs() as i64);
+    /// When each container last started: the kubelet then adds a file to its directory.
+    fn container_starts(&self) -> Vec<i64> {
+        let containers = self.path.join("containers");
         let names = names_in(&containers).unwrap_or_default();
-        names.iter().filter_map(|name| modified(&containers.join(&**name))).any(|time| time >= boot)
+        names.iter().filter_map(|name| modified(&containers.join(&**name))).collect()
+    }
+
+    fn has_run_since_the_boot(&self) -> bool {
+        let boot = i64::from(now()) - processes::uptime().as_secs() as i64;
+        self.container_starts().into_iter().any(|time| time >= boot)
     }
 
     /// A pod in the host's network has the node's own hosts file.
