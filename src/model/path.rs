@@ -98,8 +98,16 @@ impl BytePath {
         if self.iter().all(plain) && !self.starts_with(b"~") {
             return self.to_string();
         }
-        // A backtick would end the command in the sentence that quotes it.
-        format!("$'{}'", self.to_string().replace('\'', r"\x27").replace('`', r"\x60"))
+        let escape = |character: char| match character {
+            ' ' => " ".into(),
+            // A backtick would end the command in the sentence that quotes it, and a no-break
+            // space may be copied as a plain one.
+            _ if "'`".contains(character) || character.is_whitespace() => {
+                character.to_string().bytes().map(|byte| format!("\\x{byte:02x}")).collect()
+            }
+            _ => character.to_string(),
+        };
+        format!("$'{}'", self.to_string().chars().map(escape).collect::<String>())
     }
 
     fn from_displayed(text: &str) -> Option<Self> {

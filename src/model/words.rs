@@ -22,6 +22,18 @@ pub fn list<T: Display>(items: impl IntoIterator<Item = T>) -> String {
     }
 }
 
+/// Takes the lines that a finding has room for: the first few, and fewer if they are long.
+pub fn first_few(lines: &mut impl Iterator<Item = String>) -> Vec<String> {
+    const MOST_LINES: usize = 8;
+    const ENOUGH_BYTES: usize = 640;
+    let mut shown = Vec::<String>::new();
+    while shown.len() < MOST_LINES && shown.iter().map(String::len).sum::<usize>() < ENOUGH_BYTES {
+        let Some(line) = lines.next() else { break };
+        shown.push(line);
+    }
+    shown
+}
+
 /// `text`, or its start and "..." within `max_bytes`.
 pub fn shorten(text: &str, max_bytes: usize) -> String {
     if text.len() <= max_bytes {

@@ -6,6 +6,7 @@ use super::{Action, Cause};
 use crate::facts::trial::Quote;
 use crate::model::kubelet::Complaint;
 use crate::model::kubelet::pods::{Pod, Volume};
+use crate::model::words::first_few;
 
 /// The gravest comes first, as in a report.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -164,10 +165,9 @@ impl Finding {
     where
         I: IntoIterator<Item = String, IntoIter: ExactSizeIterator>,
     {
-        const SHOWN: usize = 8;
-        let lines = lines.into_iter();
-        let more = lines.len().saturating_sub(SHOWN);
-        self.details.extend(lines.take(SHOWN));
+        let mut lines = lines.into_iter();
+        self.details.extend(first_few(&mut lines));
+        let more = lines.len();
         self.details.extend((more > 0).then(|| format!("and {more} more")));
         self
     }

@@ -6,11 +6,9 @@ use std::io::{self, Write};
 use super::{Health, Report, last_line};
 use crate::checks::overview::Overview;
 use crate::facts::{Hook, Launch, Mode, Task};
-use crate::model::words::{count, list};
+use crate::model::words::{count, first_few, list};
 use crate::os::destination::{Destination, Priority};
 use crate::plan::{Action, Finding, Severity, Status};
-
-const ACTIONS_SHOWN: usize = 8;
 
 pub fn write(report: &Report, out: &mut dyn Write, destination: Destination) -> io::Result<()> {
     let mut line = |priority, label: &str, text: &str| {
@@ -91,19 +89,20 @@ fn body(finding: &Finding) -> Vec<String> {
             finding.actions.iter().filter(|action| action.status.name() == status).collect();
         let mut groups = actions.chunk_by(|one, next| one.belongs_with(next));
         let mut last_reason = None;
-        for group in groups.by_ref().take(ACTIONS_SHOWN) {
+        let describe = |group: &[&Action]| {
             let (layers, reason) = (Action::describe_layers(group), group[0].status.reason());
             let ending = match reason {
-                Some(_) if reason == last_reason => ": likewise".into(),
+                Some(_) if reason == last_reason.as_ref() => ": likewise".into(),
                 Some(reason) => format!(": {reason}"),
                 None if layers.is_some() => "; its files and volumes stay".into(),
                 None => String::new(),
             };
             let step = layers
                 .map_or_else(|| group[0].step.to_string(), |layers| format!("unmount {layers}"));
-            lines.push(format!("{status}: {step}{ending}"));
-            last_reason = reason;
-        }
+            last_reason = reason.cloned();
+            format!("{status}: {step}{ending}")
+        };
+        lines.extend(first_few(&mut groups.by_ref().map(describe)));
         if let more @ 1.. = groups.count() {
             lines.push(format!("{status}: {more} more, which --output json lists"));
         }

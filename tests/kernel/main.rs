@@ -28,6 +28,7 @@ mod neighbours;
 mod obstacles;
 mod output;
 mod races;
+mod remedies;
 mod retries;
 mod settings;
 mod shapes;
