@@ -20,6 +20,7 @@ use crate::model::mounts;
 use crate::model::path::is_unprintable;
 use crate::model::systemd::unit::Service;
 use crate::model::systemd::{env_file, run_arguments};
+pub use crate::observe::STAND_INS;
 use crate::os::destination::Destination;
 use crate::plan::Finding;
 use crate::report::{Format, Report};
