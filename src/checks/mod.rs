@@ -135,7 +135,8 @@ pub fn needs(node: &Node, policy: &Policy) -> BTreeSet<Need> {
     }
     let tree = &node.tree();
     let view = View::new(node, tree, policy);
-    selected(policy).flat_map(|check| (check.needs)(&view, tree)).chain(view.need()).collect()
+    let of_checks = selected(policy).flat_map(|check| (check.needs)(&view, tree));
+    of_checks.chain(view.need()).chain(reload::needs(node, policy)).collect()
 }
 
 /// `on_finding` hears of each at once, whatever becomes of the checks that follow.
@@ -167,7 +168,9 @@ pub fn judge(node: &Node, policy: &Policy, on_finding: &dyn Fn(&Finding)) -> Jud
             judgement.add(finding);
         }
     }
+    let after_reload = reload::new_findings(node, policy, &judgement.findings);
     drop_repeats(&mut judgement.findings);
+    after_reload.into_iter().for_each(|finding| judgement.add(finding));
     judgement
 }
 

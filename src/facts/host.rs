@@ -81,7 +81,7 @@ pub enum Purpose {
     LockFile,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Sysctl {
     pub value: i64,
     pub is_writable: bool,

@@ -97,6 +97,8 @@ pub struct Live {
     pub launch: Option<Launch>,
     /// None if no unit starts the kubelet.
     pub unit: Fact<Option<Unit>>,
+    /// None unless `systemctl daemon-reload` would change the kubelet's settings.
+    pub after_reload: Option<AfterReload>,
     pub trial: Fact<Trial>,
     /// None if the kubelet's last start has not failed.
     pub failure: Fact<Option<Failure>>,
@@ -127,6 +129,13 @@ pub struct Live {
     pub unfinished: Unfinished,
     /// An earlier look has seen a stack in a container alone.
     pub has_stack_in_a_container: bool,
+}
+
+/// The settings that the unit's files give, and the runtime that they name.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct AfterReload {
+    pub settings: Settings,
+    pub runtime: Runtime,
 }
 
 /// Layers that came from the host, in the mount namespace of an ordinary user.
@@ -207,7 +216,7 @@ impl Unfinished {
     }
 }
 
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Kernel {
     /// The controllers in /proc/cgroups, and whether each is enabled.
@@ -221,7 +230,7 @@ pub struct Kernel {
     pub mount_max: Fact<Option<usize>>,
 }
 
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Cgroups {
     /// The cgroups that were read, by hierarchy and by path from the top of the hierarchy.
@@ -244,7 +253,7 @@ pub struct Cgroups {
     pub realtime_groups: Option<bool>,
 }
 
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Cgroup {
     pub exists: bool,
@@ -284,7 +293,7 @@ pub struct Runtime {
     pub serves_v1alpha2: Fact<bool>,
 }
 
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Systemd {
     /// May be None where systemd is too new for its release to matter.

@@ -25,6 +25,8 @@ pub enum Need {
     Credentials,
     /// What would keep systemd from starting the kubelet's unit.
     UnitStart,
+    /// The settings that the unit's files give, if systemd has yet to load them.
+    AfterReload,
     /// How the kubelet's last start has ended.
     Failure,
     /// Whether a kubelet is up.

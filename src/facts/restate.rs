@@ -1,9 +1,43 @@
-//! Judging a snapshot under other flags than those that it was taken with.
+//! Judging a node under other flags than those that it was read with.
 
-use super::{Fact, Node, Runtime};
+use super::{AfterReload, Fact, Host, Live, Node, Runtime};
 use crate::model::kubelet::Settings;
 
 impl Node {
+    /// The node under the settings that a reload would bring, with the facts that hold for those too.
+    pub fn after_reload(&self) -> Option<Self> {
+        let live = self.live.as_ref()?;
+        let AfterReload { settings, runtime } = live.after_reload.as_ref()?;
+        let Host { sysctls, in_user_namespace, .. } = &live.host;
+        let live = Live {
+            run: live.run,
+            kernel: live.kernel.clone(),
+            memberships: live.memberships.clone(),
+            cgroup_names: live.cgroup_names,
+            cgroups: live.cgroups.clone(),
+            runtime: Runtime {
+                has_pods_in_slices: live.runtime.has_pods_in_slices.clone(),
+                ..runtime.clone()
+            },
+            host: Host {
+                sysctls: sysctls.clone(),
+                in_user_namespace: in_user_namespace.clone(),
+                ..Host::default()
+            },
+            launch: live.launch.clone(),
+            unit: live.unit.clone(),
+            systemd: live.systemd.clone(),
+            ..Live::default()
+        };
+        Some(Self {
+            name: self.name.clone(),
+            settings: Fact::Known(settings.clone()),
+            version: self.version.clone(),
+            live: Some(live),
+            table: self.table.clone(),
+        })
+    }
+
     /// What was read for the old settings, and does not hold for the new, is forgotten.
     pub fn restate(&mut self, stated: Fact<Settings>) {
         let old = std::mem::replace(&mut self.settings, stated);
@@ -11,6 +45,7 @@ impl Node {
         else {
             return;
         };
+        live.after_reload = None;
         // Without flags a snapshot has what the default root needs.
         if old.map_or("/", |settings| &settings.cgroup_root) != new.cgroup_root {
             (live.cgroups.strays_listed, live.cgroups.other_pod_roots) =

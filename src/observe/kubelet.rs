@@ -2,9 +2,10 @@
 
 use std::ffi::OsString;
 use std::path::Path;
+use std::sync::OnceLock;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 
 use super::candidates::UnitCandidate;
 use super::command::CommandLine;
@@ -56,6 +57,8 @@ pub struct Kubelet {
     pub is_given: bool,
     /// The operator has stated the version of that kubelet.
     pub is_version_stated: bool,
+    /// The answer of `after_reload`.
+    next: OnceLock<Fact<Option<Box<Kubelet>>>>,
 }
 
 impl KubeletSource {
@@ -199,10 +202,21 @@ impl Kubelet {
     }
 
     /// The kubelet that the unit would start after `systemctl daemon-reload`, if that is owed.
-    pub fn after_reload(&self, deadline: Deadline) -> Result<Option<Self>> {
-        let Some(command) = &self.command else { return Ok(None) };
-        let recipe = launchers::after_reload(command, deadline)?;
-        Ok(recipe.map(|recipe| Self { unit: self.unit.clone(), ..Self::of(Ok(recipe)) }))
+    pub fn after_reload(&self, deadline: Deadline) -> Result<Option<&Self>> {
+        // A process, or the operator, has told what this unit does not.
+        let is_of_the_unit = !self.is_given && self.launch.launcher.as_deref() != Some("process");
+        let Some(loaded) = self.loaded.as_ref().filter(|_| is_of_the_unit) else { return Ok(None) };
+        let find = || {
+            let what_if = self.command.as_ref().map(|command| command.what_if.clone());
+            let recipe = launchers::after_reload(loaded, &what_if.unwrap_or_default(), deadline)?;
+            anyhow::Ok(
+                recipe.map(|recipe| {
+                    Box::new(Self { unit: self.unit.clone(), ..Self::of(Ok(recipe)) })
+                }),
+            )
+        };
+        let next = self.next.get_or_init(|| find().into());
+        next.get().map(Option::as_deref).map_err(|why| anyhow!("{why}"))
     }
 
     /// Asks only once, so that a systemd that hangs does not use up the time for repairs.

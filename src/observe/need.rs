@@ -44,6 +44,7 @@ impl Reading<'_> {
             Need::Obstacles => self.obstacles(),
             Need::Credentials => self.credentials(),
             Need::UnitStart => self.unit_start(),
+            Need::AfterReload => self.after_reload(),
             Need::Failure => self.failure(),
             Need::Presence => self.presence(),
             Need::OldCri => self.old_cri(),

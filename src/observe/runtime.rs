@@ -6,7 +6,7 @@ use super::need::Reading;
 use super::{processes, sockets};
 use crate::clients::systemd::manager;
 use crate::clients::{cri, docker};
-use crate::facts::{Fact, Runtime};
+use crate::facts::{AfterReload, Fact, Runtime};
 use crate::model::cgroups::names::Driver;
 use crate::model::kubelet::{Behaviour, Settings, Version};
 use crate::model::path::BytePath;
@@ -18,6 +18,22 @@ use crate::sandbox::Answers;
 impl Reading<'_> {
     pub fn old_cri(&mut self) {
         self.live.runtime.serves_v1alpha2 = serves_v1alpha2(self.settings, self.deadline);
+    }
+
+    /// If systemd does not say whether a reload is owed, the check `kubelet-unit` reports that.
+    pub fn after_reload(&mut self) {
+        let next = self.observer.kubelet.after_reload(self.deadline).ok().flatten();
+        let as_data = |settings| serde_json::to_value(settings).ok();
+        let changed =
+            next.map(|next| &next.settings).filter(|next| as_data(*next) != as_data(self.settings));
+        self.live.after_reload = changed.and_then(|fact| {
+            let settings = fact.known()?.clone();
+            let mut runtime = ask(&settings, None, self.deadline);
+            if runtime.serves_v1.known().is_some() {
+                runtime.serves_v1alpha2 = serves_v1alpha2(fact, self.deadline);
+            }
+            Some(AfterReload { settings, runtime })
+        });
     }
 }
 

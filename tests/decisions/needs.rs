@@ -16,6 +16,7 @@ const FIELDS: &[(&str, &str, &str)] = &[
     ("Obstacles", "host/obstacles_after_reload", "null"),
     ("Credentials", "host/credentials", UNREAD),
     ("UnitStart", "host/unit_start", UNREAD),
+    ("AfterReload", "after_reload", "null"),
     ("Failure", "failure", UNREAD),
     ("Presence", "presence", UNREAD),
     ("OldCri", "runtime/serves_v1alpha2", UNREAD),

@@ -223,3 +223,21 @@ fn a_check_that_could_not_tell_rules_out_ok() {
     assert!(node.text("1.30").lines().last().unwrap().starts_with("inconclusive: "));
     assert_eq!(node.live("1.30", "").status, 0);
 }
+
+#[test]
+fn settings_that_a_reload_would_bring_are_judged_and_repair_nothing() {
+    let mut node = with_host("sysctls", json!({"kernel.panic": {"value": 0, "is_writable": true}}));
+    node.live["unit"] = json!({"Ok": {"name": "kubelet.service"}});
+    let mut settings = node.settings.clone();
+    settings["protects_kernel_defaults"] = true.into();
+    settings["reserved"] = json!([{"kind": "kube", "cgroup": "/fleet"}]);
+    node.cgroup("unified", "/fleet", json!({}));
+    assert_eq!(node.live("1.30", "").verdicts(), NOTHING);
+
+    let runtime = json!({"serves_v1": {"Err": "no runtime runs"}});
+    node.live["after_reload"] = json!({"settings": settings, "runtime": runtime});
+    let report = node.live("1.30", "--create-reserved");
+    let expected = ["reserved-cgroups error", "sysctls error", "runtime unknown"];
+    assert_eq!(report.says("after `systemctl daemon-reload`").verdicts(), expected);
+    assert_eq!(report.actions(), NOTHING);
+}

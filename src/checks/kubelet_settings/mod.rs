@@ -141,7 +141,7 @@ fn of_a_start(view: &View, trial: Option<&Trial>, obstacles: &[Obstacle]) -> Vec
     // The trial of a binary that cannot run says nothing of its settings.
     let trial = trial.filter(|_| !lasting.clone().any(is_of_the_binary));
     let of_obstacles = lasting.map(|obstacle| obstacles::finding(view, obstacle));
-    trial.into_iter().flat_map(trial::findings).chain(of_obstacles).collect()
+    trial.into_iter().flat_map(|trial| trial::findings(view, trial)).chain(of_obstacles).collect()
 }
 
 /// An error that names the cause of a refusal takes its place, and its quote.
@@ -152,5 +152,15 @@ fn add_causes(findings: &mut Vec<Finding>, causes: Vec<Finding>) {
         };
         let refusal = findings.iter().position(is_explained).map(|at| findings.remove(at));
         findings.push(Finding { quote: refusal.and_then(|refusal| refusal.quote), ..cause });
+    }
+}
+
+/// Its path, unless the kubelet has several.
+fn configuration_file<'a>(view: &View<'a>) -> &'a str {
+    let launch = view.live().ok().and_then(|live| live.launch.as_ref());
+    let origins = launch.iter().flat_map(|launch| &launch.origins.configuration);
+    match origins.filter(|origin| origin.starts_with('/')).collect::<Vec<_>>()[..] {
+        [file] => file,
+        _ => "the kubelet's configuration",
     }
 }

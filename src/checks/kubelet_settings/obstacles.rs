@@ -1,11 +1,12 @@
 //! The findings on what a trial's sandbox replaces.
 
+use super::configuration_file;
 use crate::checks::unusable;
 use crate::checks::view::View;
 use crate::facts::{Obstacle, Purpose};
 use crate::model::kubelet::Complaint;
 use crate::model::path::BytePath;
-use crate::plan::{Cause, Finding};
+use crate::plan::{Cause, Finding, Severity};
 
 pub const BINARY: Cause = Cause::new("unusable-binary");
 pub const PORT_IN_USE: Cause =
@@ -36,7 +37,8 @@ pub fn finding(view: &View, obstacle: &Obstacle) -> Finding {
     let of_path = |cause, lead: &str, path| {
         unusable::finding(cause, lead, path).remedy(format!("{}.", unusable::remedy(path)))
     };
-    let place = place_of_the_settings(view);
+    // A flag overrides a file, so both are named.
+    let place = format!("in {} or the flags", configuration_file(view));
     match obstacle {
         Obstacle::Binary { path, is_installed } => {
             let which = if *is_installed { "its binary" } else { "the binary" };
@@ -62,7 +64,10 @@ pub fn finding(view: &View, obstacle: &Obstacle) -> Finding {
         Obstacle::FullRootDir => fatal(FULL_ROOT_DIR, format!("the filesystem of {root_dir} is full"))
             .remedy(format!("Free space or inodes on the filesystem of {root_dir}.")),
         Obstacle::Directory(purpose, path) => of_path(DIRECTORY, &format!("{FATAL} {}", name_of(*purpose)), path),
-        Obstacle::NoRoomForLogs(path) => of_path(DIRECTORY, "no pod would start: the directory for pods' logs", path),
+        Obstacle::NoRoomForLogs(path) => {
+            let finding = of_path(DIRECTORY, "new pods may not start: the directory for their logs", path);
+            Finding { severity: finding.severity.max(Severity::Warning), ..finding }
+        }
         Obstacle::UnknownDisk { point, filesystem } => {
             let filesystem = BytePath::new(filesystem);
             fatal(UNKNOWN_DISK, format!("it cannot measure the {filesystem} on {point}, which holds {root_dir}"))
@@ -81,16 +86,6 @@ pub fn finding(view: &View, obstacle: &Obstacle) -> Finding {
                 .about(cgroup.to_string())
                 .remedy(format!("Raise the memory of {key}, or take it out of enforceNodeAllocatable, {place}."))
         }
-    }
-}
-
-/// A flag overrides a file, so both are named.
-fn place_of_the_settings(view: &View) -> String {
-    let launch = view.live().ok().and_then(|live| live.launch.as_ref());
-    let files = launch.iter().flat_map(|launch| &launch.origins.configuration);
-    match files.filter(|origin| origin.starts_with('/')).collect::<Vec<_>>()[..] {
-        [file] => format!("in {file} or the kubelet's flags"),
-        _ => "in the kubelet's configuration or flags".into(),
     }
 }
 

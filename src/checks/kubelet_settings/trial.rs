@@ -1,7 +1,8 @@
 //! The findings of a trial.
 
-use super::CHECK;
+use super::{CHECK, configuration_file};
 use crate::checks::unusable;
+use crate::checks::view::View;
 use crate::facts::blame::{Blame, Place, Setting};
 use crate::facts::trial::{Outcome, RefusedCheckpoint, Trial};
 use crate::model::kubelet::Complaint;
@@ -13,8 +14,8 @@ pub const NO_ANSWER: Cause = Cause::new("trial-inconclusive");
 pub const NOT_TRIED: Cause = Cause::new("not-tried");
 pub const IGNORED_KEYS: Cause = Cause::new("ignored-keys");
 
-pub fn findings(trial: &Trial) -> impl Iterator<Item = Finding> {
-    of_outcome(trial).into_iter().chain(of_ignored_keys(trial))
+pub fn findings(view: &View, trial: &Trial) -> impl Iterator<Item = Finding> + use<> {
+    of_outcome(trial).into_iter().chain(of_ignored_keys(view, trial))
 }
 
 fn of_outcome(Trial { outcome, quote, complaints, blame, .. }: &Trial) -> Option<Finding> {
@@ -86,12 +87,16 @@ fn located(Setting { name, place }: &Setting, preposition: &str) -> String {
     }
 }
 
-fn of_ignored_keys(Trial { ignored_keys, .. }: &Trial) -> Option<Finding> {
+fn of_ignored_keys(view: &View, Trial { ignored_keys, .. }: &Trial) -> Option<Finding> {
     (!ignored_keys.is_empty()).then(|| {
-        let summary = format!("the kubelet does not know {} in its configuration, and starts without", list(ignored_keys));
-        Finding::new(IGNORED_KEYS, Severity::Info, summary)
-            .about(ignored_keys.join(" "))
-            .remedy("Correct the spelling or the indentation in the file that --config names, or remove the key.")
+        let file = configuration_file(view);
+        let summary = format!(
+            "the kubelet does not know {} in its configuration, and starts anyway",
+            list(ignored_keys)
+        );
+        Finding::new(IGNORED_KEYS, Severity::Info, summary).about(ignored_keys.join(" ")).remedy(
+            format!("Correct the spelling or the indentation in {file}, or remove the key."),
+        )
     })
 }
 

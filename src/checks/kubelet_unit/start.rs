@@ -63,7 +63,7 @@ pub fn finding(unit: &BytePath, fault: &UnitFault) -> Finding {
             .remedy(format!("{}, or remove that dependency from {place}.", remedy(&other, *fault)))
         }
         UnitFault::Path { setting, path, file } => {
-            unusable::finding(PATH, &format!("{lead} its {setting}="), path).remedy(format!(
+            unusable::finding(PATH, &format!("{lead} in its {setting}=,"), path).remedy(format!(
                 "{}, or correct {setting}= in {}.",
                 unusable::remedy(path),
                 place(file)

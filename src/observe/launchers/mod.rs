@@ -23,6 +23,7 @@ use super::trial::Candidate;
 use super::unit;
 use super::unit_files::{self, Unloaded};
 use super::version::Source;
+use crate::clients::systemd::manager::Loaded;
 use crate::model::kubelet::layers::Inputs;
 use crate::os::deadline::Deadline;
 
@@ -103,16 +104,19 @@ impl Recipe {
     }
 }
 
-/// The recipe that the files of the unit of `command` give. None unless a reload is owed.
-pub fn after_reload(command: &CommandLine, deadline: Deadline) -> Result<Option<(Recipe, String)>> {
-    let Some(loaded) = &command.start else { return Ok(None) };
+/// The recipe that the unit's files give. None unless a reload is owed.
+pub fn after_reload(
+    loaded: &Loaded,
+    what_if: &WhatIf,
+    deadline: Deadline,
+) -> Result<Option<(Recipe, String)>> {
     // A unit that systemd would not load has no start to judge.
     let on_disk =
         unit_files::unloaded(loaded, deadline)?.filter(|on_disk| on_disk.unit.fault.is_none());
     let Some(Unloaded { unit, .. }) = on_disk else { return Ok(None) };
     let next = unit::command_line(&unit.unit.name, Some(&unit))?;
     let origin = next.origin.clone();
-    Ok(Some((Recipe::of(next, &command.what_if), origin)))
+    Ok(Some((Recipe::of(next, what_if), origin)))
 }
 
 /// Whether the program of `command` is the kubelet, with no launcher or wrapper before it.

@@ -33,8 +33,8 @@ impl Reading<'_> {
     pub fn obstacles(&mut self) {
         let (kubelet, trial) = (&self.observer.kubelet, self.live.trial.known());
         let both = || -> Result<_> {
-            let after_reload = |next: Kubelet| {
-                find(self, &next, trial.and_then(|trial| trial.after_reload.as_deref()).or(trial))
+            let after_reload = |next| {
+                find(self, next, trial.and_then(|trial| trial.after_reload.as_deref()).or(trial))
             };
             let next = kubelet.after_reload(self.deadline)?.map(after_reload).transpose()?;
             Ok((find(self, kubelet, trial)?, next))

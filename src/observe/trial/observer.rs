@@ -58,7 +58,7 @@ impl Observer {
         }
         // If systemd does not say whether a reload is owed, the look at the obstacles reports that.
         let next = self.kubelet.after_reload(self.deadline).ok().flatten();
-        let candidate = &candidate.followed_by(next.map(|next| next.candidate));
+        let candidate = &candidate.followed_by(next.map(|next| next.candidate.clone()));
         let try_now = || {
             candidate.run(
                 &runtime::answers(self.settings(), &self.runtime, self.deadline),
