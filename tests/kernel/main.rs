@@ -8,6 +8,7 @@
 
 mod harness;
 
+mod certificates;
 mod checkpoints;
 #[cfg(feature = "events")]
 mod cluster;
@@ -33,12 +34,14 @@ mod retries;
 mod settings;
 mod shapes;
 mod stacks;
+mod stand_ins;
 mod strays;
 mod stuck_pods;
 mod systemd;
 mod trees;
 mod trials;
 mod unit;
+mod unit_start;
 mod users;
 mod verdicts;
 mod watch;

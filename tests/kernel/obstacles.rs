@@ -91,7 +91,9 @@ fn an_unreadable_end_of_the_table_unmounts_nothing() {
         let last = log.iter().rposition(|line| line.contains("/mountinfo>")).unwrap();
         let thread = format!("{} ", log[last].split(' ').next().unwrap());
         // Some pages before the end, and later than any other thread's last read.
-        let count = log[..=last].iter().filter(|line| line.starts_with(&thread)).count() - 4;
+        // strace splits a call over two lines if another thread makes one meanwhile.
+        let is_a_call = |line: &&String| line.starts_with(&thread) && !line.contains(" resumed>");
+        let count = log[..=last].iter().filter(is_a_call).count() - 4;
         let guard = Strace::injecting(&Guard::new(), "read", &format!("error=ENOMEM:when={count}"));
         let fix = guard.run_idle("fix --pre-start");
         assert!(fix.status == Some(0) && fix.says("cannot read /proc/self/mountinfo"));

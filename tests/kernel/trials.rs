@@ -12,7 +12,7 @@ use crate::harness::*;
 const KUBELET: &str = "/usr/bin/kubelet";
 /// The stand-in runs this file, which a flag has the guard copy.
 const SCRIPT: &str = "/etc/script";
-const COMMAND: [&str; 3] = [KUBELET, SCRIPT, "--cloud-config=/etc/script"];
+pub const COMMAND: [&str; 3] = [KUBELET, SCRIPT, "--cloud-config=/etc/script"];
 pub const NEEDS: &[Need] = &[Need::Program("bash"), Strace::NEED];
 pub const PASSES: &str = "echo Starting Kubelet Plugin Manager; while :; do :; done";
 const SURVIVES_THE_LACK_OF_SYSTEMD: &str =

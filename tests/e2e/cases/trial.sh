@@ -49,7 +49,7 @@ trial() { kubelet-guard check --only kubelet-settings "$@"; }
 refuses() { matches "$(trial "${@:2}")" "The kubelet says: .*$1"; }
 
 step 'an upgrade with the old flags'
-expect 'the installed kubelet passes' matches "$(trial)" '^ok: no fault found \([^;]*$'
+expect_trial_passes installed
 expect '1.34 would refuse a flag' refuses 'unknown flag: --container-runtime' --kubelet-binary /opt/kubelet/1.34.3
 expect 'a version alone is no answer' matches "$(trial --kubelet-version 1.99)" '^inconclusive: '
 ln -sf /opt/kubelet/1.34.3 /usr/bin/kubelet
@@ -64,7 +64,7 @@ expect 'and fails' not kubelet-guard check --only kubelet-unit
 expect 'no snapshot has those words' not matches "$(kubelet-guard snapshot)" 'unknown flag'
 sed -i 's/--container-runtime=remote //' /etc/default/kubelet
 override kubelet.service '[Service]'
-expect 'without the flag it passes' matches "$(trial)" '^ok: no fault found \([^;]*$'
+expect_trial_passes without-the-flag
 # The new kubelet gives the static pod another UID, and so starts it anew.
 old_pod=$(echo /var/lib/kubelet/pods/*)
 must 'and it starts' restart_kubelet
@@ -80,7 +80,8 @@ expect 'monitoring lets an edit settle' not alerts
 step 'a stand-in kubelet that tries each hazard'
 before=$(node_state)
 hostile=(kubelet-guard check --only kubelet-settings -- /var/tmp/kubelet -c ". /opt/lab/hostile-kubelet" kubelet --cloud-config=/opt/lab/hostile-kubelet "--client-ca-file=$lock" "--lock-file=$lock")
-cp /bin/bash /var/tmp/kubelet
+# A kubelet's binary has the name of its Go package in it.
+install -m 755 <(cat /bin/bash && echo k8s.io/kubernetes/cmd/kubelet) /var/tmp/kubelet
 said=$(VICTIMS="$(pod_pids) $(systemctl show -P MainPID kubelet)" "${hostile[@]}" 9</var/lib/kubelet)
 expect 'it ran, and nothing succeeded' matches "$said" 'says: Error: tried [1-9][0-9]*, succeeded:$' || echo "$said"
 expect "one that eats memory is ended within the guard's own limit" \
@@ -102,6 +103,6 @@ sed -i '$d' /var/lib/kubelet/config.yaml
 step '100 trials'
 before=$(node_state)
 # Two at a time, as when an operator and the timer meet.
-passed=$(seq 100 | xargs -P 2 -I{} kubelet-guard check --only kubelet-settings | grep -c '^ok: no fault found ([^;]*$')
+passed=$(seq 100 | xargs -P 2 -I{} kubelet-guard check --only kubelet-settings | grep -c '^ok: .* passes its trial')
 expect_eq 'all pass' 100 "$passed"
 expect_eq 'nothing has changed' "$before" "$(node_state)"

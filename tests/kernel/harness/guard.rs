@@ -197,6 +197,14 @@ impl Outcome {
         self.findings().iter().map(|finding| text(&finding["cause"])).collect()
     }
 
+    /// "CAUSE SEVERITY, ..." of all findings.
+    #[track_caller]
+    pub fn graded_causes(&self) -> String {
+        let graded =
+            |finding: &Value| [&finding["cause"], &finding["severity"]].map(text).join(" ");
+        self.findings().iter().map(graded).collect::<Vec<_>>().join(", ")
+    }
+
     #[track_caller]
     pub fn actions(&self, status: &str) -> Vec<&Value> {
         let actions = self.report["actions"].as_array().expect("there is no report");

@@ -13,7 +13,7 @@ use super::mkdir;
 pub const ASKER: &str = "the asker";
 
 /// `properties` has `[SIGNATURE, VALUE]` by name, with `Manager.` before the manager's own.
-/// Every unit has the same.
+/// Every unit has the same, but for the services that `Units` has by name.
 pub fn run_systemd(properties: Value) {
     run_busy_systemd(properties, 0, || ());
 }
@@ -59,7 +59,11 @@ fn serve(mut stream: UnixStream, properties: &Value) -> io::Result<()> {
         let call = String::from_utf8_lossy(&rest);
         let prefix = if call.contains("systemd1.Manager") { "Manager." } else { "" };
         let name = format!("{prefix}{}", call.rsplit('\0').nth(1).unwrap());
-        let value = properties[name].to_string().replace(&format!("{ASKER:?}"), &asker);
+        let mut others = properties["Units"].as_object().into_iter().flatten();
+        let other = others.find(|(unit, _)| call.contains(&format!("/unit/{unit}_2eservice")));
+        let value = other.map_or(properties, |(_, own)| own)[name]
+            .to_string()
+            .replace(&format!("{ASKER:?}"), &asker);
         let value: Value = serde_json::from_str(&value)?;
         let (error, answer, signal) = (3, 2, 4);
         stream.write_all(&message(signal, json!([]), &json!(["s", "noise"])))?;
