@@ -9,7 +9,7 @@ use super::Settings;
 use super::checkpoint::Kind;
 use super::pick::Rule;
 
-/// What a kubelet does differently by version. docs/matrix.md has the evidence for each boundary.
+/// What a kubelet does differently by version. tests/e2e/matrix/README.md has the evidence for each boundary.
 #[derive(Clone, Copy)]
 pub struct Behaviour {
     pub mount_rule: Rule,

@@ -8,13 +8,22 @@ judge() {
     expect 'no error on a node that works' reported "$name" 'all(.findings[]; .severity != "error")' || return
   fi
   case $fault,$3 in
-    none,runs) ;;
+    none,runs) expect 'no doubt about a healthy node' reported "$name" 'all(.findings[]; .severity != "unknown")' ;;
     none,*) fail 'the kubelet does not work, and the row names no fault' ;;
     *,runs) expect "$fault warns" reported "$name" "$named .severity == \"warning\")" ;;
     *,no-pods) expect "$fault names the fault" reported "$name" "$named (.severity | IN(\"error\", \"warning\")))" ;;
     *,kills-pods) expect "$fault foresees the harm" reported "$name" "$named .severity == \"error\" and .harm)" ;;
     *) expect "$fault gives an error" reported "$name" "$named .severity == \"error\")" ;;
   esac
+}
+
+# judge_cause NAME CAUSES ADVICE: there is a finding for each cause, and ADVICE matches a remedy.
+judge_cause() {
+  local cause
+  for cause in $2; do
+    expect "a cause is $cause" reported "$1" "any(.findings[]; .cause == \"$cause\")" || return
+  done
+  [[ -z $3 ]] || expect "a remedy says: $3" reported "$1" "any(.findings[]; .remedy // \"\" | contains(\"$3\"))"
 }
 
 # judge_exception NAME FAULT: the guard holds back, on purpose, a kubelet that would run for now.

@@ -1,7 +1,7 @@
 # shellcheck shell=bash disable=SC1090
 # Runs the rows in /opt/lab/rows, and records each as a line of /out/matrix.tsv.
 
-for part in trial programs steps reset judge; do . "/opt/lab/matrix/$part.sh"; done
+for part in trial programs steps start-steps reset judge; do . "/opt/lab/matrix/$part.sh"; done
 
 # predict NAME: what the guard says while the kubelet is stopped. The runner replays the snapshot.
 predict() {
@@ -22,7 +22,7 @@ run_row() {
   step "$name: ${row[node]} ($version, $driver)"
 
   # shellcheck disable=SC2034
-  BIDIRECTIONAL=
+  BIDIRECTIONAL='' RELOAD_IS_OWED=''
   use_kubelet "$version" "$driver"
   use_runtime "$runtime" "$runtime_driver" || { fail 'containerd starts'; return; }
   eval "${row[steps]:-}" || { fail 'the node is built'; return; }
@@ -38,6 +38,7 @@ run_row() {
   else
     judge "$name" "${row[fault]}" "$OUTCOME" || verdict=disagrees
   fi
+  [[ -z ${row[cause]:-} ]] || judge_cause "$name" "${row[cause]}" "${row[advice]:-}" || verdict=disagrees
   printf '%s\t' "$name" "$CGROUP" "${row[node]}" "$version" "$driver" "${row[fault]}" \
     "$(prediction "$name")" "$OUTCOME" >>/out/matrix.tsv
   echo "$verdict" >>/out/matrix.tsv

@@ -234,10 +234,10 @@ YAML
 
 joined() { kubeconfig /etc/kubernetes/kubelet.conf "${1:-$PKI/certificate.pem}" $PKI/key.pem && flag --kubeconfig=/etc/kubernetes/kubelet.conf; }
 
-# As kubeadm leaves it: the kubeconfig names a link to the newest certificate.
+# rotating [CERTIFICATE]. As kubeadm leaves it: the kubeconfig names a link to the newest certificate.
 rotating() {
   local current=/var/lib/kubelet/pki/kubelet-client-current.pem
-  mkdir -p /var/lib/kubelet/pki && cat $PKI/{certificate,key}.pem >"${current/current/2026}" && ln -s "${current/current/2026}" $current
+  mkdir -p /var/lib/kubelet/pki && cat "$PKI/${1:-certificate}.pem" $PKI/key.pem >"${current/current/2026}" && ln -s "${current/current/2026}" $current
   kubeconfig /etc/kubernetes/kubelet.conf $current $current
   flag --kubeconfig=/etc/kubernetes/kubelet.conf && config 'rotateCertificates: true'
 }

@@ -9,8 +9,9 @@ NEW_POD=100002
 POD_FAILURE='CreatePodSandbox for pod|RunContainerError|CreateContainerError|failed to ensure that the pod'
 
 launch_kubelet() {
+  kubelet_gone || systemctl stop kubelet
   : >$KUBELET_LOG
-  systemctl start kubelet
+  systemctl start kubelet 2>>$KUBELET_LOG
   KUBELET_PID=$(systemctl show -P MainPID kubelet)
 }
 
@@ -54,6 +55,7 @@ try_kubelet() {
   local old_pid
   old_pid=$(pid_of_pod $OLD_POD)
   place_pod $NEW_POD
+  [[ -z $RELOAD_IS_OWED ]] || systemctl daemon-reload
   launch_kubelet
   OUTCOME=hangs
   wait_for "$MAX_WAIT" pod_settled $NEW_POD || return 0
@@ -66,6 +68,8 @@ try_kubelet() {
     OUTCOME=kills-pods
   elif kubelet_gone; then
     OUTCOME=exits
+    # A kubelet that systemd could not start has logged nothing.
+    systemctl show -p Result -p ExecMainStatus kubelet >>$KUBELET_LOG
   elif pid_of_pod $NEW_POD >/dev/null; then
     OUTCOME=runs
   else
