@@ -381,7 +381,7 @@ fn the_kubelet_is_asked_for_its_version_only_after_the_attempt_on_a_slow_table()
 
 #[test]
 fn a_deadline_that_cuts_the_read_names_the_stack_and_unmounts_nothing() {
-    sandbox_with(&[Strace::NEED], |node| {
+    sandbox_with(&[Strace::NEED, Need::Program("bash")], |node| {
         node.double_token(13);
         bind(&node.directory(&node.container(1)), "/run/m");
         // The kernel gives a page at a time. Slow pages stand in for a far deeper stack.
@@ -391,7 +391,9 @@ fn a_deadline_that_cuts_the_read_names_the_stack_and_unmounts_nothing() {
         let fix = Strace::around(&guard, slow).run_idle("fix --pre-start");
         assert_eq!(fix.status, Some(0));
         assert!(fix.verdicts().contains(&LEFT[0].into()));
-        assert!(fix.says(ACCOUNT) && fix.says("at least") && fix.says("--timeout 0"));
+        assert!(fix.says(ACCOUNT) && fix.says("at least"));
+        paste(&commands_for(&fix, "stack")[0]);
+        assert_eq!(depths([TOKEN, ACCOUNT]), [1, 1]);
     });
 }
 
