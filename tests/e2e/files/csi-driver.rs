@@ -29,7 +29,10 @@ fn main() -> Result<()> {
     let [_, name, script] = &env::args().collect::<Vec<_>>()[..] else {
         bail!("usage: csi-driver NAME SCRIPT")
     };
-    let socket = format!("/var/lib/kubelet/plugins_registry/{name}.sock");
+    // The kubelet also searches the registry's subdirectories.
+    let directory = format!("/var/lib/kubelet/plugins_registry/{name}");
+    fs::create_dir_all(&directory)?;
+    let socket = format!("{directory}/reg.sock");
     if fs::exists(&socket)? {
         fs::remove_file(&socket)?;
     }

@@ -4,7 +4,7 @@
 # start_driver NAME
 start_driver() {
   jq -n --arg name "$1" '{apiVersion: "storage.k8s.io/v1", kind: "CSIDriver", metadata: {name: $name},
-    spec: {attachRequired: false, volumeLifecycleModes: ["Ephemeral"]}}' | kubectl apply --validate=false -f - >/dev/null
+    spec: {attachRequired: false, volumeLifecycleModes: ["Ephemeral", "Persistent"]}}' | kubectl apply --validate=false -f - >/dev/null
   systemd-run -q --unit "$1" /opt/lab/csi-driver "$1" /opt/lab/csi-volumes
 }
 
@@ -19,6 +19,24 @@ shop_pod() {
       nodeName: "node", hostNetwork: true, terminationGracePeriodSeconds: 1,
       containers: [{name: "main", image: "lab/busybox:1", imagePullPolicy: "Never", volumeMounts: [{name: $name, mountPath: "/data"}]}]
     } | volume({csi: {driver: "disks.lab"}}) | '"${2:-.}"')}'
+}
+
+# block_pod NAME DEVICE: creates a pod with a raw block volume. No controller binds its claim, so this does.
+block_pod() {
+  local claim spec='{"accessModes": ["ReadWriteOnce"], "volumeMode": "Block"}'
+  ln -s "$2" "/srv/volumes/$1"
+  claim=$(jq -n --arg name "$1" --argjson spec "$spec" '{apiVersion: "v1", kind: "PersistentVolumeClaim",
+    metadata: {namespace: "shop", name: $name}, spec: ($spec + {volumeName: $name, resources: {requests: {storage: "8Mi"}}})}' |
+    kubectl create --validate=false -f - -o 'jsonpath={.metadata.uid}')
+  kubectl -n shop patch pvc "$1" --subresource status --type merge -p '{"status": {"phase": "Bound"}}' >/dev/null
+  {
+    jq -n --arg name "$1" --arg claim "$claim" --argjson spec "$spec" '{apiVersion: "v1", kind: "PersistentVolume",
+      metadata: {name: $name}, spec: ($spec + {capacity: {storage: "8Mi"}, csi: {driver: "disks.lab", volumeHandle: $name},
+      claimRef: {namespace: "shop", name: $name, uid: $claim}})}'
+    # shellcheck disable=SC2016 # $name is jq's.
+    shop_pod "$1" 'volume({persistentVolumeClaim: {claimName: $name}})
+      | .containers[0] |= (del(.volumeMounts) | .volumeDevices = [{name: $name, devicePath: "/disk"}])'
+  } | create
 }
 
 create() { kubectl create --validate=false -f - >/dev/null; }
