@@ -20,14 +20,14 @@ Pods find their volumes empty, or the kubelet or the runtime says:
     path is mounted on ... but it is not a shared mount
 
 The kubelet binds its root directory onto itself and makes it shared if it is not, so a private
-mount alone is healthy. That fails on an unbindable mount. It is left undone where the directory
-is a symbolic link from a shared mount to a private one. And it is in vain where the kubelet has a
+mount alone is healthy. That fails on an unbindable mount. It is skipped where the directory
+is a symbolic link from a shared mount to a private one. And it has no effect where the kubelet has a
 mount namespace of its own, in a container or a sandboxed unit, from which mounts do not reach the
 runtime.
 
 The kubelet does not do the same for other host paths, so the guard warns if /, /run or /sys/fs/bpf
 is private. It also names a directory of the kubelet that an interrupted repair has left unshared,
-which `mount-stack` mends. The rest is only reported.",
+which `mount-stack` repairs. The rest is only reported.",
     causes: &[UNBINDABLE, CUT_OFF, NOT_SHARED, PRIVATE_HOST_PATH, LEFT_UNSHARED],
     sign: None,
     runs: Runs::AtEveryGlance,
@@ -65,7 +65,7 @@ fn judge(view: &View, planner: &mut Planner) -> Verdict {
         )
         .about(tree[layer].point.to_string())
         .detail("An interrupted repair has left its top layer unshared.")
-        .remedy("The check mount-stack mends it, or says why it cannot.")
+        .remedy("The check mount-stack repairs it, or says why it cannot.")
     }));
     Ok(findings)
 }
@@ -106,12 +106,12 @@ fn root_directory(view: &View, tree: &Tree) -> Result<Option<Finding>, Unknown> 
     let Some(mount) = tree.resolve(real).map(|mount| &tree[mount]) else { return Ok(None) };
     // The kubelet's `MakeRShared` follows no link, and believes the last line that matches.
     let believed = view.node.table.mounts.iter().rfind(|mount| named.is_within(&mount.point));
-    let kubelet_mends = believed.is_none_or(|mount| mount.shared.is_none());
+    let kubelet_shares_it = believed.is_none_or(|mount| mount.shared.is_none());
     let is_shared = mount.shared.is_some();
     let make_shared =
         format!("Run `mount --make-rshared {}`, at every boot.", mount.point.shell_word());
 
-    let finding = if mount.flags.unbindable && kubelet_mends {
+    let finding = if mount.flags.unbindable && kubelet_shares_it {
         Finding::error(
             UNBINDABLE,
             format!("the kubelet would not start: {named} is on an unbindable mount"),
@@ -121,7 +121,7 @@ fn root_directory(view: &View, tree: &Tree) -> Result<Option<Finding>, Unknown> 
         Finding::warning(CUT_OFF, format!("volumes that the kubelet mounts in {named} will not reach the runtime"))
             .detail("The kubelet has a mount namespace of its own, which that path does not propagate out of.")
             .remedy("Bind it into the kubelet's container with rshared, or drop the unit's sandboxing.")
-    } else if !is_shared && !kubelet_mends {
+    } else if !is_shared && !kubelet_shares_it {
         Finding::warning(
             NOT_SHARED,
             format!("{named} is not on a shared mount, and the kubelet will not notice"),

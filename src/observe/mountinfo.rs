@@ -178,14 +178,14 @@ impl Watch {
         self.has_changed = true;
     }
 
-    /// Takes the guard's own unmount as seen. What `poll` has reported before still counts.
+    /// Ignores the change that the guard's own unmount has made. Earlier changes still count.
     pub fn skip_own_change(&mut self) {
         let before = self.has_changed;
         self.poll();
         self.has_changed = before;
     }
 
-    /// It has changed, and the last read is older than it took. Reading again only then leaves at
+    /// Whether the table has changed, and the last read is older than it took. That leaves at
     /// least half of the time for other work.
     pub fn is_stale(&mut self) -> bool {
         self.poll() && self.read_ended.elapsed() > self.read_time

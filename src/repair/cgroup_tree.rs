@@ -50,6 +50,6 @@ fn bind_alias(hierarchy: &BytePath, alias: &BytePath) -> Result<()> {
         Err(error) if error.kind() != ErrorKind::AlreadyExists => return Err(error.into()),
         _ => {}
     }
-    walk::directory(alias).context("it is no directory")?;
+    walk::directory(alias).context("it is not a directory")?;
     Ok(mount_bind(hierarchy.as_path(), alias.as_path())?)
 }

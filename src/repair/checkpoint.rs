@@ -8,7 +8,7 @@ use crate::os::walk;
 use crate::plan::{Change, Reason, Step};
 
 impl Step {
-    /// `inode` is that of the file which was judged.
+    /// `inode` identifies the file that the check judged.
     pub fn set_aside(path: BytePath, inode: u64) -> Self {
         let words = format!("rename {path} to {}", name_aside(&path, inode));
         let file = path.clone();
@@ -21,7 +21,7 @@ impl Step {
     }
 }
 
-/// No other file has the inode, so none that was set aside before has this name.
+/// The inode is unique, so the name cannot clash with a file that was set aside earlier.
 fn name_aside(path: &BytePath, inode: u64) -> String {
     format!("{}.refused-{inode}", BytePath::new(path.name()))
 }

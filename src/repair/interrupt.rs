@@ -11,7 +11,7 @@ use std::sync::{Arc, LazyLock};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::{flag, low_level};
 
-/// The signal that has come, or 0.
+/// The signal that has arrived, or 0.
 static PENDING: LazyLock<Arc<AtomicUsize>> = LazyLock::new(Arc::default);
 static MAY_END: LazyLock<Arc<AtomicBool>> = LazyLock::new(|| Arc::new(AtomicBool::new(true)));
 
@@ -53,7 +53,7 @@ fn end_if_interrupted() {
     }
 }
 
-/// A bit for each, the lowest for signal 1.
+/// One bit for each signal, starting with signal 1.
 fn ignored_signals() -> u64 {
     let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
     let mask = status.lines().find_map(|line| line.strip_prefix("SigIgn:"));

@@ -10,7 +10,7 @@ use crate::model::systemd::env_file;
 use crate::os::link::{ENVIRONMENT_FILE, NAME};
 use crate::os::{process, state};
 
-/// Makes sure of the link, and returns this process's PATH with its directory first.
+/// Creates the link if it is missing, and returns this process's PATH with its directory first.
 pub fn install() -> io::Result<OsString> {
     let directory = directory()?;
     let path = process::search_path();

@@ -31,7 +31,7 @@ pub struct Executor<'a> {
 }
 
 impl Executor<'_> {
-    /// Carries out the planned ones of `actions`, in order, and sets their status.
+    /// Carries out those of `actions` that are planned, in order, and sets their status.
     pub fn carry_out(&mut self, actions: &mut [&mut Action]) {
         let mut planned: Vec<_> = actions
             .iter_mut()

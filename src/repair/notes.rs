@@ -37,7 +37,7 @@ impl Notes {
         store(&self.0);
     }
 
-    /// `layers` are the one to be cut and those that may follow, so that one write serves many.
+    /// `layers` has the layer to be cut and those that may follow, to save a write for each.
     pub fn before_cutting<'a>(&mut self, layers: impl IntoIterator<Item = &'a Mount>) {
         let mut layers = layers.into_iter().take(LAYERS_PER_NOTE).peekable();
         if layers.peek().is_some_and(|first| !self.0.has_cut(first)) {
@@ -56,7 +56,7 @@ impl Notes {
         store(&self.0);
     }
 
-    /// The file may lag: a note of a mount that is gone does nothing.
+    /// The file may be out of date: a note about a mount that is gone has no effect.
     pub fn after_detaching(&mut self, layer: &Mount) {
         self.0.cut.retain(|mount| mount.identity() != layer.identity());
     }
@@ -71,8 +71,8 @@ impl Notes {
     }
 }
 
-/// Drops the notes of what `node`, the last look, no longer has. Those of stacks stay unless
-/// `stack_findings` has the verdict of that look.
+/// Drops the notes about mounts that `node` no longer has. Notes about stacks stay unless
+/// `stack_findings` has what `mount-stack` found in `node`.
 pub fn forget_finished(node: &Node, stack_findings: Option<&[&Finding]>) {
     if node.table.incomplete.is_some() {
         return;

@@ -1,7 +1,7 @@
-//! Keeping the end of a run from falling between two system calls that belong together.
+//! Keeps a deadline from ending the run between two system calls that belong together.
 //!
-//! A kill may fall there, and the next run finishes what it leaves. After a deadline the kubelet starts
-//! at once, so there is no next run in time: safety rule 9.
+//! After a kill at that point the next run finishes the step. But after a deadline the kubelet starts
+//! at once, before any next run: safety rule 9.
 
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
@@ -25,7 +25,7 @@ struct State {
 pub struct Raised<'a>(&'a Shield);
 
 impl Shield {
-    /// Fails once the run has been given up.
+    /// Fails once the run has been abandoned.
     pub fn raise(&self) -> Result<Raised<'_>, Reason> {
         let mut state = self.state();
         if state.is_run_over {

@@ -1,4 +1,4 @@
-//! Starting slices, which are systemd's to create: safety rules 7 and 8.
+//! Starting slices, which only systemd may create: safety rules 7 and 8.
 
 use anyhow::{Context, Result, ensure};
 
@@ -54,5 +54,5 @@ fn keep_cpuset(unit: &str, deadline: Deadline) -> Result<()> {
 
 fn permit_slice(unit: &str) -> Result<()> {
     let path = CgroupName::parse(unit, Driver::Systemd).path(Driver::Systemd);
-    permit(&Tree::new(&[]), &BytePath::root(), &path.context("it is no slice name")?)
+    permit(&Tree::new(&[]), &BytePath::root(), &path.context("it is not a valid slice name")?)
 }

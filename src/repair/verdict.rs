@@ -1,7 +1,7 @@
 //! The file in which a verdict of harm outlives the guard.
 //!
 //! The hook holds the kubelet back by waiting. If it is killed meanwhile, the drop-in's next command
-//! finds `hold` for this very start in the file, and waits in its place.
+//! finds `hold` for the same start in the file, and waits in its place.
 
 use std::path::PathBuf;
 use std::{env, fs, io};

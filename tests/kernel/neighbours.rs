@@ -29,7 +29,7 @@ fn token_stack_with_a_service(node: &Node, starts: u32) -> Namespace {
 }
 
 #[test]
-fn a_hardened_service_blocks_nothing_keeps_no_stack_and_gains_no_right_to_write() {
+fn a_hardened_service_blocks_nothing_keeps_no_stack_and_gains_no_write_access() {
     sandbox(|node| {
         for starts in [1, 3, 6] {
             let service = token_stack_with_a_service(node, starts);

@@ -18,7 +18,7 @@ pub enum Fate {
     Undecided,
     /// A leak that has processes and misleads nobody.
     InUse,
-    /// No leak.
+    /// The mount is not a leak.
     Reported,
     Ignored,
 }

@@ -98,7 +98,7 @@ impl Group<'_> {
     }
 }
 
-/// By each rule that the kubelet may have, the mounts that it picks now and fails on.
+/// For each rule that the kubelet may follow, the mounts that it would pick and fail on.
 type Culprits = BTreeMap<Rule, Vec<Index>>;
 
 fn needs(view: &View, tree: &Tree) -> Vec<Need> {
@@ -175,7 +175,7 @@ fn leaks(view: &View, planner: &mut Planner, suspects: &[Suspect]) -> Vec<Findin
     let with_fate = |fate| groups.iter().filter(move |group| group.fate == fate);
 
     let (fatal, others): (Vec<_>, Vec<_>) = with_fate(Fate::Goes).partition(is_fatal);
-    // Worded first, from the tree as it is. Refused last, since one group may take the other along.
+    // The wording needs the tree before any unmount. Refusals come last: one group may remove another.
     let of_fatal = wording.going(planner.tree(), &fatal);
     let of_others = wording.going(planner.tree(), &others);
     let mut sweep = Sweep::new(planner, &groups);

@@ -51,8 +51,8 @@ impl<'p, 'a> Sweep<'p, 'a> {
     pub fn clear(&mut self, groups: &[&Group]) -> Vec<Action> {
         let tree = self.planner.tree();
         // A tree goes in one step with its tmpfs. Without one, the mounts that show it to be a
-        // leak go last, so that a run which is cut short leaves the evidence. Then the table's last
-        // first, which puts a mount before the one that it is in.
+        // leak go last, so that a run which is cut short leaves the evidence. Otherwise the table
+        // is taken in reverse, which puts a mount before the one that it is in.
         let rank = |suspect: &Suspect| match self.going_tmpfs(tree, suspect.mount) {
             Some(_) => 0,
             None => 1 + u32::from(suspect.kind >= Kind::Misleading),

@@ -68,7 +68,7 @@ impl Wording<'_> {
                     ))
                     .details(plan)
                     .remedy(kubelet.hook.advice());
-                // Knowing the version may set it free.
+                // The version may show that the kubelet cannot have picked it.
                 held.lacks =
                     self.view.node.version.known().is_none().then_some(Lack::KubeletVersion);
                 Some(held)
@@ -83,7 +83,7 @@ impl Wording<'_> {
                     finding(LEFT_ALONE, Severity::Info, "further cgroup mount", " left alone")?;
                 Some(match self.picked_copy(tree, groups) {
                     Some(warning) => Finding { summary: format!("{}: {warning}", copies.summary), ..copies }
-                        .remedy("To be rid of them, stop the kubelet and run `kubelet-guard fix --unmount-copies`."),
+                        .remedy("To remove them, stop the kubelet and run `kubelet-guard fix --unmount-copies`."),
                     None => copies.remedy("If nothing uses them, `kubelet-guard fix --unmount-copies` unmounts whole copies."),
                 })
             }

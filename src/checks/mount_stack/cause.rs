@@ -18,7 +18,7 @@ pub enum Cause<'a> {
     Overlaps(Vec<Overlap<'a>>),
     /// A volume driver, which publishes the volumes of the pods with these UIDs.
     Driver(BTreeSet<String>),
-    /// The runtime lists no container that would.
+    /// No container that the runtime lists has such volumes.
     NoContainer,
     /// The containers are not known, for this reason.
     Unknown(&'a str),
@@ -35,9 +35,9 @@ pub struct Overlap<'a> {
 }
 
 impl<'a> Cause<'a> {
-    /// `points` are the host's paths on which the mounts repeat. `is_astray` tells that one of
-    /// them is no place for a volume, so that a container may have put it there.
-    pub fn of(view: &View<'a>, points: &BTreeSet<&BytePath>, is_astray: bool) -> Self {
+    /// `points` are the host's paths on which the mounts repeat. `is_misplaced` means that one of
+    /// them is not a path for volumes, so a container may have mounted there.
+    pub fn of(view: &View<'a>, points: &BTreeSet<&BytePath>, is_misplaced: bool) -> Self {
         let containers = view.containers();
         let overlaps = containers
             .unwrap_or_default()
@@ -60,7 +60,7 @@ impl<'a> Cause<'a> {
             _ if !of_this_volume.is_empty() => Self::Overlaps(of_this_volume),
             _ if !others.is_empty() => Self::Overlaps(others),
             Err(why)
-                if is_astray
+                if is_misplaced
                     && !points.iter().any(|point| pod_of_block_volume(point).is_some()) =>
             {
                 Self::Unknown(why)
@@ -84,7 +84,7 @@ impl<'a> Cause<'a> {
         }
     }
 
-    /// `is_pod_volume` tells that what is mounted is a pod's own, which no script would mount.
+    /// `is_pod_volume` means that the source is a pod's own volume, which no script would mount.
     pub fn add_to(&self, finding: Finding, view: &View, is_pod_volume: bool) -> Finding {
         match self {
             Self::Overlaps(overlaps) => {
@@ -96,7 +96,7 @@ impl<'a> Cause<'a> {
             }
             Self::Driver(uids) => finding
                 .detail(format!(
-                    "The driver mounts it each time that it publishes the volume of {}. That is no pod's fault.",
+                    "The driver mounts it each time that it publishes the volume of {}. The pod is not at fault.",
                     list(uids.iter().map(|uid| view.pod(uid)))
                 ))
                 .prevention("Have the driver's NodePublishVolume do nothing if the target is mounted already."),

@@ -12,7 +12,7 @@ use crate::model::mounts::{Index, Stack};
 use crate::plan::{Action, Reason};
 
 /// Peers with mounts inside go one at a time, and each step visits all the others. This bounds
-/// that quadratic work; a later run takes up the rest.
+/// that quadratic work; a later run does the rest.
 const MAX_VISITS: usize = 20_000_000;
 
 #[derive(Default)]
@@ -48,7 +48,7 @@ struct Collapse<'p, 'a> {
 }
 
 impl Collapse<'_, '_> {
-    /// What is left is judged when all have been tried: a stack may go with its peer.
+    /// Refusals are worked out last, because unmounting one stack may remove its peer too.
     fn all(&mut self, stacks: &[&Stack]) {
         let obstacles: Vec<_> = stacks.iter().map(|stack| self.one(stack).err()).collect();
         for (stack, obstacle) in stacks.iter().zip(obstacles) {
@@ -70,7 +70,7 @@ impl Collapse<'_, '_> {
         }
     }
 
-    /// Unmounts the top of the pile for as long as it and the layer below are of `stack`.
+    /// Unmounts the top of the pile for as long as it and the layer below belong to `stack`.
     fn one(&mut self, stack: &Stack) -> Result<(), Reason> {
         let tree = self.planner.tree();
         if self

@@ -1,4 +1,4 @@
-//! Single mounts that hide one that a pod needs. They are only reported.
+//! Single mounts that hide a mount which a pod needs. They are only reported.
 
 use std::collections::BTreeSet;
 

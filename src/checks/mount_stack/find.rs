@@ -11,14 +11,14 @@ use crate::model::mounts::{Index, Mount, Source, Stack, Tree};
 const FEWEST_COSTLY_LAYERS: usize = 3;
 
 /// For each source that is stacked too deep somewhere, its stacks in every namespace, the host's
-/// first. The shallow ones are among them, or they would start the next.
+/// first. Shallow stacks are included, or the doubling would start again from them.
 pub fn stacks_by_source(view: &View, tree: &Tree) -> Vec<Vec<Stack>> {
     let mut by_source = BTreeMap::<Source, Vec<Stack>>::new();
     let tops = tree.namespaces().flat_map(|namespace| tree.tops_in(namespace));
     for stack in tops.flat_map(|top| stacks_in(view, tree, top)) {
         by_source.entry(tree[stack.highest()].source()).or_default().push(stack);
     }
-    // What a container stacks by itself, out of the host's reach, is its own affair.
+    // A stack that a container builds, and that the host cannot reach, is left alone.
     let fed_by_host = LazyCell::new(|| tree.groups_fed_by_own());
     let receives = |mount: &Mount| {
         mount.shared.into_iter().chain(mount.master).any(|group| fed_by_host.contains(&group))
@@ -46,7 +46,7 @@ pub fn mixed_piles(view: &View, tree: &Tree) -> Vec<Index> {
     tree.tops().filter(is_fault).collect()
 }
 
-/// Elsewhere than on the host only depth counts: sandboxes bind whole trees onto themselves.
+/// In other namespaces only the depth counts: sandboxes bind whole trees onto themselves.
 pub fn is_too_large(view: &View, tree: &Tree, stack: &Stack) -> bool {
     stack.layers.len() >= view.policy.stack_depth
         || stack.layers.len() >= FEWEST_COSTLY_LAYERS
@@ -54,7 +54,7 @@ pub fn is_too_large(view: &View, tree: &Tree, stack: &Stack) -> bool {
             && cost(tree, stack) >= mount_limit(view)
 }
 
-/// The mounts that the table would lack with only one of the layers.
+/// How many mounts a collapse to one layer would remove.
 pub fn cost(tree: &Tree, stack: &Stack) -> usize {
     stack.layers[1..].iter().map(|&layer| tree.subtree(layer).len()).sum()
 }

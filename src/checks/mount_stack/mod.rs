@@ -40,7 +40,7 @@ Mounts over autofs stay too.
 
 Layers that have mounts inside, or are in use, wait until no kubelet runs: restarting the kubelet
 clears them and keeps the pods. For the others, `kubelet-guard watch` or the timer keeps the
-stack small until the pod is mended. A path that an interrupted repair has left unshared is mended.
+stack small until the pod is fixed. `fix` also repairs a path that an interrupted repair has left unshared.
 
 These are only reported: a pile of 32 different mounts, such as the tokens of finished Jobs; a pod's
 volume that shows another pod's files, or is mounted twice; a CSI volume that is staged twice; and
@@ -74,7 +74,7 @@ const MOUNTED_AGAIN: Cause = Cause::new("volume-mounted-again");
 const STAGED_TWICE: Cause = Cause::new("volume-staged-twice");
 const HIDDEN_NETNS: Cause = Cause::new("netns-hidden");
 
-/// Whether a collapse is to be expected, which can take all the time that is left.
+/// Whether the run will probably collapse a stack, which can take all of its remaining time.
 pub fn expects_a_collapse(node: &Node, policy: &Policy) -> bool {
     let tree = node.tree();
     let was_told = node.live.as_ref().is_some_and(|live| live.has_stack_in_a_container);

@@ -1,4 +1,4 @@
-//! Restrictions that an interrupted collapse still owes to a service.
+//! A service's mount restrictions that an interrupted collapse has not restored.
 //!
 //! Where a service's layer is read-only, the layer beneath is remounted just after the unmount.
 //! A guard that is killed between the two leaves the service a path that it can write.

@@ -34,8 +34,8 @@ pub fn stacks(view: &View, planner: &Planner, stacks: &[Stack]) -> Finding {
     }
 
     let points = host_paths(tree, shown);
-    let is_astray = own.iter().any(|stack| is_astray(tree, stack));
-    let cause = Cause::of(view, &points.iter().collect(), is_astray);
+    let is_misplaced = own.iter().any(|stack| is_misplaced(tree, stack));
+    let cause = Cause::of(view, &points.iter().collect(), is_misplaced);
     let source = planner.pod_shown_by(deepest.highest());
     let by = cause.culprit().or(source.as_ref().map(|pod| format!("a volume of {pod}")));
     let summary = format!(
@@ -68,7 +68,7 @@ pub fn stacks(view: &View, planner: &Planner, stacks: &[Stack]) -> Finding {
         .details(shown.iter().map(line))
         .details(spread)
         .details(doubling);
-    let finding = cause.add_to(finding, view, source.is_some() && is_astray);
+    let finding = cause.add_to(finding, view, source.is_some() && is_misplaced);
     let source = source.filter(|_| finding.pods.is_empty());
     finding.pods(source.map(|pod| InvolvedPod::new(PodRole::Source, pod)))
 }
@@ -166,7 +166,7 @@ fn host_paths(tree: &Tree, stacks: &[Stack]) -> BTreeSet<BytePath> {
 }
 
 /// Whether the stack is on a path where neither the kubelet nor a driver mounts, other than its source.
-fn is_astray(tree: &Tree, stack: &Stack) -> bool {
+fn is_misplaced(tree: &Tree, stack: &Stack) -> bool {
     let layer = &tree[stack.highest()];
     let is_source =
         tree.outer(stack.highest()).is_some_and(|mount| shows_through(&tree[mount], layer));

@@ -124,19 +124,19 @@ fn of_stuck_pod(view: &View, tree: &Tree, stuck: &StuckPod) -> Option<Finding> {
             .details(others.iter().map(|obstacle| format!("Also, {}.", obstacle.what)))
             .detail(since)
             .details(known_as)
-            .remedy(remedy(first, others));
+            .remedy(remedies(first, others));
     Some(finding.pods([InvolvedPod::new(PodRole::Victim, pod)]))
 }
 
-fn remedy(first: &Obstacle, others: &[Obstacle]) -> String {
-    let mut remedy = first.way_out.clone();
-    for Obstacle { way_out, .. } in others {
-        if remedy.contains(way_out) {
+fn remedies(first: &Obstacle, others: &[Obstacle]) -> String {
+    let mut all = first.remedy.clone();
+    for Obstacle { remedy, .. } in others {
+        if all.contains(remedy) {
             continue;
-        } else if remedy.len() + way_out.len() > MOST_REMEDY_BYTES {
-            return remedy + " Then check again for the rest.";
+        } else if all.len() + remedy.len() > MOST_REMEDY_BYTES {
+            return all + " Then check again for the rest.";
         }
-        remedy = format!("{remedy} {way_out}");
+        all = format!("{all} {remedy}");
     }
-    remedy
+    all
 }

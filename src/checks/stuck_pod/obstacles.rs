@@ -1,4 +1,4 @@
-//! What holds a pod that is being torn down, and the shortest way out that deletes nothing.
+//! What holds a pod that is being torn down, and the shortest remedy that deletes no file.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -15,7 +15,7 @@ const MOST_PATH_BYTES: usize = 120;
 
 pub struct Obstacle {
     pub what: String,
-    pub way_out: String,
+    pub remedy: String,
 }
 
 /// Returns none if nothing is known to hold the pod.
@@ -59,7 +59,7 @@ pub fn unexplained(view: &View, pod: &StuckPod) -> Obstacle {
     let slow = if has_an_empty_dir { "A large emptyDir takes time to delete. " } else { "" };
     Obstacle {
         what: format!("{left}, for no known cause"),
-        way_out: format!("{slow}The kubelet tries again every two minutes. {search}"),
+        remedy: format!("{slow}The kubelet tries again every two minutes. {search}"),
     }
 }
 
@@ -92,7 +92,7 @@ fn of_sub_paths(
         let why = if first.deleted { ", and its source has been deleted" } else { "" };
         Some(Obstacle {
             what: format!("{subject} is still mounted{why}"),
-            way_out: format!("Run `{}`.", unmounting::below(tree, directory)?),
+            remedy: format!("Run `{}`.", unmounting::below(tree, directory)?),
         })
     })
 }
@@ -102,14 +102,14 @@ fn mounted_inside(tree: &Tree, point: &BytePath, subject: &str) -> Option<Obstac
     let inner = BytePath::new(first.below(point)?).to_string();
     Some(Obstacle {
         what: format!("{subject} has a mount inside, on {}", shorten(&inner, MOST_PATH_BYTES)),
-        way_out: format!("Run `{}`.", unmounting::below(tree, point)?),
+        remedy: format!("Run `{}`.", unmounting::below(tree, point)?),
     })
 }
 
 fn of_volume(view: &View, tree: &Tree, pod: &StuckPod, volume: &LeftVolume) -> Option<Obstacle> {
     let (name, point, subject) = (name_of(volume), &volume.point, subject(volume));
     let own = tree.resolve(point).filter(|&top| tree[top].point == *point);
-    let (what, way_out) = match (&volume.driver, own) {
+    let (what, remedy) = match (&volume.driver, own) {
         (Some(CsiDriver::Unnamed), _) => {
             let unmount = own.map(|top| format!("Run `{}`. ", unmounting::pile(tree, top)));
             (
@@ -150,7 +150,7 @@ fn of_volume(view: &View, tree: &Tree, pod: &StuckPod, volume: &LeftVolume) -> O
         }
         _ => return None,
     };
-    Some(Obstacle { what, way_out })
+    Some(Obstacle { what, remedy })
 }
 
 fn has_searched_everywhere(view: &View) -> bool {
@@ -175,7 +175,7 @@ fn in_use(view: &View, tree: &Tree, directory: &BytePath, subject: &str) -> Opti
     };
     Some(Obstacle {
         what: format!("{subject} is in use by {}{others}", describe(view, processes.first()?)),
-        way_out: stopping(view, &processes),
+        remedy: stopping(view, &processes),
     })
 }
 
@@ -193,7 +193,7 @@ fn stopping(view: &View, processes: &[&Process]) -> String {
 }
 
 fn of_cgroup(view: &View, tree: &Tree, cgroup: &LeftCgroup) -> Option<Obstacle> {
-    let (what, way_out) = match (&cgroup.freezer, &cgroup.process) {
+    let (what, remedy) = match (&cgroup.freezer, &cgroup.process) {
         (Some(file), _) => {
             let thawed = if file.name() == b"cgroup.freeze" { "0" } else { "THAWED" };
             ("its cgroup is frozen".into(), format!("Run `echo {thawed} >{}`.", file.shell_word()))
@@ -218,7 +218,7 @@ fn of_cgroup(view: &View, tree: &Tree, cgroup: &LeftCgroup) -> Option<Obstacle> 
         ),
         _ => return None,
     };
-    Some(Obstacle { what, way_out })
+    Some(Obstacle { what, remedy })
 }
 
 fn describe(view: &View, Process { pid, name, unit, pod, .. }: &Process) -> String {

@@ -15,7 +15,7 @@ pub fn is_cut(view: &View, tree: &Tree, layer: Index) -> bool {
     let (mount, live) = (&tree[layer], view.node.live.as_ref());
     let looks_cut =
         mount.shared.is_none() && mount.master.is_some() && mount.master == tree[below].shared;
-    // Without a note it counts only where nobody would choose a slave.
+    // Without a note, a slave counts as cut only on a path where nobody would want one.
     let is_kubelets = || {
         view.root_dir().is_ok_and(|path| mount.point == *path || *mount.point.directory() == **path)
     };

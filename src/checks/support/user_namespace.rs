@@ -1,4 +1,4 @@
-//! A kubelet in a user namespace may do without what the kernel denies it there.
+//! A kubelet in a user namespace may ignore what the kernel denies it there.
 
 use crate::checks::unknown::{Unknown, known};
 use crate::checks::view::View;

@@ -73,7 +73,7 @@ pub struct Settings {
     pub hostname_override: Option<String>,
 }
 
-/// Where the kubelet must be able to listen. It does without its health port.
+/// Where the kubelet must be able to listen. It starts without its health port.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Server {
     /// None for every address.

@@ -64,7 +64,7 @@ impl Pass<'_, '_> {
         self.confirm_paths_in_reach(target).map(|()| (removal, restrictions))
     }
 
-    /// A mount that the tables lack would be on top of one of these paths.
+    /// Looks up each path in reach, where a mount that is newer than the tables would show.
     pub(super) fn confirm_paths_in_reach(&mut self, target: Index) -> Result<(), Reason> {
         let Some(parent) = self.tree.parent(target) else { return Ok(()) };
         let own_path = (self.tree.namespace(target), self.tree[target].point.clone());
@@ -103,7 +103,7 @@ impl Pass<'_, '_> {
         Ok(match found {
             Ok(Some(id)) => id == expected.id,
             Err(_) if expected.point == *path && open.root.is_some() => false,
-            // With no id to compare, as before Linux 3.15, the table alone must vouch.
+            // With no id to compare, as before Linux 3.15, only the table is checked.
             _ => !open.watch.poll() || expected.point != *path && open.root.is_some(),
         })
     }
@@ -140,8 +140,8 @@ impl Pass<'_, '_> {
         Err(Reason::TableChanged.into())
     }
 
-    /// A detach takes along whatever is inside, which no lookup can list. So any change to the
-    /// table means reading it.
+    /// A detach also removes the mounts inside, which no lookup can list. So after any change the
+    /// table is read again.
     pub(super) fn confirm_subtree(&mut self, target: Index, deadline: Deadline) -> Result<()> {
         let watch = &mut self.monitor.namespace(self.tree.namespace(target))?.watch;
         if !watch.poll() {

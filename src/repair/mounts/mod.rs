@@ -34,7 +34,7 @@ pub struct MountRepairs<'a> {
     notes: Notes,
     answers: Answers,
     shield: &'a Shield,
-    /// The kernel has refused for want of privilege, and would again.
+    /// The kernel has denied permission, and would do so again.
     is_forbidden: bool,
 }
 
@@ -47,7 +47,7 @@ struct Tables {
 /// Steps that are taken on one reading of the tables, by a thread that may enter other namespaces.
 struct Pass<'p, 'a> {
     tables: &'p Tables,
-    /// The tables, less what has been unmounted since.
+    /// The tables, without the mounts that have been unmounted since.
     tree: Tree<'p>,
     monitor: &'p mut Monitor<'a>,
     notes: &'p mut Notes,

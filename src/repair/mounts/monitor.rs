@@ -10,10 +10,11 @@ use crate::observe::namespaces::{OpenNamespace, OpenNamespaces};
 use crate::os::deadline::Deadline;
 use crate::plan::{ActiveKubelet, FindKubelet, Reason};
 
-/// A table that reads faster is read again after every change, and a search of /proc is never older.
+/// A table that reads faster than this is read again after every change. It is also the greatest
+/// age of a search of /proc.
 const BRIEF: Duration = Duration::from_millis(50);
 
-/// Neither a container nor a kubelet gets from its start to its first mount in less.
+/// A container or a kubelet needs at least this long from its start to its first mount.
 const INSTANT: Duration = Duration::from_millis(2);
 
 pub struct Monitor<'a> {
@@ -25,7 +26,7 @@ pub struct Monitor<'a> {
     /// The last search for new namespaces, and the last that found no kubelet.
     namespaces_searched: Search,
     kubelet_searched: Search,
-    /// The tables are known to be wrong where it matters.
+    /// A lookup has shown that the tables are out of date.
     is_contradicted: bool,
     /// For each table, whether it has a mount that is shared or a slave. No step reaches the others.
     is_connected: Vec<bool>,
@@ -131,7 +132,7 @@ impl<'a> Monitor<'a> {
         open.ok_or_else(|| "a mount namespace that it can reach cannot be opened".into())
     }
 
-    /// Has the table of `namespace` read again before the next step.
+    /// Makes the next step read the table of `namespace` again.
     pub fn distrust(&mut self, namespace: NamespaceIndex) {
         self.is_contradicted = true;
         if let Ok(open) = self.namespace(namespace) {
@@ -139,7 +140,7 @@ impl<'a> Monitor<'a> {
         }
     }
 
-    /// Runs `change`, whose own effect on `namespaces` is no reason to read them again.
+    /// Runs `change`, and does not count its effect on `namespaces` as a change to their tables.
     pub fn with_own_change<T, E>(
         &mut self,
         namespaces: &[NamespaceIndex],

@@ -1,4 +1,4 @@
-//! Getting at the mounts of another namespace, without hanging there: safety rule 6.
+//! Opening paths in another mount namespace without hanging: safety rule 6.
 
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -16,7 +16,7 @@ use crate::os::probe::{Answer, Prober};
 use crate::os::{namespace, walk};
 use crate::plan::Reason;
 
-/// For so long after a probe has looked a path up, the guard dares to do the same.
+/// How long a path counts as safe to look up after a probe has done so.
 const ANSWER_LASTS: Duration = Duration::from_secs(1);
 
 /// What probes have shown. A container's root may be served by a FUSE daemon that has stopped.
@@ -27,7 +27,7 @@ pub struct Answers {
     hung: BTreeMap<NamespaceIndex, Reason>,
 }
 
-/// Where the thread of a pass is. The kernel changes only the mounts of the caller's namespace.
+/// The mount namespace that a pass's thread is in. The kernel changes mounts only there.
 pub struct Visitor {
     current: Option<NamespaceIndex>,
     own_namespace: OwnedFd,

@@ -53,7 +53,7 @@ impl Pass<'_, '_> {
         } else if has_mounts_inside {
             self.cut_layer(target)?;
         }
-        // No deadline may part the cut from the detach.
+        // The deadline must not end the run between the cut and the detach.
         let detached = self.confirm_subtree(target.mount, Deadline::NEVER).and_then(|()| {
             self.open_mount(target)?;
             self.umount(target, removal.all(), UnmountFlags::DETACH).context("cannot detach it")
@@ -65,7 +65,7 @@ impl Pass<'_, '_> {
         detached
     }
 
-    /// A layer is a live path. Should it stay after all, as a slave it still gets new mounts.
+    /// A layer is made a slave, so that it still receives new mounts if the detach fails.
     fn cut_layer(&mut self, target: &Target) -> Result<()> {
         let (tree, layer) = (&self.tree, target.mount);
         let namespace = tree.namespace(layer);

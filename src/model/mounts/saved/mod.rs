@@ -57,7 +57,7 @@ struct Paste {
     has_omissions: bool,
     /// Something stands before the mounts, so other lines of a log may stand between them.
     is_log: bool,
-    /// The first line after a mount that is none.
+    /// The first line that follows a mount and is not one.
     stray_text: Option<usize>,
     /// The file that grep names before each line.
     file: Option<Vec<u8>>,
@@ -95,7 +95,8 @@ impl Paste {
         Ok(())
     }
 
-    /// Reads a line that is not plain mountinfo, for `cause`. Returns whether it is flat, or None if it is no mount.
+    /// Reads a line that the mountinfo parser has refused with `cause`. Returns whether it is flat, or
+    /// None if it is not a mount.
     fn add_unusual(
         &mut self,
         number: usize,
