@@ -3,7 +3,7 @@
 # It starts in report mode, which changes nothing. When the Events show what you expect, turn repairs on:
 #   kubectl -n kubelet-guard set env daemonset/kubelet-guard KUBELET_GUARD_MODE=repair
 #
-# kustomization.yaml adds what the node condition KubeletRestartUnsafe needs.
+# kustomization.yaml adds what the node conditions KubeletRestartUnsafe and NodeRebootUnsafe need.
 apiVersion: v1
 kind: Namespace
 metadata:

@@ -1,4 +1,4 @@
-# The DaemonSet, and what it needs to keep the node condition KubeletRestartUnsafe:
+# The DaemonSet, and what it needs to keep the node conditions KubeletRestartUnsafe and NodeRebootUnsafe:
 #   kubectl apply -k packaging
 #   packaging/grant-node-condition
 apiVersion: kustomize.config.k8s.io/v1beta1

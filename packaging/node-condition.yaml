@@ -1,5 +1,5 @@
-# A role that may patch the status of any node, and a policy (Kubernetes 1.30) that narrows it to one
-# condition of the pod's own node. Nothing here binds the role: grant-node-condition does that.
+# A role that may patch the status of any node, and a policy (Kubernetes 1.30) that narrows it to two
+# conditions of the pod's own node. Nothing here binds the role: grant-node-condition does that.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -30,6 +30,8 @@ spec:
       expression: dyn(object)
     - name: old
       expression: dyn(oldObject)
+    - name: own
+      expression: "['KubeletRestartUnsafe', 'NodeRebootUnsafe']"
   validations:
     - expression: >-
         request.userInfo.?extra[?'authentication.kubernetes.io/node-name'].orValue([]) == [object.metadata.name]
@@ -44,9 +46,9 @@ spec:
     - expression: >-
         [variables.new.status, variables.old.status].all(status, status.all(key,
           key == 'conditions' || variables.new.status[?key] == variables.old.status[?key])) &&
-        variables.new.status.?conditions.orValue([]).filter(condition, condition.type != 'KubeletRestartUnsafe') ==
-        variables.old.status.?conditions.orValue([]).filter(condition, condition.type != 'KubeletRestartUnsafe')
-      message: kubelet-guard may change only the condition KubeletRestartUnsafe
+        variables.new.status.?conditions.orValue([]).filter(condition, !(condition.type in variables.own)) ==
+        variables.old.status.?conditions.orValue([]).filter(condition, !(condition.type in variables.own))
+      message: kubelet-guard may change only the conditions KubeletRestartUnsafe and NodeRebootUnsafe
       reason: Forbidden
 ---
 apiVersion: admissionregistration.k8s.io/v1

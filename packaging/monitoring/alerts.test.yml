@@ -8,6 +8,10 @@ tests:
         values: 1x30
       - series: kubelet_guard_harm{instance="well"}
         values: 0x30
+      - series: kubelet_guard_reboot_unsafe{instance="ill"}
+        values: 1x30
+      - series: kubelet_guard_reboot_unsafe{instance="well"}
+        values: 1 1 0x28
       - series: kubelet_guard_findings{check="cgroup-leak", severity="error", instance="ill"}
         values: 1x30
       - series: kubelet_guard_findings{check="cgroup-leak", severity="error", instance="well"}
@@ -62,6 +66,13 @@ tests:
           - exp_labels: {instance: ill, severity: warning, check: cgroup-leak}
             exp_annotations:
               summary: cgroup-leak on ill stands in the way of the kubelet's next start.
+      - {alertname: NodeRebootUnsafe, eval_time: 10m, exp_alerts: []}
+      - alertname: NodeRebootUnsafe
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {instance: ill, severity: warning}
+            exp_annotations:
+              summary: The kubelet of ill would not come back from a reboot; `kubelet-guard check --reboot` says why.
       - {alertname: KubeletGuardWarning, eval_time: 55m, exp_alerts: []}
       - alertname: KubeletGuardWarning
         eval_time: 1h

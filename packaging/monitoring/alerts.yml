@@ -16,8 +16,15 @@ groups:
         annotations:
           summary: "{{ $labels.check }} on {{ $labels.instance }} stands in the way of the kubelet's next start."
 
+      - alert: NodeRebootUnsafe
+        expr: kubelet_guard_reboot_unsafe > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The kubelet of {{ $labels.instance }} would not come back from a reboot; `kubelet-guard check --reboot` says why.
+
       - alert: KubeletGuardWarning
-        expr: kubelet_guard_findings{severity="warning"} > 0
+        expr: kubelet_guard_findings{severity="warning", check!="next-boot"} > 0
         for: 1h
         labels: {severity: info}
         annotations:

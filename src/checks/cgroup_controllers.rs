@@ -1,5 +1,5 @@
 use super::support::{Planner, Required};
-use super::{Check, Runs, Verdict};
+use super::{AfterReboot, Check, Runs, Verdict};
 use crate::checks::unknown::{Unknown, known};
 use crate::checks::view::{Kubelet, View};
 use crate::facts::{Live, Need};
@@ -37,6 +37,7 @@ the guard does it only just before the kubelet starts. It refuses while pods run
     sign: Some("a controller is missing from /proc/cgroups or /sys/fs/cgroup/cgroup.controllers"),
     runs: Runs::Always,
     repairs: true,
+    after_reboot: AfterReboot::Stays,
     needs,
     judge,
 };

@@ -1,5 +1,5 @@
 use super::support::Planner;
-use super::{Check, Runs, Verdict};
+use super::{AfterReboot, Check, Runs, Verdict};
 use crate::checks::unknown::Unknown;
 use crate::checks::view::View;
 use crate::facts::{Fact, Runtime};
@@ -32,6 +32,7 @@ The guard only reports this: changing a driver restarts every pod.",
     sign: None,
     runs: Runs::Always,
     repairs: false,
+    after_reboot: AfterReboot::Stays,
     needs: super::needs_nothing,
     judge,
 };

@@ -1,5 +1,5 @@
 use super::support::{Planner, Required};
-use super::{Check, Runs, Verdict};
+use super::{AfterReboot, Check, Runs, Verdict};
 use crate::checks::unknown::{Unknown, known};
 use crate::checks::view::View;
 use crate::facts::Need;
@@ -38,6 +38,7 @@ slice is active but has lost its directory in the systemd hierarchy.",
     sign: Some("the configuration sets cgroupRoot"),
     runs: Runs::Always,
     repairs: true,
+    after_reboot: AfterReboot::Stays,
     needs,
     judge,
 };

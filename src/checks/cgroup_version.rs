@@ -1,5 +1,5 @@
 use super::support::Planner;
-use super::{Check, Runs, Verdict};
+use super::{AfterReboot, Check, Runs, Verdict};
 use crate::checks::support::hurry::unless_version_is_deferred;
 use crate::checks::unknown::Unknown;
 use crate::checks::view::View;
@@ -26,6 +26,7 @@ restarts a kubelet that has failed, and `check` at any time.",
     sign: None,
     runs: Runs::Always,
     repairs: false,
+    after_reboot: AfterReboot::Stays,
     needs: super::needs_nothing,
     judge,
 };

@@ -1,5 +1,5 @@
 use super::support::Planner;
-use super::{Check, Runs, Verdict};
+use super::{AfterReboot, Check, Runs, Verdict};
 use crate::checks::unknown::{Unknown, known, recorded};
 use crate::checks::view::View;
 use crate::facts::trial::RefusedCheckpoint;
@@ -32,6 +32,7 @@ file, running pods would lose the CPUs and the memory that are theirs alone.",
     sign: None,
     runs: Runs::Always,
     repairs: true,
+    after_reboot: AfterReboot::Stays,
     needs,
     judge,
 };

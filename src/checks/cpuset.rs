@@ -1,5 +1,5 @@
 use super::support::Planner;
-use super::{Check, Runs, Verdict};
+use super::{AfterReboot, Check, Runs, Verdict};
 use crate::checks::view::{Kubelet, View};
 use crate::facts::{Live, Need};
 use crate::model::cgroups::names::{CgroupName, Driver};
@@ -32,6 +32,7 @@ again and again elsewhere.
     sign: Some("on cgroup v2, /sys/fs/cgroup/cgroup.subtree_control lacks cpuset"),
     runs: Runs::Always,
     repairs: true,
+    after_reboot: AfterReboot::Stays,
     needs,
     judge,
 };

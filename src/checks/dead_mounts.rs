@@ -1,5 +1,5 @@
 use super::support::{Planner, unmounting};
-use super::{Check, Runs, Verdict};
+use super::{AfterReboot, Check, Runs, Verdict};
 use crate::checks::unknown::{Unknown, known};
 use crate::checks::view::View;
 use crate::facts::{DeadMount, Need};
@@ -32,6 +32,7 @@ server may come back, and unmounting would lose what is not yet written.",
     sign: Some("`stat` of the mount hangs or fails"),
     runs: Runs::UnlessHurried,
     repairs: false,
+    after_reboot: AfterReboot::Gone,
     needs,
     judge,
 };

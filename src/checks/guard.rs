@@ -1,4 +1,4 @@
-use super::{Check, Runs};
+use super::{AfterReboot, Check, Runs};
 use crate::model::kubelet::Complaint;
 use crate::plan::{Cause, Cure, Finding};
 
@@ -21,6 +21,7 @@ the next one finishes.",
     sign: None,
     runs: Runs::Always,
     repairs: false,
+    after_reboot: AfterReboot::Stays,
     needs: super::needs_nothing,
     // The trouble arises around the checks, not in the facts that they read.
     judge: |_, _| Ok(Vec::new()),

@@ -1,5 +1,5 @@
 use super::support::Planner;
-use super::{Check, Runs, Verdict};
+use super::{AfterReboot, Check, Runs, Verdict};
 use crate::checks::support::hurry::keeps_a_kubelet_waiting;
 use crate::checks::unknown::{known, recorded};
 use crate::checks::view::View;
@@ -27,6 +27,7 @@ It only reports this. The hook tries for a watch, which takes some 10 ms, once t
     sign: None,
     runs: Runs::Always,
     repairs: false,
+    after_reboot: AfterReboot::Gone,
     needs,
     judge,
 };

@@ -1,5 +1,5 @@
 use super::support::{Planner, user_namespace};
-use super::{Check, Runs, Verdict};
+use super::{AfterReboot, Check, Runs, Verdict};
 use crate::checks::support::hurry::unless_version_is_deferred;
 use crate::checks::unknown::recorded;
 use crate::checks::view::View;
@@ -24,6 +24,7 @@ The guard only reports this.",
     sign: None,
     runs: Runs::Always,
     repairs: false,
+    after_reboot: AfterReboot::Stays,
     needs: |_, _| vec![Need::Kmsg, Need::UserNamespace],
     judge: |view, planner| unless_version_is_deferred(view, judge(view, planner)),
 };

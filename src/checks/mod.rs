@@ -18,6 +18,7 @@ pub mod mount_propagation;
 pub mod mount_stack;
 pub mod mount_table;
 pub mod nested_kubepods;
+pub mod next_boot;
 pub mod reserved_cgroups;
 pub mod runtime;
 pub mod scope_leak;
@@ -52,7 +53,7 @@ use crate::checks::view::View;
 use crate::facts::{Need, Node};
 use crate::model::kubelet::Complaint;
 use crate::model::mounts::Tree;
-use crate::plan::{Cause, Finding, Lack};
+use crate::plan::{Cause, Finding};
 
 /// The checks plan, and their repairs run, in this order. One that reports what the kubelet has said
 /// comes after those that may explain it.
@@ -81,6 +82,7 @@ pub const ALL: &[Check] = &[
     kmsg::CHECK,
     kubelet_settings::CHECK,
     kubelet_unit::CHECK,
+    next_boot::CHECK,
     guard::CHECK,
 ];
 
@@ -96,6 +98,7 @@ pub struct Check {
     pub runs: Runs,
     /// Whether any of its findings can have a repair.
     pub repairs: bool,
+    after_reboot: AfterReboot,
     /// The facts that `judge` reads, besides the mount table and the kubelet's settings. It is asked
     /// again once they are read, since they may lead to others.
     needs: fn(&View, &Tree) -> Vec<Need>,
@@ -110,6 +113,14 @@ pub enum Runs {
     Always,
     /// Not the hook, `exec` or a plain `fix`: it may be slow, and repairs nothing.
     UnlessHurried,
+}
+
+/// What a reboot does to the faults that a check finds.
+#[derive(Clone, Copy, PartialEq)]
+enum AfterReboot {
+    Gone,
+    /// Unless the hook repairs them, or `next-boot` has other facts for the check.
+    Stays,
 }
 
 type Verdict = Result<Vec<Finding>, Unknown>;
@@ -153,8 +164,7 @@ pub fn judge(node: &Node, policy: &Policy, on_finding: &dyn Fn(&Finding)) -> Jud
     for check in selected(policy) {
         let (outcome, findings) = match (check.judge)(&view, &mut planner) {
             Ok(findings) => (Outcome::Passed, findings),
-            Err(why) if why.lacks == Some(Lack::Attempt) => (Outcome::NotRun, Vec::new()),
-            Err(why) => (Outcome::NotRun, vec![why.into()]),
+            Err(why) => (Outcome::NotRun, Vec::from_iter(why.into_finding())),
         };
         judgement.outcomes.add(check.id, outcome);
         for finding in findings {
@@ -164,6 +174,8 @@ pub fn judge(node: &Node, policy: &Policy, on_finding: &dyn Fn(&Finding)) -> Jud
             );
             let finding = stale::soften(&view, Finding { check: check.id, ..finding });
             let finding = explained::in_light_of(&judgement.outcomes, finding);
+            let outlasts_reboot = next_boot::outlasts_a_reboot(&view, check, &finding);
+            let finding = Finding { outlasts_reboot, ..finding };
             on_finding(&finding);
             judgement.add(finding);
         }

@@ -2,7 +2,7 @@ use std::cmp::Reverse;
 use std::collections::HashMap;
 
 use super::support::Planner;
-use super::{Check, Runs, Verdict};
+use super::{AfterReboot, Check, Runs, Verdict};
 use crate::checks::unknown::known;
 use crate::checks::view::View;
 use crate::model::kubelet::Complaint;
@@ -27,6 +27,7 @@ It repairs nothing itself; `mount-stack` and `cgroup-leak` clear the mounts that
     sign: Some("/proc/mounts is long, with many different paths"),
     runs: Runs::AtEveryGlance,
     repairs: false,
+    after_reboot: AfterReboot::Gone,
     needs: super::needs_nothing,
     judge,
 };

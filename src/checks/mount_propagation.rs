@@ -1,7 +1,7 @@
 use std::collections::BTreeSet;
 
 use super::support::{Planner, cut};
-use super::{Check, Runs, Verdict};
+use super::{AfterReboot, Check, Runs, Verdict};
 use crate::checks::unknown::Unknown;
 use crate::checks::view::View;
 use crate::model::kubelet::Complaint;
@@ -32,6 +32,7 @@ which `mount-stack` repairs. The rest is only reported.",
     sign: None,
     runs: Runs::AtEveryGlance,
     repairs: false,
+    after_reboot: AfterReboot::Gone,
     needs: super::needs_nothing,
     judge,
 };

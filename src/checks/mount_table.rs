@@ -1,5 +1,5 @@
 use super::support::Planner;
-use super::{Check, Runs, Verdict};
+use super::{AfterReboot, Check, Runs, Verdict};
 use crate::checks::unknown::Unknown;
 use crate::checks::view::View;
 use crate::model::kubelet::Complaint;
@@ -23,6 +23,7 @@ The guard only reports this, and never prints the mount's options.",
     sign: None,
     runs: Runs::AtEveryGlance,
     repairs: false,
+    after_reboot: AfterReboot::Gone,
     needs: super::needs_nothing,
     judge,
 };

@@ -1,5 +1,5 @@
 use super::support::Planner;
-use super::{Check, Runs, Verdict};
+use super::{AfterReboot, Check, Runs, Verdict};
 use crate::checks::unknown::{Unknown, known};
 use crate::checks::view::{Kubelet, View};
 use crate::facts::{Cgroup, Need};
@@ -35,6 +35,7 @@ stays, with a warning.",
     sign: None,
     runs: Runs::AtEveryGlance,
     repairs: true,
+    after_reboot: AfterReboot::Gone,
     needs,
     judge,
 };

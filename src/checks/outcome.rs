@@ -47,6 +47,10 @@ impl Outcomes {
         *so_far = outcome.max(*so_far);
     }
 
+    pub fn leave_out(&mut self, check: &'static str) {
+        self.0.insert(check, Outcome::NotRun);
+    }
+
     pub fn add_finding(&mut self, finding: &Finding) {
         self.add(finding.check, Outcome::of(finding));
     }

@@ -6,7 +6,7 @@ use super::support::Planner;
 use super::view::View;
 use super::{Check, cgroup_driver, reserved_cgroups, runtime, stale, sysctls};
 use crate::facts::{Fact, Need, Node};
-use crate::plan::{Finding, Lack, Severity};
+use crate::plan::{Cure, Finding, Lack, Severity};
 
 /// These judge settings that a trial's sandbox accepts whatever they are.
 const REPEATED: [Check; 4] =
@@ -70,8 +70,10 @@ fn is_among(finding: &Finding, all: &[Finding]) -> bool {
 }
 
 fn only_as_loaded(finding: Finding) -> Finding {
-    Finding { summary: format!("until `systemctl daemon-reload`, {}", finding.summary), ..finding }
-        .remedy("Run `systemctl daemon-reload`: the unit's files have changed since systemd loaded them.")
+    let summary = format!("until `systemctl daemon-reload`, {}", finding.summary);
+    Finding { summary, cause: finding.cause.cured_by(Cure::Restart), ..finding }.remedy(
+        "Run `systemctl daemon-reload`: the unit's files have changed since systemd loaded them.",
+    )
 }
 
 /// What other checks have found of the loaded unit does not explain it, so it has no complaints.

@@ -1,5 +1,5 @@
 use super::support::{Planner, Required};
-use super::{Check, Runs, Verdict};
+use super::{AfterReboot, Check, Runs, Verdict};
 use crate::checks::unknown::Unknown;
 use crate::checks::view::{Kubelet, View};
 use crate::facts::Need;
@@ -31,6 +31,7 @@ limits it: an empty cgroup reserves nothing, and a limit on a busy one can kill 
     sign: None,
     runs: Runs::Always,
     repairs: true,
+    after_reboot: AfterReboot::Stays,
     needs,
     judge,
 };

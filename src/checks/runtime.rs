@@ -1,5 +1,5 @@
 use super::support::Planner;
-use super::{Check, Runs, Verdict};
+use super::{AfterReboot, Check, Runs, Verdict};
 use crate::checks::support::hurry::{keeps_a_kubelet_waiting, unless_version_is_deferred};
 use crate::checks::unknown::{Unknown, known, recorded};
 use crate::checks::view::View;
@@ -31,6 +31,7 @@ The guard only reports this.",
     sign: None,
     runs: Runs::Always,
     repairs: false,
+    after_reboot: AfterReboot::Stays,
     needs,
     judge: |view, planner| unless_version_is_deferred(view, judge(view, planner)),
 };

@@ -1,5 +1,5 @@
 use super::support::Planner;
-use super::{Check, Runs, Verdict};
+use super::{AfterReboot, Check, Runs, Verdict};
 use crate::checks::unknown::Unknown;
 use crate::checks::view::View;
 use crate::facts::Need;
@@ -24,6 +24,7 @@ ones. A scope with a process in it, such as a FUSE daemon, always stays.",
     sign: Some("`systemctl list-units --type=scope --all` has many run-*.scope"),
     runs: Runs::Always,
     repairs: true,
+    after_reboot: AfterReboot::Gone,
     needs: |_, _| vec![Need::Scopes],
     judge,
 };

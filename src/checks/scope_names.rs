@@ -1,5 +1,5 @@
 use super::support::Planner;
-use super::{Check, Runs, Verdict};
+use super::{AfterReboot, Check, Runs, Verdict};
 use crate::checks::view::View;
 use crate::facts::Need;
 use crate::model::kubelet::Complaint;
@@ -23,6 +23,7 @@ the link is not in effect.",
     sign: Some("those scopes are named by process id"),
     runs: Runs::Always,
     repairs: false,
+    after_reboot: AfterReboot::Gone,
     needs: |_, _| vec![Need::Scopes],
     judge,
 };

@@ -1,5 +1,5 @@
 use super::support::Planner;
-use super::{Check, Runs, Verdict};
+use super::{AfterReboot, Check, Runs, Verdict};
 use crate::checks::unknown::recorded;
 use crate::checks::view::View;
 use crate::facts::Need;
@@ -23,6 +23,7 @@ The guard only reports this: turning swap off can run the node out of memory.",
     sign: None,
     runs: Runs::Always,
     repairs: false,
+    after_reboot: AfterReboot::Stays,
     needs: |_, _| vec![Need::Swap],
     judge,
 };

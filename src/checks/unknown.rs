@@ -36,6 +36,11 @@ impl Unknown {
         }
     }
 
+    /// None for a check that was left out.
+    pub fn into_finding(self) -> Option<Finding> {
+        (self.lacks != Some(Lack::Attempt)).then(|| self.into())
+    }
+
     pub fn lacks_version(&self) -> bool {
         self.lacks == Some(Lack::KubeletVersion)
     }

@@ -13,6 +13,7 @@ use crate::watch::pass::Kind;
 const AFTER_HELP: &str = "\
 Examples:
   kubelet-guard check                 Will the kubelet start, and what would be repaired?
+  kubelet-guard check --reboot        Will it come back from a reboot?
   kubelet-guard fix                   Repair it
   kubelet-guard explain mount-stack   What a finding means
 
@@ -109,6 +110,9 @@ pub struct Kubelet {
 
 #[derive(Args)]
 pub struct Check {
+    /// Answer only whether the kubelet would come back from a reboot; no answer is exit status 1
+    #[arg(long, conflicts_with = "mountinfo")]
+    pub reboot: bool,
     /// Judge a saved mountinfo, /proc/mounts or output of mount instead of this node; - is standard input
     #[arg(long, value_name = "FILE", conflicts_with_all = ["snapshot", "host"])]
     pub mountinfo: Option<PathBuf>,
@@ -143,7 +147,7 @@ pub struct Fix {
     /// With --pre-start: also write `hold` or `start`, followed by $INVOCATION_ID, to this file
     #[arg(long, value_name = "FILE", requires = "pre_start", conflicts_with = "dry_run")]
     pub verdict_file: Option<PathBuf>,
-    /// With --pre-start: hold the kubelet back by waiting until the fault is mended, in place of exit status 1
+    /// With --pre-start: hold the kubelet back by waiting until the fault is fixed, in place of exit status 1
     #[arg(long, requires = "pre_start", conflicts_with_all = ["dry_run", "host"])]
     pub wait: bool,
     /// For --wait: an earlier look has held this start back
@@ -170,7 +174,7 @@ pub struct Exec {
 pub struct Watch {
     #[command(flatten)]
     pub place: Place,
-    /// Keep this node's condition KubeletRestartUnsafe, and send its findings and repairs as Events; only the image's build can
+    /// Keep this node's conditions KubeletRestartUnsafe and NodeRebootUnsafe, and send its findings and repairs as Events; only the image's build can
     #[arg(long, value_name = "NODE")]
     pub events: Option<String>,
     #[command(flatten)]

@@ -28,7 +28,16 @@ use crate::{checks, engine, os};
 const HOLD_PAUSE: Duration = Duration::from_secs(5);
 
 pub fn check(
-    arguments::Check { mountinfo, snapshot, kubelet_binary, kubelet_arg, place, options, kubelet }: arguments::Check,
+    arguments::Check {
+        reboot,
+        mountinfo,
+        snapshot,
+        kubelet_binary,
+        kubelet_arg,
+        place,
+        options,
+        kubelet,
+    }: arguments::Check,
 ) -> ExitCode {
     let is_local = mountinfo.is_none() && snapshot.is_empty();
     let request = Request::new(
@@ -38,7 +47,7 @@ pub fn check(
         kubelet.command,
     );
     let what_if = WhatIf { binary: kubelet_binary, more_arguments: kubelet_arg };
-    let invocation = Arc::new(Request { what_if, ..request }.resolve());
+    let invocation = Arc::new(Request { what_if, is_for_a_reboot: reboot, ..request }.resolve());
     match mountinfo {
         Some(file) => saved::check_table(&invocation, &file),
         None if is_local => conclude(&invocation, engine::run(&invocation)),

@@ -28,6 +28,7 @@ pub struct Request {
     /// The kubelet's command line, if one followed `--`.
     pub command: Vec<OsString>,
     pub what_if: WhatIf,
+    pub is_for_a_reboot: bool,
 }
 
 /// What is to be judged, which decides whose settings count.
@@ -50,12 +51,12 @@ impl Subject {
 
 impl Request {
     pub fn new(run: RunKind, subject: Subject, flags: Options, command: Vec<OsString>) -> Self {
-        Self { run, subject, flags, command, what_if: WhatIf::default() }
+        Self { run, subject, flags, command, what_if: WhatIf::default(), is_for_a_reboot: false }
     }
 
     pub fn resolve(self) -> Invocation {
         let began = Instant::now();
-        let Self { run: asked, subject, flags, command, what_if } = self;
+        let Self { run: asked, subject, flags, command, what_if, is_for_a_reboot } = self;
         let files =
             if subject == Subject::SavedFile { Stored::default() } else { Stored::from_files() };
         let stored = match subject {
@@ -81,6 +82,7 @@ impl Request {
             _ => files.mode(),
         };
         let is_what_if = subject == Subject::SavedFile
+            || is_for_a_reboot
             || (run.caller == Caller::Operator || run.only_checks())
                 && !(command.is_empty()
                     && !what_if.is_asked()
@@ -122,6 +124,7 @@ impl Request {
             mode,
             hook_mode,
             asks_what_if: what_if.is_asked(),
+            is_for_a_reboot,
             policy: policy(&options, asked, chosen_mode),
             kubelet: KubeletSource {
                 command,

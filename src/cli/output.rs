@@ -13,6 +13,7 @@ use crate::model::path::BytePath;
 use crate::os::deadline::Deadline;
 use crate::os::destination::Destination;
 use crate::os::{progress, state};
+use crate::plan::Finding;
 use crate::report::{Format, Report, Start, prometheus};
 
 pub fn conclude(invocation: &Arc<Invocation>, report: Report) -> ExitCode {
@@ -20,9 +21,18 @@ pub fn conclude(invocation: &Arc<Invocation>, report: Report) -> ExitCode {
     let is_unanswered = invocation.asks_what_if
         && level != FailOn::Never
         && matches!(report.start(), Start::InDoubt(_) | Start::NotTried);
-    let fails = report.fails(level) || is_unanswered;
+    let is_for_npd = invocation.output.format == Format::Npd && !report.is_for_a_reboot;
+    let fails = is_unanswered
+        || match is_for_npd {
+            true => report.failing(level).any(Finding::is_of_this_boot),
+            false => report.fails(level),
+        };
     // node-problem-detector reads any status above 1 as "unknown".
-    let is_unknown_to_npd = invocation.output.format == Format::Npd && report.is_inconclusive();
+    let is_unknown_to_npd = is_for_npd
+        && report
+            .findings
+            .iter()
+            .any(|finding| finding.is_of_this_boot() && finding.is_open_question());
     // A full pipe or a hung metrics directory must not keep a kubelet waiting.
     let deadline = match invocation.run.caller {
         Caller::Operator => Deadline::NEVER,

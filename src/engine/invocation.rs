@@ -19,6 +19,8 @@ pub struct Invocation {
     pub kubelet: KubeletSource,
     /// The operator asks how another binary or other flags would start, and no answer must not pass for a yes.
     pub asks_what_if: bool,
+    /// `check --reboot`.
+    pub is_for_a_reboot: bool,
     pub policy: Policy,
     /// When looking and repairing must have ended.
     pub deadline: Deadline,

@@ -59,7 +59,7 @@ fn report_of(
 ) -> Report {
     let mut report = Report { run: invocation.run, mode: invocation.mode, ..Report::default() };
     if invocation.run.task == Task::Nothing {
-        return report;
+        return Report { is_for_a_reboot: invocation.is_for_a_reboot, ..report };
     }
     let verdict_file =
         invocation.verdict_file.clone().filter(|_| invocation.policy.fail_on != FailOn::Never);
@@ -76,6 +76,9 @@ fn report_of(
     }
     for finding in &invocation.invalid_settings {
         report.add_trouble(finding.clone());
+    }
+    if invocation.is_for_a_reboot {
+        report.narrow_to_a_reboot();
     }
     report
 }

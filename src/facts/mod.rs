@@ -4,6 +4,7 @@
 //! and never rename or remove one.
 
 pub mod blame;
+pub mod boot;
 pub mod credentials;
 mod fact;
 mod host;
@@ -22,6 +23,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use self::boot::NextBoot;
 pub use self::fact::Fact;
 use self::fact::bare;
 pub use self::host::{Checkpoint, Host, InotifyShortage, Obstacle, Purpose, Sysctl, Unit};
@@ -103,6 +105,8 @@ pub struct Live {
     /// None if the kubelet's last start has not failed.
     pub failure: Fact<Option<Failure>>,
     pub presence: Fact<Presence>,
+    /// Not read where no unit of systemd starts the kubelet.
+    pub next_boot: Fact<NextBoot>,
     /// No kubelet has run here yet, and its configuration file is still missing.
     pub has_yet_to_join: bool,
     /// None if systemd does not run.

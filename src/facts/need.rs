@@ -57,6 +57,8 @@ pub enum Need {
     Teardowns(BytePath, Option<PodTree>),
     /// The processes that use these mounts, each given by its id and its mount point.
     Holders(Vec<(u32, BytePath)>),
+    /// What the next boot will start, and what it will not bring back.
+    NextBoot,
     /// The table of every other mount namespace. This may take most of the run's time, so only
     /// what builds on it, or must be fresh, comes later.
     Namespaces,

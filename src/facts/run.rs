@@ -102,6 +102,10 @@ pub struct Hook {
 }
 
 impl Hook {
+    pub fn repairs(self) -> bool {
+        self == Self { is_loaded: Some(true), mode: Mode::Repair }
+    }
+
     /// How to get a repair that has to wait until no kubelet runs.
     pub fn advice(self) -> &'static str {
         match (self.is_loaded, self.mode) {

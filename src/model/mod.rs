@@ -1,5 +1,6 @@
 //! How the kernel, the kubelet and systemd behave. Nothing here touches the system.
 
+pub mod boot;
 pub mod cgroups;
 pub mod kubelet;
 pub mod mounts;

@@ -1,7 +1,7 @@
 //! Finding the kubelet: its launcher, and the settings that follow from that.
 
 use std::ffi::OsString;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use std::time::Duration;
 
@@ -51,6 +51,7 @@ pub struct Kubelet {
     pub loaded: Option<Loaded>,
     gets_link: bool,
     pub command: Option<CommandLine>,
+    pub data_dir: Option<PathBuf>,
     /// The kubelet to try, or why it cannot be tried.
     pub candidate: Fact<Candidate>,
     /// The kubelet's command line followed `--`.
@@ -141,7 +142,7 @@ impl Kubelet {
         Some(if candidate.is_up() { kubelet.in_unit(candidate) } else { kubelet })
     }
 
-    fn of(recipe: Result<(Recipe, String)>) -> Self {
+    pub fn of(recipe: Result<(Recipe, String)>) -> Self {
         let (recipe, origin) = match recipe {
             Ok(found) => found,
             Err(error) => {
@@ -184,6 +185,7 @@ impl Kubelet {
             unit: Fact::Known(None),
             gets_link: recipe.gets_link,
             command: recipe.command,
+            data_dir: recipe.data_dir,
             candidate: recipe.candidate.into(),
             ..Self::default()
         }

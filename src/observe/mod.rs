@@ -2,6 +2,7 @@
 
 mod age;
 mod awaited;
+mod boot;
 mod candidates;
 mod cgroupfs;
 mod cgroups;
@@ -95,6 +96,7 @@ pub struct Observer {
     run: RunKind,
     /// The mode in which the settings have the hook run.
     hook_mode: Mode,
+    schedule: Schedule,
     deadline: Deadline,
     kubelet: Kubelet,
     version: Fact<Version>,
@@ -133,6 +135,7 @@ impl Observer {
         Self {
             run,
             hook_mode,
+            schedule: source.schedule,
             deadline,
             kubelet,
             version: source.version.map_or(Fact::NotRead, Fact::Known),

@@ -61,6 +61,7 @@ impl Reading<'_> {
             Need::DeadMounts(root_dir) => self.dead_mounts(root_dir),
             Need::Teardowns(root_dir, pods) => self.teardowns(root_dir, pods.as_ref()),
             Need::Holders(mounts) => self.holders(mounts),
+            Need::NextBoot => self.next_boot(),
             Need::Namespaces => self.namespaces(),
             Need::Pods => self.pods(),
             Need::UsersStacks => self.users_stacks(),

@@ -47,6 +47,14 @@ pub fn load(name: &str) -> Result<Loaded> {
     SearchPath::usual().read(Loaded { unit, ..Loaded::default() })
 }
 
+/// The unit as the next boot will load it. Generators run again, and the rest of /run is gone.
+pub fn after_a_reboot(loaded: &Loaded) -> Result<Loaded> {
+    let lasting = |directory: &&str| {
+        directory.replace("/run/systemd/system", "/run/systemd/generator").into()
+    };
+    SearchPath(DIRECTORIES.iter().map(lasting).collect()).read(loaded.clone())
+}
+
 /// Returns None if no reload is owed. The hook's start runs what is loaded, whatever the files say.
 pub fn unloaded(loaded: &Loaded, deadline: Deadline) -> Result<Option<Unloaded>> {
     if loaded.waits_for_the_guard() || loaded.is_from_disk {

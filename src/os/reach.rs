@@ -36,6 +36,8 @@ pub struct Route {
     pub end: PathBuf,
     /// The mount point at which a filesystem did not answer.
     pub hung_at: Option<PathBuf>,
+    /// The symbolic links on the way, each by its real path.
+    pub links: Vec<PathBuf>,
 }
 
 /// Fails with `TimedOut` if touching `path` would hang. A missing file is no failure.
@@ -88,7 +90,7 @@ pub fn read_dir(path: &Path) -> io::Result<ReadDir> {
 
 pub fn route(path: &Path) -> Route {
     let (mut end, mut rest) = (PathBuf::new(), path::absolute(path).unwrap_or(path.into()));
-    let (mut links, mut hung_at) = (0, None);
+    let (mut links, mut hung_at) = (Vec::new(), None);
     loop {
         let mut components = rest.components();
         match components.next() {
@@ -106,13 +108,14 @@ pub fn route(path: &Path) -> Route {
             hung_at = Some(end.clone());
             break;
         }
-        if let Some(target) = fs::read_link(&end).ok().filter(|_| links < MOST_LINKS) {
-            (rest, links) = (target.join(rest), links + 1);
+        if let Some(target) = fs::read_link(&end).ok().filter(|_| links.len() < MOST_LINKS) {
+            rest = target.join(rest);
+            links.push(end.clone());
             end.pop();
         }
     }
     end.extend(&rest);
-    Route { end, hung_at }
+    Route { end, hung_at, links }
 }
 
 /// The filesystem that has a file.

@@ -22,6 +22,8 @@ pub enum Cure {
     Guard,
     /// A repair while no kubelet runs.
     StoppedKubelet,
+    /// A reload of systemd and a restart of the unit, and so a reboot too.
+    Restart,
 }
 
 impl Cause {

@@ -54,6 +54,8 @@ pub struct Finding {
     pub actions: Vec<Action>,
     pub pods: Vec<InvolvedPod>,
     pub fixed: bool,
+    /// Filled in by the runner of the checks.
+    pub outlasts_reboot: bool,
     pub lacks: Option<Lack>,
 }
 
@@ -124,6 +126,7 @@ impl Finding {
             actions: Vec::new(),
             pods: Vec::new(),
             fixed: false,
+            outlasts_reboot: true,
             lacks: None,
         }
     }

@@ -1,6 +1,6 @@
 //! The last line of the text report: what the run has established.
 
-use super::{Health, Report, Start};
+use super::{Health, Reboot, Report, Start};
 use crate::checks::overview::Overview;
 use crate::model::words::count;
 
@@ -21,7 +21,7 @@ pub fn of(report: &Report, has_fault: bool, asides: Vec<String>) -> Option<(&'st
     Some((label, [verdict].into_iter().chain(kubelet).chain(asides).collect::<Vec<_>>().join("; ")))
 }
 
-/// Whether the kubelet runs now, and whether it would start. In the hook it is about to.
+/// Whether the kubelet runs now, would start, and would come back from a reboot. In the hook it is about to.
 fn of_the_kubelet(report: &Report) -> Option<String> {
     let overview = &report.overview;
     if overview.is_of_a_saved_table || report.is_cut_short() || report.run.is_hook() {
@@ -34,6 +34,15 @@ fn of_the_kubelet(report: &Report) -> Option<String> {
         Some(false) => "the kubelet is not running",
         None => "the kubelet's state is not known",
     };
+    let reboot = match report.reboot() {
+        Reboot::Succeeds => "it would come back from a reboot",
+        Reboot::NotJudged => "a reboot was not judged",
+        Reboot::InDoubt(_) => "whether it would come back from a reboot is not known",
+        Reboot::Fails(_) => "a reboot is not safe",
+    };
+    if report.is_for_a_reboot {
+        return Some(format!("{now}, and {reboot}"));
+    }
     let next = match report.start() {
         Start::Succeeds => "it would start",
         Start::PartlyChecked => "it passes its trial, but not every check was run",
@@ -41,7 +50,7 @@ fn of_the_kubelet(report: &Report) -> Option<String> {
         Start::InDoubt(_) => "whether it would start is not known",
         Start::Fails(_) => "its next start is not safe",
     };
-    Some(format!("{now}, and {next}"))
+    Some(format!("{now}, and {next}; {reboot}"))
 }
 
 fn figures(overview: &Overview) -> String {

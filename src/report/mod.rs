@@ -12,7 +12,7 @@ use std::io::{self, Write};
 
 use clap::ValueEnum;
 
-pub use self::verdict::{Health, Start};
+pub use self::verdict::{Health, Reboot, Start};
 use crate::checks;
 use crate::checks::outcome::Outcomes;
 use crate::checks::overview::Overview;
@@ -38,6 +38,8 @@ pub struct Report {
     pub outcomes: Outcomes,
     pub run: RunKind,
     pub mode: Mode,
+    /// The question is whether the kubelet would come back from a reboot, and nothing else.
+    pub is_for_a_reboot: bool,
     /// A finding at the --fail-on level is left, which makes the exit status 1.
     pub has_failed: bool,
     /// The history's totals, if this is the local node and its history could be read.

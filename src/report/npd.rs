@@ -9,7 +9,9 @@ use crate::plan::Severity;
 pub fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
     let mut left = report.by_urgency();
     left.retain(|finding| {
-        !finding.fixed && (finding.severity <= Severity::Warning || finding.is_open_question())
+        !finding.fixed
+            && (report.is_for_a_reboot || finding.is_of_this_boot())
+            && (finding.severity <= Severity::Warning || finding.is_open_question())
     });
     // Without a failure, an open question is what sets the condition.
     if let Some(at) =

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::io::{self, Write};
 use std::time::SystemTime;
 
-use super::Report;
+use super::{Reboot, Report};
 use crate::checks;
 use crate::checks::policy::FailOn;
 use crate::history::{Outcome, Totals};
@@ -46,6 +46,12 @@ pub fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
 
     let harm = usize::from(report.fails(FailOn::Harm));
     gauge("harm", "1 if starting the kubelet would harm running pods.", single(Some(harm)))?;
+    let reboot = match report.reboot() {
+        Reboot::Fails(_) => Some(1),
+        Reboot::Succeeds => Some(0),
+        Reboot::InDoubt(_) | Reboot::NotJudged => None,
+    };
+    gauge("reboot_unsafe", "1 if the kubelet would not come back from a reboot.", single(reboot))?;
     let overview = Some(&report.overview).filter(|overview| overview.layout.is_some());
     gauge("mounts", "Mounts in the table.", single(overview.map(|overview| overview.mounts)))?;
     gauge(

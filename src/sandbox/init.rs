@@ -4,8 +4,9 @@
 //! takes too much memory, or when the guard is gone, which closes its standard input.
 
 use std::ffi::OsString;
+use std::os::unix::fs::symlink;
 use std::os::unix::process::CommandExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitCode, Stdio};
 use std::time::Duration;
 use std::{fs, io};
@@ -33,9 +34,17 @@ const PAUSE: Timespec = Timespec { tv_sec: 0, tv_nsec: 20_000_000 };
 pub struct Job {
     most_bytes: u64,
     most_tasks: u64,
+    #[arg(long)]
+    hide_namespaces: bool,
     program: PathBuf,
     #[arg(last = true)]
     arguments: Vec<OsString>,
+}
+
+impl Job {
+    fn procfs(&self) -> &'static Path {
+        Path::new(if self.hide_namespaces { "/.trial/proc" } else { "/proc" })
+    }
 }
 
 pub fn run(job: &Job) -> ExitCode {
@@ -53,7 +62,7 @@ pub fn run(job: &Job) -> ExitCode {
             Ok(None) if !lifetime.has_passed() => {}
             _ => return ExitCode::FAILURE,
         }
-        if bytes_in_use() > job.most_bytes {
+        if bytes_in_use(job) > job.most_bytes {
             return OUT_OF_MEMORY.into();
         } else if poll(&mut [PollFd::new(&guard, PollFlags::IN)], Some(&PAUSE)) != Ok(0) {
             return ExitCode::FAILURE;
@@ -63,7 +72,7 @@ pub fn run(job: &Job) -> ExitCode {
 
 fn start(job: &Job) -> Result<Child> {
     ensure!(getpid().is_init() && fs::exists(root::GUARD)?, "this is not a trial's sandbox");
-    mount_proc().context("cannot mount /proc")?;
+    mount_proc(job).context("cannot mount /proc")?;
     // Should the node run out of memory, the trial goes first.
     fs::write("/proc/self/oom_score_adj", "1000")?;
     setsid()?;
@@ -84,28 +93,51 @@ fn start(job: &Job) -> Result<Child> {
 }
 
 /// What the processes of this PID namespace have for themselves, and what its root holds.
-fn bytes_in_use() -> u64 {
+fn bytes_in_use(job: &Job) -> u64 {
     let of_process = |entry: fs::DirEntry| {
         entry.file_name().to_str()?.parse::<u32>().ok()?;
         let status = fs::read_to_string(entry.path().join("status")).ok()?;
         // Linux tells the kinds apart from 4.5.
         number_after(&status, "RssAnon:").or(number_after(&status, "VmRSS:"))
     };
-    let processes = fs::read_dir("/proc").into_iter().flatten().flatten();
+    let processes = fs::read_dir(job.procfs()).into_iter().flatten().flatten();
     let files =
         rustix::fs::statvfs("/").map_or(0, |root| (root.f_blocks - root.f_bfree) * root.f_frsize);
     (processes.filter_map(of_process).sum::<u64>() << 10) + files
 }
 
-/// The sysctls seem to be as the kubelet wants them. The check `sysctls` judges the real ones.
-fn mount_proc() -> io::Result<()> {
+fn mount_proc(job: &Job) -> io::Result<()> {
+    fs::create_dir_all(job.procfs())?;
     mount(
         "proc",
-        "/proc",
+        job.procfs(),
         "proc",
         MountFlags::NOSUID | MountFlags::NODEV | MountFlags::NOEXEC,
         None,
     )?;
+    if job.hide_namespaces { link_all_but_namespaces(job.procfs()) } else { cover_the_sysctls() }
+}
+
+/// From release 257, systemd takes itself for a container if /proc/self/ns shows a PID namespace.
+fn link_all_but_namespaces(procfs: &Path) -> io::Result<()> {
+    state::create_directory_at(Path::new("/proc/self"))?;
+    for (directory, left_out) in [("", "self"), ("self", "ns")] {
+        for entry in fs::read_dir(procfs.join(directory))? {
+            let name = entry?.file_name();
+            if name != left_out {
+                symlink(
+                    procfs.join(directory).join(&name),
+                    Path::new("/proc").join(directory).join(&name),
+                )?;
+            }
+        }
+    }
+    // The program is the second process.
+    symlink(procfs.join("2"), "/proc/2")
+}
+
+/// The sysctls seem to be as the kubelet wants them. The check `sysctls` judges the real ones.
+fn cover_the_sysctls() -> io::Result<()> {
     for (name, value) in WANTED {
         let (copy, real) =
             (format!("/.trial/{name}"), format!("/proc/sys/{}", name.replace('.', "/")));

@@ -1,7 +1,7 @@
-//! Running a kubelet where it can change nothing: safety rule 14.
+//! Running a kubelet, systemd or containerd where it can change nothing: safety rule 14.
 //!
 //! The sandbox is built up from an empty tmpfs, in new mount, PID, network, IPC and UTS namespaces.
-//! The kubelet runs there on copies of its files, under a uid that nothing else has.
+//! The program runs there on copies of its files, under a uid that nothing else has.
 
 mod filter;
 pub mod init;
@@ -23,18 +23,19 @@ use rustix::io::retry_on_intr;
 
 pub use self::room::spare_bytes;
 use self::room::{Amounts, Room};
-pub use self::root::Contents;
+pub use self::root::{Contents, VENDORS_UNITS};
 pub use self::runtime::Answers;
 use self::runtime::StandIn;
 use crate::model::kubelet::eviction::Thresholds;
 use crate::model::path::contains;
 use crate::model::systemd::syntax::Environment;
 use crate::os::deadline::Deadline;
-use crate::os::namespace;
+use crate::os::{namespace, process};
 
 /// systemd leaves this uid and gid unused, and it lies within the 65,536 that a container gets.
 const TRIAL_ID: u32 = 65521;
-const LOG_BYTES_KEPT: usize = 1 << 20;
+/// systemd prints 3 KB for each unit.
+const LOG_BYTES_KEPT: usize = 8 << 20;
 const CHUNK_BYTES: usize = 64 << 10;
 const TIME_BETWEEN_MEASUREMENTS: Duration = Duration::from_millis(20);
 /// About three times what a kubelet takes to start.
@@ -69,6 +70,23 @@ struct Running {
     output: PipeReader,
 }
 
+/// Runs a program to its end, and returns what it has printed.
+pub fn ask(
+    contents: &Contents,
+    arguments: &[OsString],
+    thresholds: Thresholds,
+    deadline: Deadline,
+) -> Result<String> {
+    let environment = &Environment::from([(b"PATH".into(), process::DEFAULT_PATH.into())]);
+    let sandbox =
+        Sandbox { contents, arguments, environment, runtime: &Answers::default(), thresholds };
+    match sandbox.run(&[], deadline)? {
+        Transcript { ending: Ending::OutOfTime, .. } => bail!("it did not answer in time"),
+        Transcript { ending: Ending::OutOfMemory, .. } => bail!("it took too much memory"),
+        Transcript { log, .. } => Ok(log),
+    }
+}
+
 impl Sandbox<'_> {
     /// Runs the kubelet until it exits, or prints one of `last_lines`. Fails if the node has no room for it.
     pub fn run(&self, last_lines: &[&str], deadline: Deadline) -> Result<Transcript> {
@@ -93,7 +111,9 @@ impl Sandbox<'_> {
                 0 => break running.ending(&log)?,
                 count => log.extend(&chunk[..count]),
             }
-            log.drain(..log.len().saturating_sub(LOG_BYTES_KEPT));
+            if log.len() > LOG_BYTES_KEPT {
+                log.drain(..LOG_BYTES_KEPT / 2);
+            }
             // A line may begin in one chunk and end in the next.
             let recent = &log[log.len().saturating_sub(2 * CHUNK_BYTES)..];
             if last_lines.iter().any(|line| contains(recent, line)) {
@@ -111,7 +131,8 @@ impl Sandbox<'_> {
         let init = Command::new(root::GUARD)
             .arg0("kubelet-guard")
             .args(["trial-init", &allowance.bytes.to_string(), &allowance.tasks.to_string()])
-            .args([root::KUBELET, "--"])
+            .args(self.contents.is_for_systemd.then_some("--hide-namespaces"))
+            .args([root::PROGRAM, "--"])
             .args(self.arguments)
             .env_clear()
             .envs(

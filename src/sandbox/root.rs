@@ -1,8 +1,9 @@
 //! The sandbox's namespaces and its root directory.
 //!
 //! Of the node it shows only libraries, sysfs and the cgroups, all read-only, and three devices.
+//! systemd gets the directories of programs in place of sysfs.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::CString;
 use std::fs::{self, File, Permissions};
 use std::io::{self, Read, Seek};
@@ -20,16 +21,20 @@ use rustix::process::{chdir, pivot_root};
 use super::TRIAL_ID;
 use super::room::Room;
 use crate::model::cgroups::CGROUP_DIRECTORY;
-use crate::os::{files, sys};
+use crate::os::{files, process, sys};
 
 /// Neither name has "kubelet" in it, so `pidof kubelet` and `pkill kubelet` pass them over.
 pub const GUARD: &str = "/.trial/init";
-pub const KUBELET: &str = "/.trial/settings-trial";
+pub const PROGRAM: &str = "/.trial/settings-trial";
 
 /// The new root is mounted here while it is built, in the new namespace alone.
 const SCAFFOLD: &str = "/run";
 /// A kubelet that is linked dynamically needs these.
 const LIBRARIES: [&str; 4] = ["/lib", "/lib64", "/usr/lib", "/usr/lib64"];
+/// systemd's generators may be scripts.
+const PROGRAMS: [&str; 5] = ["/bin", "/sbin", "/usr/bin", "/usr/sbin", "/usr/libexec"];
+/// These lie among the libraries, but only root may be able to read them. systemd gets copies.
+pub const VENDORS_UNITS: [&str; 2] = ["/usr/lib/systemd/system", "/lib/systemd/system"];
 const DEVICES: [&str; 3] = ["/dev/null", "/dev/random", "/dev/urandom"];
 const MOST_FILES: usize = 10_000;
 const BYTES_BETWEEN_MEASUREMENTS: u64 = 4 << 20;
@@ -38,8 +43,10 @@ const HARMLESS: MountFlags = MountFlags::NOSUID.union(MountFlags::NODEV);
 pub struct Contents {
     pub guard: File,
     /// The binary is copied, since a program that runs cannot be overwritten by an upgrade.
-    pub kubelet: File,
+    pub program: File,
     pub files: BTreeMap<PathBuf, Vec<u8>>,
+    /// Symbolic links, and their targets.
+    pub links: BTreeMap<PathBuf, PathBuf>,
     /// Those of `files` that nobody may execute.
     pub not_executable: Vec<PathBuf>,
     pub directories: Vec<PathBuf>,
@@ -48,12 +55,30 @@ pub struct Contents {
     pub working_directory: PathBuf,
     /// The size that the root claims to have. The kubelet compares its reservations with it.
     pub disk_bytes: u64,
+    /// systemd leaves out swap and devices if it sees a PID namespace or a read-only /sys.
+    pub is_for_systemd: bool,
 }
 
 impl Contents {
+    pub fn new(program: File) -> Result<Self> {
+        Ok(Self {
+            guard: File::open(process::OWN_EXECUTABLE)
+                .context("cannot open the guard's own binary")?,
+            program,
+            files: BTreeMap::new(),
+            links: BTreeMap::new(),
+            not_executable: Vec::new(),
+            directories: Vec::new(),
+            sockets: Vec::new(),
+            working_directory: "/".into(),
+            disk_bytes: 1 << 30,
+            is_for_systemd: false,
+        })
+    }
+
     pub(super) fn bytes(&self) -> io::Result<u64> {
         let files: usize = self.files.values().map(Vec::len).sum();
-        Ok(self.guard.metadata()?.len() + self.kubelet.metadata()?.len() + files as u64)
+        Ok(self.guard.metadata()?.len() + self.program.metadata()?.len() + files as u64)
     }
 }
 
@@ -66,8 +91,14 @@ pub fn enter(contents: &Contents, room: &Room) -> Result<Vec<UnixListener>> {
         format!("size={},nr_inodes={MOST_FILES},mode=755,uid={TRIAL_ID}", contents.disk_bytes);
     mount("tmpfs", SCAFFOLD, "tmpfs", HARMLESS, &*CString::new(options)?)?;
     chdir(SCAFFOLD)?;
-    show_the_kernel().context("cannot show /sys")?;
+    show_the_kernel(contents).context("cannot show /sys")?;
     show_libraries_and_devices().context("cannot show the libraries")?;
+    if contents.is_for_systemd {
+        PROGRAMS
+            .iter()
+            .try_for_each(|directory| show(Path::new(directory), HARMLESS))
+            .context("cannot show the programs")?;
+    }
     // The kubelet may listen on the node's own address, which this network namespace lacks.
     for family in ["ipv4", "ipv6"] {
         // Where this fails, such a kubelet's trial is inconclusive.
@@ -79,13 +110,15 @@ pub fn enter(contents: &Contents, room: &Room) -> Result<Vec<UnixListener>> {
     // The kubelet wants its directory shared. This peer group is new, and has no other member.
     mount_change("/", MountPropagationFlags::SHARED)?;
     // From here on no path, whatever the settings make of it, leads out.
-    fill(contents, room).context("cannot copy the kubelet's files")
+    fill(contents, room).context("cannot copy the files")
 }
 
-fn show_the_kernel() -> io::Result<()> {
-    make_directory(Path::new("sys"))?;
-    mount("sysfs", "sys", "sysfs", HARMLESS | MountFlags::RDONLY, None)?;
+fn show_the_kernel(contents: &Contents) -> io::Result<()> {
     let top = Path::new(CGROUP_DIRECTORY);
+    make_directory(inside(top))?;
+    if !contents.is_for_systemd {
+        mount("sysfs", "sys", "sysfs", HARMLESS | MountFlags::RDONLY, None)?;
+    }
     if top.join("cgroup.controllers").exists() {
         return show(top, HARMLESS);
     }
@@ -128,7 +161,10 @@ fn fill(contents: &Contents, room: &Room) -> Result<Vec<UnixListener>> {
     // The kubelet reads the kernel's log for as long as it has lines.
     symlink("null", "/dev/kmsg")?;
     install(&contents.guard, GUARD, room)?;
-    install(&contents.kubelet, KUBELET, room)?;
+    install(&contents.program, PROGRAM, room)?;
+    if contents.is_for_systemd {
+        cover_the_vendors_units()?;
+    }
     for directory in contents.directories.iter().chain([&contents.working_directory]) {
         unless_shown(make_directory(directory))?;
     }
@@ -136,6 +172,9 @@ fn fill(contents: &Contents, room: &Room) -> Result<Vec<UnixListener>> {
         unless_shown(
             make_parent(path).and_then(|()| fs::write(path, text)).and_then(|()| hand_over(path)),
         )?;
+    }
+    for (path, target) in &contents.links {
+        unless_shown(make_parent(path).and_then(|()| symlink(target, path)))?;
     }
     for path in &contents.not_executable {
         unless_shown(fs::set_permissions(path, Permissions::from_mode(0o644)))?;
@@ -148,10 +187,22 @@ fn fill(contents: &Contents, room: &Room) -> Result<Vec<UnixListener>> {
     Ok(contents.sockets.iter().map(listen).collect::<io::Result<_>>()?)
 }
 
+fn cover_the_vendors_units() -> io::Result<()> {
+    let real: BTreeSet<_> = VENDORS_UNITS.iter().flat_map(fs::canonicalize).collect();
+    real.iter().enumerate().try_for_each(|(number, units)| {
+        let empty = PathBuf::from(format!("/.trial/units-{number}"));
+        make_directory(&empty).and_then(|()| Ok(mount_bind(&empty, units)?))
+    })
+}
+
 /// A path among the libraries shows the node's own file already.
 fn unless_shown(outcome: io::Result<()>) -> io::Result<()> {
     outcome.or_else(|error| {
-        if error.kind() == io::ErrorKind::ReadOnlyFilesystem { Ok(()) } else { Err(error) }
+        let is_shown = matches!(
+            error.kind(),
+            io::ErrorKind::ReadOnlyFilesystem | io::ErrorKind::AlreadyExists
+        );
+        if is_shown { Ok(()) } else { Err(error) }
     })
 }
 

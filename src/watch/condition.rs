@@ -1,12 +1,17 @@
-//! The contents of the node's condition `KubeletRestartUnsafe`.
+//! The contents of the node's conditions.
 
 use serde::{Deserialize, Serialize};
 
 use super::sentence::{self, MAX_BYTES, reason_of};
-use crate::checks::kubelet_settings;
+use crate::checks::{kubelet_settings, next_boot};
 use crate::facts::trial::Outcome;
 use crate::plan::Finding;
-use crate::report::{Health, Report, Start};
+use crate::report::{Health, Reboot, Report, Start};
+
+pub const TYPES: [&str; 2] = ["KubeletRestartUnsafe", "NodeRebootUnsafe"];
+
+/// One for each of `TYPES`.
+pub type Conditions = [Condition; 2];
 
 /// The fields have the API's names.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -32,8 +37,43 @@ impl Condition {
         Self::new(status, &reason_of(finding.check), &finding.summary)
     }
 
-    /// Returns None while the verdict waits for a trial that is about to be made.
-    pub fn of(report: &Report) -> Option<Self> {
+    /// The same words for each type.
+    pub fn for_both(self) -> Conditions {
+        [self.clone(), self]
+    }
+
+    /// Returns None while the verdicts wait for a trial that is about to be made.
+    pub fn both_of(report: &Report) -> Option<Conditions> {
+        if report.health() == Health::Unchecked {
+            return Some(
+                Self::new(Status::Unknown, "GuardIsOff", "nothing was checked").for_both(),
+            );
+        }
+        Some([Self::of_a_restart(report)?, Self::of_a_reboot(report)])
+    }
+
+    fn of_a_reboot(report: &Report) -> Self {
+        match report.reboot() {
+            Reboot::Fails(error) => Self::of_finding(Status::True, error),
+            Reboot::InDoubt(question) => Self::of_finding(Status::Unknown, question),
+            Reboot::Succeeds => Self::new(
+                Status::False,
+                "NoFaultFound",
+                "the kubelet would come back from a reboot",
+            ),
+            Reboot::NotJudged => {
+                let why =
+                    report.findings.iter().find(|finding| finding.check == next_boot::CHECK.id);
+                Self::new(
+                    Status::Unknown,
+                    "RebootNotJudged",
+                    why.map_or("the next boot was not checked", |why| &why.summary),
+                )
+            }
+        }
+    }
+
+    fn of_a_restart(report: &Report) -> Option<Self> {
         let is_down = report.overview.unit.as_ref().is_some_and(|unit| !unit.is_up());
         let no_fault = |message| Self::new(Status::False, "NoFaultFound", message);
         Some(match (report.start(), &report.overview.trial) {
@@ -42,9 +82,6 @@ impl Condition {
             (Start::Succeeds, _) => no_fault("the kubelet would start, and would harm no pod"),
             (Start::PartlyChecked, _) => {
                 no_fault("the kubelet passes its trial, but not every check was run")
-            }
-            (Start::NotTried, _) if report.health() == Health::Unchecked => {
-                Self::new(Status::Unknown, "GuardIsOff", "nothing was checked")
             }
             (Start::NotTried, Some(Outcome::Postponed)) => return None,
             (Start::NotTried, Some(_)) if is_down => Self::new(
@@ -74,7 +111,7 @@ mod tests {
             report.findings.extend(
                 findings.iter().map(|finding| Finding { check: "swap", ..finding.clone() }),
             );
-            Condition::of(&report)
+            Condition::of_a_restart(&report)
                 .map(|condition| format!("{:?} {}", condition.status, condition.reason))
         };
         let cause = crate::plan::Cause::new("a");
@@ -88,6 +125,28 @@ mod tests {
         assert_eq!(of(Outcome::Postponed, &[]), None);
         assert_eq!(of(Outcome::Postponed, &[unknown.clone(), error]).unwrap(), "True Swap");
         assert_eq!(of(Outcome::Passed, &[unknown]).unwrap(), "Unknown Swap");
-        assert_eq!(Condition::of(&Report::default()).unwrap().status, Status::Unknown);
+        assert_eq!(
+            Condition::both_of(&Report::default()).unwrap().map(|each| each.status),
+            [Status::Unknown; 2]
+        );
+    }
+
+    #[test]
+    fn each_condition_rests_on_the_findings_of_its_own_boot() {
+        let statuses = |check, finding: Finding| {
+            let mut report = Report::default();
+            report.outcomes.add(next_boot::CHECK.id, crate::checks::outcome::Outcome::Passed);
+            report.add(Finding { check, ..finding });
+            Condition::both_of(&report).unwrap().map(|condition| condition.status)
+        };
+        let (cause, next_boot) = (crate::plan::Cause::new("a"), next_boot::CHECK.id);
+        let cleared = Finding { outlasts_reboot: false, ..Finding::error(cause, "") };
+        assert_eq!(statuses(next_boot, Finding::warning(cause, "")), [Status::False, Status::True]);
+        assert_eq!(
+            statuses(next_boot, Finding::unknown(cause, "")),
+            [Status::False, Status::Unknown]
+        );
+        assert_eq!(statuses("cgroup-leak", cleared), [Status::True, Status::False]);
+        assert_eq!(statuses("kubelet-settings", Finding::error(cause, "")), [Status::True; 2]);
     }
 }

@@ -10,7 +10,7 @@ use clap::ValueEnum;
 use rustix::time::{ClockId, clock_gettime};
 use serde::{Deserialize, Serialize};
 
-use super::condition::{Condition, Status};
+use super::condition::{Condition, Conditions, Status};
 use super::notice::Notice;
 use crate::checks::guard;
 use crate::facts::Hook;
@@ -38,7 +38,7 @@ pub struct Summary {
     /// The pass died, or left work that another try may get done.
     pub is_unfinished: bool,
     pub notices: Vec<Notice>,
-    pub condition: Option<Condition>,
+    pub conditions: Option<Conditions>,
     /// The kubelet's settings have only just changed, and have yet to be tried.
     pub awaits_a_trial: bool,
     /// How soon the last trial is to be made again.
@@ -86,7 +86,7 @@ impl Summary {
                 .flat_map(|finding| Notice::all_of(finding, hook))
                 .take(MOST_NOTICES)
                 .collect(),
-            condition: Condition::of(report),
+            conditions: Condition::both_of(report),
             awaits_a_trial: report.overview.trial == Some(Outcome::Postponed),
             metrics: prometheus::write(report, &mut metrics)
                 .ok()
@@ -108,7 +108,7 @@ impl Summary {
             faults: vec![trouble],
             is_unfinished: true,
             notices: Notice::all_of(&finding, Hook::default()),
-            condition: Some(Condition::of_finding(Status::Unknown, &finding)),
+            conditions: Some(Condition::of_finding(Status::Unknown, &finding).for_both()),
             ..Self::default()
         }
     }

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, bail, ensure};
 use super::notice::Notice;
 use crate::checks::mount_stack;
 use crate::clients::systemd::systemctl;
-use crate::facts::{Caller, Hook, Mode, Unit};
+use crate::facts::{Caller, Hook, Unit};
 use crate::history::{self, Entry, History, Outcome};
 use crate::os::clock;
 use crate::os::deadline::{Deadline, Wait};
@@ -38,7 +38,7 @@ pub fn for_stack(
     confirm_rate(&history::file::read()?.history, clock::now())?;
     let check = check()?;
     ensure!(
-        check.overview.hook == Some(Hook { is_loaded: Some(true), mode: Mode::Repair }),
+        check.overview.hook.is_some_and(Hook::repairs),
         "{unit} has no hook to collapse the stack"
     );
     confirm_safe(&check, &unit)?;
@@ -69,8 +69,9 @@ fn confirm_rate(history: &History, now: u32) -> Result<()> {
 
 /// What `check` could not tell is not safe either.
 fn confirm_safe(check: &Report, unit: &str) -> Result<()> {
-    let is_a_doubt =
-        |finding: &&Finding| matches!(finding.severity, Severity::Error | Severity::Unknown);
+    let is_a_doubt = |finding: &&Finding| {
+        finding.is_of_this_boot() && matches!(finding.severity, Severity::Error | Severity::Unknown)
+    };
     if let Some(doubt) = check.findings.iter().find(is_a_doubt) {
         bail!("`check` does not show its start to be safe: {} [{}]", doubt.summary, doubt.check);
     }

@@ -35,6 +35,7 @@ const FIELDS: &[(&str, &str, &str)] = &[
     ("DeadMounts", "dead_mounts", UNREAD),
     ("Teardowns", "teardowns", UNREAD),
     ("Holders", "holders", "[]"),
+    ("NextBoot", "next_boot", UNREAD),
     ("Namespaces", "namespaces", UNREAD),
     ("Pods", "containers", UNREAD),
     ("UsersStacks", "users_stacks", UNREAD),

@@ -13,7 +13,7 @@ use self::suspects::{Kind, Suspect};
 use self::sweep::Sweep;
 use self::wording::Wording;
 use super::support::Planner;
-use super::{Check, Runs, Verdict};
+use super::{AfterReboot, Check, Runs, Verdict};
 use crate::checks::support::insists_on;
 use crate::checks::unknown::{UNREADABLE, known};
 use crate::checks::view::View;
@@ -59,6 +59,7 @@ of kind, Cilium, Calico, lxcfs and cgmanager, and aliases in /sys/fs/cgroup, alw
     sign: Some("/proc/mounts has cgroup mounts outside /sys/fs/cgroup, or of a container's cgroup"),
     runs: Runs::AtEveryGlance,
     repairs: true,
+    after_reboot: AfterReboot::Gone,
     needs,
     judge,
 };

@@ -3,7 +3,7 @@ mod obstacles;
 mod trial;
 
 use super::support::Planner;
-use super::{Check, Runs, Verdict, reload};
+use super::{AfterReboot, Check, Runs, Verdict, reload};
 use crate::checks::support::hurry::keeps_a_kubelet_waiting;
 use crate::checks::unknown::{Unknown, known};
 use crate::checks::view::View;
@@ -90,6 +90,7 @@ The guard only reports this.",
     sign: None,
     runs: Runs::Always,
     repairs: false,
+    after_reboot: AfterReboot::Stays,
     needs,
     judge,
 };

@@ -1,7 +1,7 @@
 pub mod start;
 
 use super::support::Planner;
-use super::{Check, Runs, Verdict};
+use super::{AfterReboot, Check, Runs, Verdict};
 use crate::checks::support::hurry::keeps_a_kubelet_waiting;
 use crate::checks::unknown::{Unknown, recorded};
 use crate::checks::view::View;
@@ -11,7 +11,7 @@ use crate::facts::{Fact, Launch, Live, Need, Unit};
 use crate::model::kubelet::Complaint;
 use crate::model::mounts::Tree;
 use crate::model::path::BytePath;
-use crate::plan::{Cause, Finding, Severity};
+use crate::plan::{Cause, Cure, Finding, Severity};
 
 pub const CHECK: Check = Check {
     id: "kubelet-unit",
@@ -45,13 +45,14 @@ the launcher is set to have none.",
     sign: None,
     runs: Runs::Always,
     repairs: false,
+    after_reboot: AfterReboot::Stays,
     needs,
     judge,
 };
 
 const FAILED: Cause = Cause::new("start-failed").explaining(&[Complaint::StartFailed]);
 const KUBELET_DOWN: Cause = Cause::new("launcher-without-kubelet");
-const CLEARED: Cause = Cause::new("start-failed-cause-gone");
+const CLEARED: Cause = Cause::new("start-failed-cause-gone").cured_by(Cure::Restart);
 const YET_TO_JOIN: Cause = Cause::new("yet-to-join");
 
 fn needs(view: &View, _: &Tree) -> Vec<Need> {

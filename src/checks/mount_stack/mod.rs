@@ -7,7 +7,7 @@ mod restrictions;
 mod wording;
 
 use super::support::Planner;
-use super::{Check, Runs, Verdict};
+use super::{AfterReboot, Check, Runs, Verdict};
 use crate::checks::policy::Policy;
 use crate::checks::view::View;
 use crate::facts::{Fact, Need, Node, Task};
@@ -59,6 +59,7 @@ network namespaces that a later mount on /run/netns hides.",
     sign: Some("one path is in /proc/mounts many times"),
     runs: Runs::AtEveryGlance,
     repairs: true,
+    after_reboot: AfterReboot::Gone,
     needs,
     judge,
 };

@@ -5,7 +5,7 @@ mod risks;
 
 use self::obstacles::Obstacle;
 use super::support::Planner;
-use super::{Check, Runs, Verdict};
+use super::{AfterReboot, Check, Runs, Verdict};
 use crate::checks::unknown::{Unknown, known};
 use crate::checks::view::View;
 use crate::facts::teardown::StuckPod;
@@ -43,6 +43,7 @@ The guard only reports this, and the hook leaves it out.",
     sign: Some("the pod is Terminating, or has been deleted"),
     runs: Runs::UnlessHurried,
     repairs: false,
+    after_reboot: AfterReboot::Gone,
     needs,
     judge,
 };

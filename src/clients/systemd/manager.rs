@@ -28,7 +28,7 @@ const ROUTES: [(&str, Option<&str>); 2] = [
     ("/run/dbus/system_bus_socket", Some("org.freedesktop.systemd1")),
 ];
 
-const MANAGER: &str = "org.freedesktop.systemd1.Manager";
+pub(super) const MANAGER: &str = "org.freedesktop.systemd1.Manager";
 pub(super) const UNIT: &str = "org.freedesktop.systemd1.Unit";
 pub(super) const SERVICE: &str = "org.freedesktop.systemd1.Service";
 
@@ -343,7 +343,7 @@ pub fn release(version: &[u8]) -> Option<u32> {
     str::from_utf8(digits).ok()?.parse().ok()
 }
 
-fn get<const N: usize>(
+pub(super) fn get<const N: usize>(
     unit: &str,
     names: [(&str, &str); N],
     deadline: Deadline,

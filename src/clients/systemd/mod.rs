@@ -4,6 +4,7 @@ pub mod dbus;
 pub mod dependencies;
 pub mod manager;
 pub mod systemctl;
+pub mod timeline;
 
 use std::time::Duration;
 

@@ -147,7 +147,15 @@ impl Command {
         (!words.is_empty() || !outputs.is_empty()).then_some(Self { words, outputs })
     }
 
-    fn program(&self) -> &str {
+    pub fn words(&self) -> impl Iterator<Item = &str> {
+        self.words.iter().map(String::as_str)
+    }
+
+    pub fn outputs(&self) -> impl Iterator<Item = &str> {
+        self.outputs.iter().map(String::as_str)
+    }
+
+    pub fn program(&self) -> &str {
         self.words.first().and_then(|word| word.rsplit('/').next()).unwrap_or(":")
     }
 

@@ -27,6 +27,7 @@ fn recipe(command: &CommandLine) -> Recipe {
     Recipe {
         version: Source::in_launcher(command.file(), "+k0s", Some(data.join("bin/kubelet"))),
         has_own_runtime: value(command, "--cri-socket").is_none(),
+        data_dir: Some(data.clone()),
         has_no_kubelet: is_only_a_controller(command),
         ..Recipe::new("k0s", inputs(command, &data))
     }

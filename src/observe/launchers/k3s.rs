@@ -54,6 +54,7 @@ fn recipe(command: &CommandLine, program: &'static str) -> Recipe {
         has_own_runtime: options.text("container-runtime-endpoint").is_none(),
         has_no_kubelet: options.is_on("disable-agent") || options.is_on("rootless"),
         flag_files: options.files.clone(),
+        data_dir: Some(data.clone()),
         ..Recipe::new(program, inputs(command, &options, program, &data))
     }
 }

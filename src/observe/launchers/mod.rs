@@ -35,6 +35,8 @@ pub struct Recipe {
     pub is_opaque: bool,
     /// Files besides the command line from which the flags come.
     pub flag_files: Vec<PathBuf>,
+    /// Where the launcher keeps its state.
+    pub data_dir: Option<PathBuf>,
     /// The first that answers counts.
     pub version: Vec<Source>,
     pub has_own_runtime: bool,
@@ -84,6 +86,7 @@ impl Recipe {
             inputs,
             is_opaque: false,
             flag_files: Vec::new(),
+            data_dir: None,
             version: Vec::new(),
             has_own_runtime: false,
             has_no_kubelet: false,

@@ -1,7 +1,6 @@
 //! One trial of one kubelet: its runs in the sandbox, and what their ending shows.
 
 use std::ffi::OsString;
-use std::fs::File;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -60,11 +59,10 @@ impl Attempt<'_> {
     /// A checkpoint counts as refused only if the kubelet gets further without it.
     fn try_until_settled(&self) -> Result<Trial> {
         let candidate = self.candidate;
-        let guard =
-            File::open(process::OWN_EXECUTABLE).context("cannot open the guard's own binary")?;
         let kubelet = reach::open(&candidate.binary)
             .with_context(|| format!("cannot open {}", BytePath::from_path(&candidate.binary)))?;
-        let mut contents = candidate.with_inputs(|inputs| inputs.contents(guard, kubelet))?;
+        let empty = Contents::new(kubelet)?;
+        let mut contents = candidate.with_inputs(|inputs| inputs.contents(empty))?;
         let arguments = with_a_readable_log(&candidate.command.arguments);
         let mut refused: Vec<RefusedCheckpoint> = Vec::new();
         loop {

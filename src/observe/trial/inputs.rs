@@ -2,7 +2,7 @@
 //!
 //! Only what is listed here is ever opened. Pods' volumes, sockets and the lock file are not.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::fs::File;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::os::unix::fs::MetadataExt;
@@ -99,6 +99,21 @@ impl<'a> Inputs<'a> {
         Self { candidate, options, settings, providers }
     }
 
+    /// The files that must be there before its start. With a bootstrap kubeconfig it gets new
+    /// credentials, and it signs its own serving certificate.
+    pub fn not_made_by_the_kubelet(&self, can_bootstrap: bool) -> Vec<PathBuf> {
+        let Candidate { command, binary, .. } = self.candidate;
+        let mut made = Vec::from_iter(command.kubelet_path("--bootstrap-kubeconfig"));
+        made.extend(command.kubelet_path("--kubeconfig").filter(|_| can_bootstrap));
+        let is_made = |name: &&&str| can_bootstrap || !name.starts_with("kubelet-client");
+        made.extend(
+            IN_CERT_DIR.iter().filter(is_made).map(|name| self.options.cert_dir().join(name)),
+        );
+        let config_dir = command.kubelet_path("--config-dir");
+        let all = self.settings.iter().chain(&self.providers).chain(&config_dir).chain([binary]);
+        all.filter(|file| !made.contains(file)).map(|file| command.source_of(file)).collect()
+    }
+
     pub fn checkpoint(&self, kind: Kind) -> PathBuf {
         self.options.root_dir().join(kind.file_name())
     }
@@ -157,17 +172,9 @@ impl<'a> Inputs<'a> {
         all.chain([binary]).map(|file| command.source_of(file))
     }
 
-    pub fn contents(&self, guard: File, kubelet: File) -> Contents {
-        let mut contents = Contents {
-            guard,
-            kubelet,
-            files: BTreeMap::new(),
-            not_executable: Vec::new(),
-            directories: Vec::new(),
-            sockets: Vec::new(),
-            working_directory: self.candidate.command.absolute(""),
-            disk_bytes: 0,
-        };
+    pub fn contents(&self, empty: Contents) -> Contents {
+        let mut contents =
+            Contents { working_directory: self.candidate.command.absolute(""), ..empty };
         for carry in STAND_INS.iter().filter_map(|stand_in| stand_in.carry) {
             carry(self, &mut contents);
         }
@@ -240,7 +247,7 @@ impl Inputs<'_> {
             .root_dir()
             .ancestors()
             .find_map(|directory| reach::statvfs(directory).ok());
-        let programs = [&contents.guard, &contents.kubelet].into_iter().flat_map(File::metadata);
+        let programs = [&contents.guard, &contents.program].into_iter().flat_map(File::metadata);
         let files = contents.files.values().map(|text| text.len() as u64);
         let least = programs.map(|stat| stat.len()).chain(files).sum::<u64>() + SPARE_BYTES;
         // A filesystem that gives no size, such as ramfs, is judged on the node.

@@ -14,6 +14,7 @@ use anyhow::{Context, Result};
 
 use self::attempt::Attempt;
 use self::inputs::Inputs;
+pub use self::observer::confirm_a_sandbox_can_be_made;
 pub use self::schedule::Schedule;
 pub use self::stand_ins::STAND_INS;
 use super::command::CommandLine;
@@ -49,7 +50,7 @@ impl Candidate {
         self.next.as_ref()?.known()
     }
 
-    fn run(&self, runtime: &Answers, run: Deadline) -> Trial {
+    pub fn run(&self, runtime: &Answers, run: Deadline) -> Trial {
         let attempt = |candidate, follows_a_pass| {
             progress::set("trying the kubelet's settings", 0);
             Attempt { candidate, runtime, deadline: run.for_wait(Wait::Trial), follows_a_pass }
@@ -77,7 +78,7 @@ impl Candidate {
     }
 
     /// Whether a kubelet is up that was started with this very command, and from these very files.
-    fn is_what_runs(&self) -> bool {
+    pub fn is_what_runs(&self) -> bool {
         let unit = self.command.start.as_ref().map(|start| &start.unit).filter(|unit| unit.is_up());
         let Some(pid) = self.process.or(unit.map(|unit| unit.main_pid)) else { return false };
         let has_the_arguments = processes::command_line(pid)

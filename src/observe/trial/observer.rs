@@ -6,9 +6,20 @@ use super::schedule;
 use crate::facts::trial::{Outcome, Trial};
 use crate::facts::{Fact, Node};
 use crate::model::kubelet::Version;
+use crate::model::mounts::MountTable;
 use crate::observe::{KubeletSource, Observer, runtime, version};
 
 const MOST_MOUNTS_FOR_A_TRIAL: usize = 20_000;
+
+pub fn confirm_a_sandbox_can_be_made(table: &MountTable) -> Result<()> {
+    ensure!(rustix::process::geteuid().is_root(), "that needs root");
+    // A sandbox begins as a copy of the mount table.
+    ensure!(
+        table.incomplete.is_none() && table.mounts.len() <= MOST_MOUNTS_FOR_A_TRIAL,
+        "the mount table is too large, or could not be read"
+    );
+    Ok(())
+}
 
 impl Observer {
     /// Whether this run is one that tries the kubelet. A healthy start never waits for that.
@@ -40,13 +51,8 @@ impl Observer {
     fn trial_of(&self, source: &KubeletSource, node: &Node) -> Result<Trial> {
         ensure!(!node.is_a_foreign_container(), "the guard runs in another container");
         let candidate = self.kubelet.candidate.get().map_err(|why| anyhow!("{why}"))?;
-        ensure!(rustix::process::geteuid().is_root(), "a trial needs root");
         ensure!(!self.has_yet_to_join(), "the node has yet to join a cluster");
-        // A sandbox begins as a copy of the mount table.
-        ensure!(
-            node.table.incomplete.is_none() && node.table.mounts.len() <= MOST_MOUNTS_FOR_A_TRIAL,
-            "the mount table is too large, or could not be read"
-        );
+        confirm_a_sandbox_can_be_made(&node.table)?;
         if let Some(stated) = source.version {
             let real = version::first_of(&self.kubelet.version_sources, self.deadline);
             if real.map_or(stated.is_newer_than_known(), |real| !real.version.has_minor_of(stated))

@@ -1,4 +1,4 @@
-//! Writing the node's condition: at once when it changes, and otherwise every ten minutes.
+//! Writing the node's conditions in one request: at once when one changes, and otherwise every ten minutes.
 
 use std::time::{Instant, SystemTime};
 
@@ -6,13 +6,13 @@ use serde_json::json;
 
 use super::api::{Api, Failure, Request, date};
 use super::{Backoff, HEARTBEAT};
-use crate::watch::condition::Condition;
+use crate::watch::condition::{Conditions, TYPES};
 
 pub struct Heartbeat {
     node: String,
-    /// The newest verdict that is not written, and when its look began.
-    waiting: Option<(Condition, SystemTime)>,
-    written: Option<(Condition, Instant)>,
+    /// The newest verdicts that are not written, and when their look began.
+    waiting: Option<(Conditions, SystemTime)>,
+    written: Option<(Conditions, Instant)>,
     backoff: Backoff,
 }
 
@@ -21,8 +21,8 @@ impl Heartbeat {
         Self { node, waiting: None, written: None, backoff: Backoff::default() }
     }
 
-    pub fn take(&mut self, condition: Condition, look_began: SystemTime) {
-        self.waiting = Some((condition, look_began));
+    pub fn take(&mut self, conditions: Conditions, look_began: SystemTime) {
+        self.waiting = Some((conditions, look_began));
     }
 
     pub fn write_if_due(&mut self, api: &dyn Api, now: Instant) {
@@ -31,27 +31,39 @@ impl Heartbeat {
             return;
         };
         // A message may count something, and so change with every look.
-        let still_stands = |(old, time): &(Condition, Instant)| {
-            (old.status, &old.reason) == (new.status, &new.reason) && now < *time + HEARTBEAT
+        let still_stands = |(old, time): &(Conditions, Instant)| {
+            now < *time + HEARTBEAT
+                && old
+                    .iter()
+                    .zip(new)
+                    .all(|(old, new)| (old.status, &old.reason) == (new.status, &new.reason))
         };
         if self.written.as_ref().is_some_and(still_stands) {
             return;
         }
-        let mut fields = json!(new);
-        fields["type"] = "KubeletRestartUnsafe".into();
-        // So a heartbeat that is newer than a change of the node is a verdict on that change.
-        fields["lastHeartbeatTime"] = date(*look_began).into();
-        if self.written.as_ref().is_none_or(|(old, _)| old.status != new.status) {
-            fields["lastTransitionTime"] = date(*look_began).into();
-        }
+        let fields_of = |(position, name): (usize, &str)| {
+            let mut fields = json!(new[position]);
+            fields["type"] = name.into();
+            // So a heartbeat that is newer than a change of the node is a verdict on that change.
+            fields["lastHeartbeatTime"] = date(*look_began).into();
+            if self
+                .written
+                .as_ref()
+                .is_none_or(|(old, _)| old[position].status != new[position].status)
+            {
+                fields["lastTransitionTime"] = date(*look_began).into();
+            }
+            fields
+        };
+        let conditions: Vec<_> = TYPES.into_iter().enumerate().map(fields_of).collect();
         let path = format!("nodes/{}/status", self.node);
-        match api.send(Request::Patch, &path, &json!({"status": {"conditions": [fields]}})) {
+        match api.send(Request::Patch, &path, &json!({"status": {"conditions": conditions}})) {
             Ok(_) => {
-                self.written = self.waiting.take().map(|(condition, _)| (condition, now));
+                self.written = self.waiting.take().map(|(conditions, _)| (conditions, now));
                 self.backoff = Backoff::default();
             }
             Err(failure) => {
-                // A cluster may do without the right for good.
+                // A cluster may do without the permission for good.
                 if matches!(failure, Failure::Refused { status: 403, .. }) {
                     self.backoff.pause = HEARTBEAT;
                 }

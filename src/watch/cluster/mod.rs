@@ -22,7 +22,7 @@ const TICK: Duration = Duration::from_secs(5);
 /// Within the pod's grace period, of which a pass may have used three seconds.
 const TIME_TO_STOP: Duration = Duration::from_secs(3);
 
-/// When this is dropped, the condition becomes `Unknown` and waiting Events are sent.
+/// When this is dropped, the conditions become `Unknown` and waiting Events are sent.
 pub struct Cluster {
     messages: Sender<Message>,
     /// Disconnects when the thread ends.
@@ -93,8 +93,8 @@ impl Outbox {
     }
 
     fn take(&mut self, look: Summary, began: SystemTime, now: Instant) {
-        if let Some(condition) = look.condition {
-            self.heartbeat.take(condition, began);
+        if let Some(conditions) = look.conditions {
+            self.heartbeat.take(conditions, began);
         }
         self.events.take(look.notices, now);
     }
@@ -110,7 +110,7 @@ impl Outbox {
             "GuardStopped",
             "the guard no longer watches this node",
         );
-        self.heartbeat.take(stopped, SystemTime::now());
+        self.heartbeat.take(stopped.for_both(), SystemTime::now());
         // By then every pause is over.
         self.write_what_is_due(api, Instant::now() + HEARTBEAT);
     }
@@ -187,7 +187,11 @@ mod tests {
                     .iter()
                     .flat_map(|finding| Notice::all_of(finding, Hook::default()))
                     .collect();
-                let look = Summary { condition: Some(condition), notices, ..Summary::default() };
+                let look = Summary {
+                    conditions: Some(condition.for_both()),
+                    notices,
+                    ..Summary::default()
+                };
                 outbox.take(look, SystemTime::UNIX_EPOCH + elapsed, start + elapsed);
             }
             outbox.write_what_is_due(&api, start + elapsed);
@@ -200,7 +204,7 @@ mod tests {
     }
 
     #[test]
-    fn a_healthy_node_makes_six_requests_an_hour_with_or_without_the_right() {
+    fn a_healthy_node_makes_six_requests_an_hour_with_or_without_permission() {
         let expected = [0, 600, 1200, 1800, 2400, 3000].map(|second| (second, true));
         assert_eq!(hour(Recorder::default(), 300, |_| None), expected);
         assert_eq!(
