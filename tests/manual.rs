@@ -82,6 +82,52 @@ fn no_two_causes_have_one_id() {
     }
 }
 
+#[test]
+fn the_manual_can_be_finished() {
+    const MOST_WORDS: usize = 10_000;
+    let written = manual().into_iter().filter(|page| !page.ends_with("checks.md"));
+    let words: usize =
+        written.map(|page| fs::read_to_string(page).unwrap().split_whitespace().count()).sum();
+    assert!(words <= MOST_WORDS, "it has {words} words; reference belongs in the man page");
+}
+
+#[test]
+fn each_link_leads_to_a_file_and_a_heading() {
+    let anchor = |heading: &str| {
+        heading.trim_start_matches(['#', ' ']).replace('`', "").replace(' ', "-").to_lowercase()
+    };
+    let others = [
+        "CHANGELOG.md",
+        "CONTRIBUTING.md",
+        "SECURITY.md",
+        "bench/README.md",
+        "packaging/README.md",
+        "tests/e2e/README.md",
+    ];
+    for page in manual().into_iter().chain(others.map(in_repository)) {
+        let text = fs::read_to_string(&page).unwrap();
+        for link in text
+            .split("](")
+            .skip(1)
+            .filter_map(|rest| rest.split(')').next())
+            .filter(|link| !link.contains("://"))
+        {
+            let (file, heading) = link.split_once('#').unwrap_or((link, ""));
+            let target = if file.is_empty() { page.clone() } else { page.with_file_name(file) };
+            let target =
+                fs::read_to_string(target).unwrap_or_else(|_| panic!("{page:?} links to {link}"));
+            let has_heading =
+                target.lines().any(|line| line.starts_with('#') && anchor(line) == heading);
+            assert!(heading.is_empty() || has_heading, "{page:?} links to {link}");
+        }
+    }
+}
+
+fn manual() -> Vec<PathBuf> {
+    let pages = fs::read_dir(in_repository("docs")).unwrap().map(|entry| entry.unwrap().path());
+    pages.chain([in_repository("README.md")]).collect()
+}
+
 fn listed<'a>(ids: impl Iterator<Item = &'a str>) -> String {
     ids.map(|id| format!("`{id}`")).collect::<Vec<_>>().join(", ")
 }
@@ -230,14 +276,20 @@ fn argument_entry(argument: &Arg) -> String {
     entry
 }
 
-/// The Markdown that explanations use, as roff: paragraphs and indented quotations.
+/// The Markdown that explanations use, as roff: paragraphs, lists and indented quotations.
 fn blocks(markdown: &str) -> String {
     let block = |text: &str| match text.starts_with("    ") {
         true => {
             let lines: Vec<_> = text.lines().map(|line| escape(line.trim_start())).collect();
             format!(".PP\n.RS 4\n{}\n.RE\n", lines.join("\n.br\n"))
         }
-        false => format!(".PP\n{}\n", inline(text)),
+        false => match text.strip_prefix("- ") {
+            Some(list) => list
+                .split("\n- ")
+                .map(|item| format!(".IP \\(bu 2\n{}\n", inline(&item.replace("\n  ", "\n"))))
+                .collect(),
+            None => format!(".PP\n{}\n", inline(text)),
+        },
     };
     markdown.split("\n\n").map(block).collect()
 }

@@ -13,6 +13,7 @@ mod mounts;
 mod needs;
 mod pastes;
 mod piles;
+mod reboots;
 mod replay;
 mod starts;
 mod support;

@@ -26,6 +26,7 @@ mod launchers;
 mod leaks;
 mod look_alikes;
 mod neighbours;
+mod next_boot;
 mod obstacles;
 mod output;
 mod races;
