@@ -15,7 +15,7 @@ In a container or a chroot that is not the kubelet's, the mounts say nothing of 
 checks and repairs nothing. `--host` takes it to the node, from a privileged pod with `hostPID`.
 
 An invalid setting is ignored. If it may have been meant to limit or steer repairs, nothing is
-repaired until it is mended, and harm still holds the kubelet back. Whatever a run leaves undone,
+repaired until it is fixed, and harm still holds the kubelet back. Whatever a run leaves undone,
 the next one finishes.",
     causes: &[FOREIGN_CONTAINER, INVALID_SETTING, LOCKED, OUT_OF_TIME, FAILED],
     sign: None,

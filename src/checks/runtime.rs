@@ -63,7 +63,7 @@ fn judge(view: &View, _: &mut Planner) -> Verdict {
         Fact::Failed(ref why) if runtime.is_stopped && would_stay_stopped(view) => {
             let finding = Finding::error(STOPPED, format!("the kubelet would not start: {why}"));
             return Ok(vec![
-                finding.remedy("Start the runtime, or mend containerRuntimeEndpoint."),
+                finding.remedy("Start the runtime, or correct containerRuntimeEndpoint."),
             ]);
         }
         Fact::Failed(ref why) => {

@@ -75,7 +75,7 @@ pub enum Command {
     ProbeMount {
         question: Question,
         path: PathBuf,
-        /// By this a later run knows what a stuck probe is waiting for
+        /// Lets a later run tell which filesystem a stuck probe waits for
         subject: String,
     },
 }
@@ -174,7 +174,7 @@ pub struct Exec {
 pub struct Watch {
     #[command(flatten)]
     pub place: Place,
-    /// Keep this node's conditions KubeletRestartUnsafe and NodeRebootUnsafe, and send its findings and repairs as Events; only the image's build can
+    /// Keep this node's conditions KubeletRestartUnsafe and NodeRebootUnsafe, and send its findings and repairs as Events; only the image's binary has this
     #[arg(long, value_name = "NODE")]
     pub events: Option<String>,
     #[command(flatten)]

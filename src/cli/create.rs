@@ -46,7 +46,7 @@ fn create(request: &arguments::Create) -> Result<()> {
     };
     let mut executor = Executor { circumstances, mounts: None };
     for step in plan(request, &node)? {
-        // It is taken all the same: a bare mkdir leaves a cpuset without CPUs.
+        // The step runs even if the cgroup exists: a bare mkdir leaves a cpuset without CPUs.
         let exists =
             step.op() == "mkdir" && step.path().is_some_and(|path| path.as_path().is_dir());
         let mut action = Action::planned(step);
@@ -154,7 +154,7 @@ fn cgroup_name(argument: &Path, tree: &Tree, hierarchies: &Hierarchies) -> Resul
     Ok(BytePath::cleaned(&*shown))
 }
 
-/// Binds each hierarchy under the other order of its two names, where that leads nowhere yet.
+/// Adds aliases such as cpuacct,cpu for cpu,cpuacct, where they are missing.
 fn missing_aliases(hierarchies: &[&Hierarchy], top: &Mount) -> Vec<Step> {
     let mut missing = Vec::new();
     for [one, other] in ALIASED {

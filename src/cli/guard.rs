@@ -91,7 +91,7 @@ pub fn fix(fix: arguments::Fix) -> ExitCode {
 /// The guard starts afresh, with the settings and the binary that the node has by then.
 fn wait_and_run_again(invocation: &Invocation, was_held: bool) -> ExitCode {
     last_step(invocation, || {
-        log::error!("holding the kubelet back until this is mended: run kubelet-guard check");
+        log::error!("holding the kubelet back until this is fixed: run kubelet-guard check");
     });
     sleep(HOLD_PAUSE);
     let mut words = env::args_os();
@@ -157,7 +157,7 @@ fn write_verdict(invocation: &Invocation, holds: bool) {
     });
 }
 
-/// Whether, for all that is known, the guard's PATH is the unit's and the unit reads it back.
+/// Whether the hook runs with the unit's PATH, and the unit reads the environment file that it writes.
 fn hands_on_path(invocation: &Invocation) -> bool {
     let takes_it = |loaded: &manager::Loaded| {
         loaded.waits_for_the_guard() && os::link::is_taken_by(&loaded.service)
@@ -166,7 +166,7 @@ fn hands_on_path(invocation: &Invocation) -> bool {
         && invocation.kubelet.loaded.as_ref().is_none_or(takes_it)
 }
 
-/// Runs what follows the checks, and gives it up before the kubelet's start would time out.
+/// Runs a step after the checks, and abandons it before the kubelet's start would time out.
 fn last_step<T: Send + 'static>(
     invocation: &Invocation,
     step: impl FnOnce() -> T + Send + 'static,

@@ -56,7 +56,7 @@ fn write_text(entry: &Entry, out: &mut dyn Write) -> io::Result<()> {
         (entry.count > 1)
             .then(|| format!("  {} times since {}", entry.count, date(entry.first_time))),
     ];
-    // The file could hold anything.
+    // The history file could hold control characters.
     let mut lines =
         lines.iter().flatten().map(|line| Destination::Plain.line(Priority::Info, "", line));
     lines.try_for_each(|line| out.write_all(line.as_bytes()))

@@ -20,7 +20,7 @@ const USUAL_START_TIMEOUT: Duration = Duration::from_secs(90);
 pub const PERIODIC_TIMEOUT: Duration = Duration::from_secs(3600);
 const DEFAULT_STACK_DEPTH: usize = 16;
 
-/// What the command line asks for, before the settings have their say.
+/// What the command line asks for, before the settings are applied.
 pub struct Request {
     pub run: RunKind,
     pub subject: Subject,
@@ -130,7 +130,7 @@ impl Request {
                 command,
                 unit: options.source.unit,
                 loaded,
-                // A version that the settings state is that of the node's own binary.
+                // A version in the settings describes the installed binary, not the one to try.
                 version: options.source.kubelet_version.filter(|_| what_if.binary.is_none()),
                 what_if,
                 schedule,

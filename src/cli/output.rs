@@ -88,6 +88,6 @@ fn write_metrics(report: &Report, file: &MetricsFile) -> bool {
         prometheus::write(report, &mut text).and_then(|()| state::write_atomically(path, &text));
     let Err(error) = written else { return true };
     log::warn!("cannot write {}: {error}", BytePath::from_path(path));
-    // The node's own file is not every user's to write.
+    // An ordinary user may lack permission to write the node's metrics file.
     error.kind() == io::ErrorKind::PermissionDenied && is_optional
 }

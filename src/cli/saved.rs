@@ -74,7 +74,7 @@ fn check_many(invocation: &Arc<Invocation>, files: &[PathBuf]) -> ExitCode {
     }
 }
 
-/// Stated flags, or a version, ask what another kubelet would make of the same node.
+/// Flags or a version on the command line replace those in the snapshot.
 fn read_snapshot(file: &Path, kubelet: &KubeletSource) -> Result<Node> {
     let mut node = read_input(file, snapshot::read)?;
     let has_other_flags = !kubelet.command.is_empty();

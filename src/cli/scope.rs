@@ -86,7 +86,7 @@ fn random_uuid() -> Option<Uuid> {
     Some(Builder::from_random_bytes(bytes).into_uuid())
 }
 
-/// Such releases expand `$NAME` in the command, by default from 258, and have a flag against it.
+/// Whether systemd-run has --expand-environment. From release 258 it expands `$NAME` by default.
 fn can_expand(systemd_run: &Path) -> bool {
     let printed = process::output(
         Command::new(systemd_run).arg("--version"),

@@ -37,7 +37,7 @@ pub fn pass(kind: Kind, request: Watch) -> ExitCode {
     summary.send().map_or_else(|error| refuse(&error), |()| ExitCode::SUCCESS)
 }
 
-/// Invalid settings are for the passes to report.
+/// Ignores invalid settings, which each pass reports.
 fn start(Watch { place, events, watching, options, .. }: Watch) -> Result<()> {
     let stored = Stored::from_files().with_environment();
     let (watching, source) =

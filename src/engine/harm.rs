@@ -17,7 +17,7 @@ impl StandingHarm {
         Self { findings: Mutex::default(), verdict }
     }
 
-    /// Takes in a finding, as it is found and again after its repair.
+    /// Called when a finding is made, and again after its repair.
     pub fn update(&self, finding: &Finding) {
         if !finding.harm {
             return;
@@ -27,7 +27,7 @@ impl StandingHarm {
         findings.extend((!finding.is_carried_out()).then(|| finding.clone()));
         let holds = !findings.is_empty();
         drop(findings);
-        // The final verdict is written again, and reports the error.
+        // An error is reported later, when the final verdict is written.
         let _ = self.verdict.as_ref().map(|file| file.write(holds));
     }
 

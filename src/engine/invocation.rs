@@ -17,7 +17,7 @@ pub struct Invocation {
     /// The mode in which the settings have the hook run.
     pub hook_mode: Mode,
     pub kubelet: KubeletSource,
-    /// The operator asks how another binary or other flags would start, and no answer must not pass for a yes.
+    /// `--kubelet-binary` or `--kubelet-arg` is given, so a trial without an answer fails the run.
     pub asks_what_if: bool,
     /// `check --reboot`.
     pub is_for_a_reboot: bool,

@@ -243,7 +243,7 @@ impl<'a> LiveRun<'a> {
         look
     }
 
-    /// `kubelet --version` reads the mount table too, so the question waits while that is slow.
+    /// `kubelet --version` reads the mount table too, so it is put off while the table is slow to read.
     fn look_before_collapse(&mut self, mut observation: Observation, policy: &Policy) -> Look {
         if observation.read_time < SLOW_READ {
             return self.look(observation, policy);

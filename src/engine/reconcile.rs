@@ -37,7 +37,7 @@ pub fn reconcile(
         // The kernel has confirmed each of the actions, so the harm is over.
         finding.harm &= !finding.is_carried_out();
     }
-    // What changed so that it needed no action was not fixed by the guard.
+    // A fault that went away by itself is not reported as fixed.
     findings.retain(|finding| !finding.fixed || finding.actions.iter().any(Action::is_done));
     findings
 }

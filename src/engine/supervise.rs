@@ -1,4 +1,4 @@
-//! Keeping the guard's own trouble from becoming the kubelet's.
+//! Keeping a hang or a panic of the guard from delaying the kubelet.
 
 use std::io::{self, IsTerminal};
 use std::sync::mpsc::{self, RecvTimeoutError};
@@ -60,7 +60,7 @@ pub fn supervised<T: Send + 'static>(
             Err(RecvTimeoutError::Timeout) if repair::is_interrupted() => {
                 log::info!("stopping as soon as the unmount under way is complete");
             }
-            // A run that may go on for minutes says so wherever its log goes.
+            // A run without a fixed deadline reports progress to a pipe or a file too.
             Err(RecvTimeoutError::Timeout) if is_watched || !deadline.is_fixed() => {
                 log::info!("still {}", progress::describe());
             }

@@ -131,7 +131,7 @@ impl History {
         totals
     }
 
-    /// Makes one entry of each run of repeats, so that a fault that keeps coming back buries no other.
+    /// Merges repeats into one entry, so that a recurring fault does not hide the others.
     pub fn fold_repeats(&mut self) {
         for mut entry in std::mem::take(&mut self.entries) {
             if let Some(at) = self.entries.iter().rposition(|other| other.is_repeated_by(&entry)) {
@@ -147,7 +147,7 @@ impl History {
         self.entries.iter().rposition(|entry| entry.outcome == Outcome::RestartedKubelet)
     }
 
-    /// Drops all entries before `start`, but for the last restart, on which the next one depends.
+    /// Drops all entries before `start`, except the last restart, which the rate limit needs.
     fn drop_before(&mut self, start: usize) {
         let restart =
             self.last_restart().filter(|&at| at < start).map(|at| self.entries.remove(at));

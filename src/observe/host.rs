@@ -72,8 +72,8 @@ fn kmsg_error() -> Option<String> {
         .read(true)
         .custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY)
         .open("/dev/kmsg");
-    let is_the_kubelets_too = |kind| kind != ErrorKind::PermissionDenied || geteuid().is_root();
-    opened.err().filter(|error| is_the_kubelets_too(error.kind())).map(|error| error.to_string())
+    let would_fail_for_kubelet = |kind| kind != ErrorKind::PermissionDenied || geteuid().is_root();
+    opened.err().filter(|error| would_fail_for_kubelet(error.kind())).map(|error| error.to_string())
 }
 
 /// The first user namespace maps every id to itself.

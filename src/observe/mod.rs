@@ -100,14 +100,14 @@ pub struct Observer {
     deadline: Deadline,
     kubelet: Kubelet,
     version: Fact<Version>,
-    /// What would spare the next run the question for the version.
+    /// The version to cache.
     pub memo: Option<VersionMemo>,
     runtime: Runtime,
     trial: Fact<Trial>,
     /// Read while systemd was awaited, or for a trial. The next observation takes it if it is current.
     early_table: Option<(MountTable, Option<Watch>)>,
     /// Why the guard's mount table is not the kubelet's.
-    astray: Option<String>,
+    namespace_error: Option<String>,
     is_from_a_pod: bool,
     keeps_namespaces_open: bool,
 }
@@ -120,11 +120,11 @@ impl Observer {
             watch.as_ref().map(Watch::read_time).unwrap_or_default()
         });
         kubelet.launch.origins.version = source.version.map(|_| "--kubelet-version".into());
-        let mut astray = None;
+        let mut namespace_error = None;
         if let Some(pin) = &kubelet.launch.mount_namespace {
             early_table = None;
             let joined = namespace::join(pin.as_path());
-            astray = joined
+            namespace_error = joined
                 .err()
                 .map(|error| format!("cannot enter the kubelet's mount namespace {pin}: {error}"));
         }
@@ -143,7 +143,7 @@ impl Observer {
             runtime: runtime.unwrap_or_default(),
             trial: Fact::NotRead,
             early_table,
-            astray,
+            namespace_error,
             is_from_a_pod: source.is_from_a_pod,
             keeps_namespaces_open: false,
         }
@@ -209,7 +209,7 @@ impl Observer {
         let early =
             self.early_table.take().and_then(|mut early| is_current(&mut early).then_some(early));
         let (mut table, watch) = early.unwrap_or_else(|| read_own_table(deadline));
-        table.incomplete = self.astray.clone().or(table.incomplete);
+        table.incomplete = self.namespace_error.clone().or(table.incomplete);
         live.in_foreign_container = container::is_foreign(&self.kubelet, self.run, &table);
         if live.in_foreign_container {
             table.incomplete = Some("this is the mount table of a container".into());

@@ -23,7 +23,7 @@ struct Stall {
     share: f64,
 }
 
-/// What a step waits for, which sets how long that is worth.
+/// What a step waits for. Each kind has its own time limit.
 #[derive(Clone, Copy)]
 pub enum Wait {
     /// One answer from a socket, a file or a filesystem.
@@ -61,7 +61,7 @@ impl Deadline {
         Self(Instant::now().checked_add(duration).map_or(End::Never, End::At))
     }
 
-    /// Moves on for as long as mount tables are being read or repairs made, so only a hang meets it.
+    /// A deadline that is extended while tables are read or repairs made, so only a hang reaches it.
     pub fn after_stall(patience: Duration) -> Self {
         Self(End::AfterStall(Stall { patience, run_began: Instant::now(), share: 1.0 }))
     }
@@ -75,7 +75,7 @@ impl Deadline {
         end.saturating_duration_since(Instant::now())
     }
 
-    /// Whether it comes however well the run advances.
+    /// Whether progress cannot extend it.
     pub fn is_fixed(self) -> bool {
         matches!(self.0, End::At(_))
     }
@@ -90,7 +90,7 @@ impl Deadline {
         Self::after(half.min(wait.limit()))
     }
 
-    /// Reading mount tables and repairing are the run's real work, and leave only enough for its end.
+    /// The deadline for reading tables and repairing. It leaves time to write the report.
     pub fn for_work(self) -> Self {
         const SHARE: f64 = 0.8;
         match self.0 {

@@ -9,7 +9,7 @@ use super::destination::{Destination, Priority};
 
 /// `log::set_max_level` changes the level, once the settings are known.
 pub fn init() {
-    // Decided at the first line, by when the arguments have told whether systemd runs the guard.
+    // Decided at the first log line, when the arguments have been parsed.
     static STDERR: LazyLock<Destination> = LazyLock::new(|| Destination::of(&io::stderr()));
     env_logger::Builder::new()
         .filter_module(env!("CARGO_CRATE_NAME"), LevelFilter::Debug)

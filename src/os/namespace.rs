@@ -1,4 +1,4 @@
-//! Entering another mount namespace. But for `--host`, a thread does, and ends there.
+//! Entering another mount namespace: the whole process for `--host`, and otherwise one thread.
 
 use std::cell::Cell;
 use std::fs::File;

@@ -36,7 +36,7 @@ pub enum Answer {
 /// that none pile up.
 pub struct Probe(Option<Child>);
 
-/// The subjects on which earlier probes are stuck.
+/// Knows the filesystems on which probes of earlier runs are stuck.
 pub struct Prober(Vec<String>);
 
 impl Prober {

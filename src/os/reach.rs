@@ -24,7 +24,7 @@ const MOST_LINKS: usize = 40;
 
 /// Whether each mount, by its id, has answered. One that is hung costs a run one wait.
 static ANSWERS: LazyLock<Mutex<BTreeMap<u32, bool>>> = LazyLock::new(|| {
-    // No guard runs without these.
+    // If one of these hung, the guard would not have got this far.
     let own = ["/", "/run", "/dev", "/sys"]
         .map(|path| walk::mount_id(&walk::handle(path.as_ref()).ok()?));
     Mutex::new(own.into_iter().flatten().map(|mount| (mount, true)).collect())

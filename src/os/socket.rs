@@ -36,7 +36,7 @@ impl Socket {
 
 impl Read for Socket {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        // A timeout of zero is refused, which ends the read as it should.
+        // Past the deadline the timeout is zero. Setting that fails, and so ends the read.
         self.stream.get_ref().set_read_timeout(Some(self.deadline.remaining()))?;
         self.stream.read(buffer)
     }

@@ -18,10 +18,10 @@ const DIRECTORY: &str = "/run/kubelet-guard";
 
 const VERSION_MEMO: &str = "/run/kubelet-guard/kubelet-version";
 
-/// Loading the kubelet takes longer than all the checks, so its answer is kept until the next boot.
+/// The cached version. `kubelet --version` takes longer than all the checks.
 #[derive(Clone)]
 pub struct VersionMemo {
-    /// What tells the file from any that replaces it.
+    /// Identifies the binary, so that a new one is asked again.
     pub binary: String,
     pub version: Version,
 }
@@ -48,7 +48,7 @@ pub struct Note<T> {
 }
 
 pub const UNFINISHED: Note<Unfinished> = Note::new("/run/kubelet-guard/unfinished.json");
-/// A look has seen a stack in a container alone, for which the hook does not search by itself.
+/// Tells the hook to search containers: a stack was seen there that the host does not have.
 pub const STACK_IN_A_CONTAINER: Note<bool> = Note::new("/run/kubelet-guard/stack-in-a-container");
 
 impl<T> Note<T> {

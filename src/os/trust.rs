@@ -1,5 +1,5 @@
 //! What the guard believes and runs: safety rules 12 and 13. Any user can choose a process's name,
-//! arguments, sockets and mounts, so none of those counts until this module has passed its owner.
+//! arguments, sockets and mounts, so none of those counts until this module has checked its owner.
 
 use std::fs::{self, Metadata};
 use std::io;

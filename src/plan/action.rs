@@ -1,4 +1,4 @@
-//! A step, and what has become of it.
+//! A step of a repair, and its status.
 
 use std::fmt;
 use std::sync::Arc;
@@ -84,7 +84,7 @@ impl Action {
         self.status == Status::Done
     }
 
-    /// Whether people are told of both in one line: the many layers of a stack are one matter.
+    /// Whether both share a line of the report, as the layers of one stack do.
     pub fn belongs_with(&self, next: &Self) -> bool {
         let (Some(one), Some(other)) = (self.step.duplicate(), next.step.duplicate()) else {
             return false;

@@ -1,4 +1,4 @@
-//! What a finding is, apart from its words.
+//! The stable identity of a finding, for programs.
 
 use crate::model::kubelet::Complaint;
 
@@ -7,7 +7,7 @@ use crate::model::kubelet::Complaint;
 pub struct Cause {
     /// The name in JSON, which stays the same from release to release.
     pub id: &'static str,
-    /// The keys of the kubelet's configuration without which there would be no such finding.
+    /// The keys of the kubelet's configuration on which the finding depends.
     pub rests_on: &'static [&'static str],
     /// What a kubelet with this fault says.
     pub explains: &'static [Complaint],

@@ -13,7 +13,7 @@ use crate::os::deadline::Deadline;
 pub struct Change {
     /// The name in JSON and in metrics.
     pub op: &'static str,
-    /// An order, such as "remove /sys/fs/cgroup/a".
+    /// An imperative, such as "remove /sys/fs/cgroup/a".
     pub words: String,
     pub path: Option<BytePath>,
     pub units: Vec<String>,

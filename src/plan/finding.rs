@@ -1,4 +1,4 @@
-//! What a check has to say.
+//! The result of a check: a fault, a doubt or a note.
 
 use serde::Serialize;
 

@@ -1,4 +1,4 @@
-//! What the checks decide: findings, and the actions that would mend them.
+//! What the checks decide: findings, and the actions that would repair them.
 
 mod action;
 mod cause;

@@ -18,7 +18,7 @@ pub enum Step {
         layer: Box<Mount>,
         peer: Box<Mount>,
     },
-    /// Gives a mount in a service's namespace the restrictions that an interrupted collapse owes it.
+    /// Gives a mount in a service's namespace the flags that an interrupted collapse failed to set.
     Restrict(Box<Restriction>),
     Other(Arc<Change>),
 }

@@ -82,7 +82,7 @@ impl Report {
         self.overview.layout.is_none() && self.run.task != Task::Nothing
     }
 
-    /// Faults, mended or not, and trouble of the guard's own.
+    /// Faults, fixed or not, and trouble of the guard's own.
     pub fn news(&self) -> impl Iterator<Item = &Finding> {
         self.findings.iter().filter(|finding| {
             finding.severity <= Severity::Warning || finding.check == checks::guard::CHECK.id

@@ -59,7 +59,7 @@ pub struct Transcript {
 #[derive(Debug, PartialEq)]
 pub enum Ending {
     Exited,
-    SaidTheLine,
+    Started,
     OutOfTime,
     OutOfMemory,
 }
@@ -117,7 +117,7 @@ impl Sandbox<'_> {
             // A line may begin in one chunk and end in the next.
             let recent = &log[log.len().saturating_sub(2 * CHUNK_BYTES)..];
             if last_lines.iter().any(|line| contains(recent, line)) {
-                break Ending::SaidTheLine;
+                break Ending::Started;
             }
         };
         Ok(Transcript { log: String::from_utf8_lossy(&log).into(), ending })

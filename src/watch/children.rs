@@ -16,15 +16,15 @@ use super::wait::{Interrupt, Signals};
 use crate::os::deadline::Deadline;
 use crate::os::process::OWN_EXECUTABLE;
 
-/// What a pass gets beyond its own deadline, to report that it has met it.
+/// Extra time for a pass to report that it has run out of time.
 const GRACE: Duration = Duration::from_secs(15);
 /// How long a pass may go on when the watcher is stopped. A repair may be killed at any moment.
-const LAST_WORDS: Duration = Duration::from_secs(3);
+const TIME_TO_FINISH: Duration = Duration::from_secs(3);
 const MOST_STUCK: usize = 8;
 
 pub struct Children {
     timeout: Duration,
-    /// Killed, and still in the kernel.
+    /// Passes that were killed, but are stuck in the kernel.
     stuck: Vec<Child>,
 }
 
@@ -68,7 +68,7 @@ impl Children {
     }
 
     fn end(&mut self, mut child: Child) {
-        if !ends_within(&mut child, LAST_WORDS) {
+        if !ends_within(&mut child, TIME_TO_FINISH) {
             if let Err(error) = child.kill() {
                 log::warn!("cannot kill a pass: {error}");
             }

@@ -73,7 +73,7 @@ impl Server {
         loop {
             if let Err(error) = self.serve_those_ready() {
                 log::debug!("cannot serve the metrics: {error}");
-                // Out of descriptors or memory, it would fail again at once.
+                // Without a pause, a lack of descriptors or memory would make this loop spin.
                 thread::sleep(PAUSE_AFTER_ERROR);
             }
         }

@@ -1,4 +1,4 @@
-//! `watch`: a process that waits and keeps count. Whatever reads or changes the node runs in a pass.
+//! `watch`: waits for changes and schedules passes. Only a pass reads or changes the node.
 
 mod children;
 #[cfg(feature = "events")]
@@ -26,7 +26,7 @@ use crate::os::deadline::Deadline;
 /// A pod restarts once a second at most, so its stack doubles once or twice meanwhile.
 const SHORTEST_REST: Duration = Duration::from_secs(1);
 
-/// Just longer than the kubelet's settings must be still before they are tried.
+/// Settings are tried once they are unchanged for a minute. This is a little longer.
 const UNTIL_THE_TRIAL: Duration = Duration::from_secs(61);
 /// Gives a shortage of time or memory a moment to pass.
 const BETWEEN_TRIALS: Duration = Duration::from_secs(10);
@@ -58,7 +58,7 @@ struct Watcher {
     next_look: Deadline,
     /// How soon an unfinished look is tried again. It doubles with each try.
     retry_after: Duration,
-    /// The glance that led to the last look. The same again needs no other.
+    /// The faults that led to the last look. Finding them again starts no new one.
     known_faults: Vec<String>,
 }
 

@@ -8,7 +8,7 @@ use crate::facts::{Hook, Mode};
 use crate::model::kubelet::pods::Pod;
 use crate::plan::{Action, Cure, Finding, InvolvedPod, NoteToOwner};
 
-/// Leaves the problem more than half of the message.
+/// In bytes, so that more than half of a message is left for the problem.
 const LONGEST_REMEDY: usize = 90;
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -16,7 +16,7 @@ pub struct Notice {
     /// None for an Event about the node.
     pub pod: Option<Pod>,
     pub reason: String,
-    /// Tells notices with one reason apart.
+    /// Distinguishes notices that have the same reason.
     pub subject: u64,
     pub message: String,
     pub is_warning: bool,
@@ -116,7 +116,7 @@ mod tests {
         let pod = |name: &str, role| {
             let note = NoteToOwner {
                 problem: format!("{name} is /{}", "x".repeat(300)),
-                advice: "Mend it.",
+                advice: "Fix it.",
             };
             let pod =
                 Pod { namespace: Some(name.into()), name: Some(name.into()), uid: name.into() };
@@ -145,7 +145,7 @@ mod tests {
         assert!(node.message.ends_with("tells what to do."));
         assert!(
             a.message.starts_with("a is /x")
-                && a.message.ends_with("x. Mend it.")
+                && a.message.ends_with("x. Fix it.")
                 && c.message.starts_with('c')
         );
     }

@@ -44,7 +44,7 @@ pub struct Summary {
     /// How soon the last trial is to be made again.
     pub next_trial: Option<Duration>,
     pub metrics: Option<String>,
-    /// The file that pins the kubelet's, if it has one of its own.
+    /// Path of the kubelet's mount namespace, if it has its own.
     pub mount_namespace: Option<BytePath>,
     pub processor_time: Duration,
 }

@@ -83,7 +83,7 @@ fn confirm_safe(check: &Report, unit: &str) -> Result<()> {
     Ok(())
 }
 
-/// That a layer is in use shows only when it is unmounted, so `check` plans its unmount.
+/// `check` cannot see that a layer is busy, so it plans an unmount that `fix` could not make.
 fn has_plan(check: &Report) -> bool {
     check
         .actions()

@@ -35,7 +35,7 @@ impl Server {
                 (403, json!({"message": "not you"}))
             }
             _ if is_condition && self.forbids_the_condition => {
-                (403, json!({"message": "no right"}))
+                (403, json!({"message": "forbidden"}))
             }
             _ if is_condition => {
                 assert!(head.contains("application/strategic-merge-patch+json"));
@@ -220,7 +220,7 @@ fn the_condition_follows_the_node_and_is_unknown_once_the_guard_stops() {
 }
 
 #[test]
-fn without_the_right_to_the_condition_that_is_said_once_and_events_go_on() {
+fn without_permission_for_the_condition_that_is_said_once_and_events_go_on() {
     sandbox_with(&[Need::Loopback], |node| {
         node.double_token(1);
         let (server, guard) = start_server();
@@ -228,6 +228,6 @@ fn without_the_right_to_the_condition_that_is_said_once_and_events_go_on() {
         let watcher = Watcher::start(&guard.with("--interval 1"));
         (0..2).for_each(|_| expect_a_collapse());
         expect_counts(&server, json!({"MountStackRepaired": 1}));
-        assert_eq!(watcher.said().matches("answers 403: no right").count(), 1);
+        assert_eq!(watcher.said().matches("answers 403: forbidden").count(), 1);
     });
 }

@@ -99,7 +99,7 @@ pub struct Options {
 }
 
 impl Options {
-    /// Whether both put the same questions about the same kubelet.
+    /// Whether both select the same checks and the same kubelet.
     pub fn asks_the_same(&self, other: &Self) -> bool {
         (&self.only, &self.skip, self.stack_depth) == (&other.only, &other.skip, other.stack_depth)
             && self.source.unit == other.source.unit

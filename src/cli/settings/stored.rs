@@ -115,8 +115,8 @@ impl Stored {
                 format!("the guard's settings are invalid: {error:#}"),
             );
             Some(finding.remedy(match assignment.forbids_repairs() {
-                true => "It may have been meant to limit repairs, so nothing is repaired until it is mended.",
-                false => "That one setting is ignored until it is mended.",
+                true => "It may have been meant to limit repairs, so nothing is repaired until it is fixed.",
+                false => "That one setting is ignored until it is fixed.",
             }))
         };
         self.0.iter().filter_map(finding).collect()

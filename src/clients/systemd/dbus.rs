@@ -157,7 +157,7 @@ fn reply(message: &[u8]) -> Option<(u64, Value)> {
 }
 
 struct Reader<'a> {
-    /// Whole, since it starts with its byte order, and alignment counts from there.
+    /// The whole message: it starts with the byte order, and alignment counts from its start.
     message: &'a [u8],
     position: usize,
 }

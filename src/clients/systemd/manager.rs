@@ -22,7 +22,7 @@ use crate::model::systemd::unit::{
 use crate::os::deadline::Deadline;
 use crate::os::socket::Socket;
 
-/// Root's own socket needs no bus to run. Everybody else goes through the bus.
+/// Root's private socket works without a D-Bus daemon. Everybody else goes through the bus.
 const ROUTES: [(&str, Option<&str>); 2] = [
     ("/run/systemd/private", None),
     ("/run/dbus/system_bus_socket", Some("org.freedesktop.systemd1")),
@@ -77,7 +77,7 @@ pub struct Loaded {
 
 /// What systemd knows of the state of its files.
 pub struct Freshness {
-    /// It overlooks an edit that keeps an old modification time, and a file that hides another.
+    /// NeedDaemonReload. It misses an edit that keeps an old mtime, and a file that hides another.
     pub needs_reload: bool,
     /// From release 251.
     pub loaded_at: Option<SystemTime>,
@@ -235,7 +235,7 @@ pub fn load(unit: &str, deadline: Deadline) -> Option<Loaded> {
     Some(loaded)
 }
 
-/// The hook comes after all of this, and is spared the question.
+/// Not asked in the hook, where these steps of the start are already over.
 fn add_the_rest_of_the_start(loaded: &mut Loaded, deadline: Deadline) -> io::Result<()> {
     let Loaded { service, unit, .. } = loaded;
     let phases = [Phase::Condition, Phase::StartPost, Phase::StopPost];

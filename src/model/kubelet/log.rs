@@ -5,7 +5,7 @@ use serde_json::Value;
 const MAX_CHARACTERS: usize = 1000;
 
 /// The kubelet logs these at the level of an ordinary error, and then exits.
-const LAST_WORDS: &[&str] = &[
+const TIME_TO_FINISH: &[&str] = &[
     "command failed",
     "Failed to start ContainerManager",
     "Failed to start cAdvisor",
@@ -76,7 +76,8 @@ fn fatal_message(lines: &[&str]) -> Option<String> {
         return Some(message.into());
     }
     let (is_marked_fatal, message) = klog_error(lines).or_else(|| json_error(line))?;
-    let is_last = LAST_WORDS.iter().any(|words| message.trim_start_matches('"').starts_with(words));
+    let is_last =
+        TIME_TO_FINISH.iter().any(|words| message.trim_start_matches('"').starts_with(words));
     (is_marked_fatal || is_last).then_some(message)
 }
 

@@ -78,7 +78,7 @@ impl Attempt<'_> {
                     continue;
                 }
                 refused.retain(|checkpoint| checkpoint.kind != kind);
-            } else if line.is_none() && ending != Ending::SaidTheLine {
+            } else if line.is_none() && ending != Ending::Started {
                 refused.pop();
             }
             let trial = self.conclude(contents, ending, line)?;
@@ -101,7 +101,7 @@ impl Attempt<'_> {
 
     fn conclude(&self, contents: Contents, ending: Ending, line: Option<String>) -> Result<Trial> {
         let Verdict(outcome, unusable) = match (ending, &line) {
-            (Ending::SaidTheLine, _) => Outcome::Passed.into(),
+            (Ending::Started, _) => Outcome::Passed.into(),
             (Ending::OutOfTime, _) => self.doubt("it did not get through its start in time"),
             (Ending::OutOfMemory, _) => self.doubt("it took too much memory"),
             (Ending::Exited, None) => self.doubt("it exited without a fatal line"),
@@ -231,7 +231,7 @@ impl Attempt<'_> {
         self.start(&contents, &self.plain_arguments(&contents)).is_ok_and(
             |Transcript { log, ending }| {
                 let line = log::fatal_line(&log);
-                ending == Ending::SaidTheLine
+                ending == Ending::Started
                     || line.as_deref().map(refusal::read) == Some(Reading::ReachedTheCgroups)
             },
         )

@@ -153,7 +153,7 @@ impl Events {
             "reportingComponent": COMPONENT, "reportingInstance": self.node,
         });
         match api.send(Request::Create, &events, &new) {
-            // The pod's namespace is going or gone, and so is whoever could read the Event.
+            // The pod's namespace is being deleted or is gone, so the Event is dropped.
             Ok(_) | Err(Failure::NamespaceTerminating | Failure::Refused { status: 404, .. }) => {
                 Ok(*count)
             }

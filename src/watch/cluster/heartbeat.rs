@@ -30,7 +30,7 @@ impl Heartbeat {
         else {
             return;
         };
-        // A message may count something, and so change with every look.
+        // Messages are not compared: one with a count in it may change at every look.
         let still_stands = |(old, time): &(Conditions, Instant)| {
             now < *time + HEARTBEAT
                 && old
@@ -44,7 +44,7 @@ impl Heartbeat {
         let fields_of = |(position, name): (usize, &str)| {
             let mut fields = json!(new[position]);
             fields["type"] = name.into();
-            // So a heartbeat that is newer than a change of the node is a verdict on that change.
+            // The look's start, so that a heartbeat newer than a change of the node covers that change.
             fields["lastHeartbeatTime"] = date(*look_began).into();
             if self
                 .written
@@ -63,7 +63,7 @@ impl Heartbeat {
                 self.backoff = Backoff::default();
             }
             Err(failure) => {
-                // A cluster may do without the permission for good.
+                // A cluster may never grant this permission.
                 if matches!(failure, Failure::Refused { status: 403, .. }) {
                     self.backoff.pause = HEARTBEAT;
                 }

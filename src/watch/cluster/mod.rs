@@ -111,7 +111,7 @@ impl Outbox {
             "the guard no longer watches this node",
         );
         self.heartbeat.take(stopped.for_both(), SystemTime::now());
-        // By then every pause is over.
+        // A time past every back-off, so that everything is written now.
         self.write_what_is_due(api, Instant::now() + HEARTBEAT);
     }
 }
