@@ -64,7 +64,7 @@ _kubelet__guard() {
             return 0
             ;;
         kubelet__guard__subcmd__check)
-            opts="-h --mountinfo --snapshot --kubelet-binary --kubelet-arg --host --output --only --skip --keep --mode --fail-on --unmount-copies --create-reserved --stack-depth --metrics-file --unit --kubelet-version --timeout --log --help"
+            opts="-h --reboot --mountinfo --snapshot --kubelet-binary --kubelet-arg --host --output --only --skip --keep --mode --fail-on --unmount-copies --create-reserved --stack-depth --metrics-file --unit --kubelet-version --timeout --log --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -91,11 +91,11 @@ _kubelet__guard() {
                     return 0
                     ;;
                 --only)
-                    COMPREPLY=($(compgen -W "nested-kubepods cgroup-leak cgroup-root cgroup-controllers cpuset cgroup-version cgroup-driver reserved-cgroups mount-propagation mount-stack mount-count mount-table dead-mounts stuck-pod scope-leak scope-names checkpoints runtime swap sysctls inotify kmsg kubelet-settings kubelet-unit guard" -- "${cur}"))
+                    COMPREPLY=($(compgen -W "nested-kubepods cgroup-leak cgroup-root cgroup-controllers cpuset cgroup-version cgroup-driver reserved-cgroups mount-propagation mount-stack mount-count mount-table dead-mounts stuck-pod scope-leak scope-names checkpoints runtime swap sysctls inotify kmsg kubelet-settings kubelet-unit next-boot guard" -- "${cur}"))
                     return 0
                     ;;
                 --skip)
-                    COMPREPLY=($(compgen -W "nested-kubepods cgroup-leak cgroup-root cgroup-controllers cpuset cgroup-version cgroup-driver reserved-cgroups mount-propagation mount-stack mount-count mount-table dead-mounts stuck-pod scope-leak scope-names checkpoints runtime swap sysctls inotify kmsg kubelet-settings kubelet-unit guard" -- "${cur}"))
+                    COMPREPLY=($(compgen -W "nested-kubepods cgroup-leak cgroup-root cgroup-controllers cpuset cgroup-version cgroup-driver reserved-cgroups mount-propagation mount-stack mount-count mount-table dead-mounts stuck-pod scope-leak scope-names checkpoints runtime swap sysctls inotify kmsg kubelet-settings kubelet-unit next-boot guard" -- "${cur}"))
                     return 0
                     ;;
                 --keep)
@@ -175,11 +175,11 @@ _kubelet__guard() {
                     return 0
                     ;;
                 --only)
-                    COMPREPLY=($(compgen -W "nested-kubepods cgroup-leak cgroup-root cgroup-controllers cpuset cgroup-version cgroup-driver reserved-cgroups mount-propagation mount-stack mount-count mount-table dead-mounts stuck-pod scope-leak scope-names checkpoints runtime swap sysctls inotify kmsg kubelet-settings kubelet-unit guard" -- "${cur}"))
+                    COMPREPLY=($(compgen -W "nested-kubepods cgroup-leak cgroup-root cgroup-controllers cpuset cgroup-version cgroup-driver reserved-cgroups mount-propagation mount-stack mount-count mount-table dead-mounts stuck-pod scope-leak scope-names checkpoints runtime swap sysctls inotify kmsg kubelet-settings kubelet-unit next-boot guard" -- "${cur}"))
                     return 0
                     ;;
                 --skip)
-                    COMPREPLY=($(compgen -W "nested-kubepods cgroup-leak cgroup-root cgroup-controllers cpuset cgroup-version cgroup-driver reserved-cgroups mount-propagation mount-stack mount-count mount-table dead-mounts stuck-pod scope-leak scope-names checkpoints runtime swap sysctls inotify kmsg kubelet-settings kubelet-unit guard" -- "${cur}"))
+                    COMPREPLY=($(compgen -W "nested-kubepods cgroup-leak cgroup-root cgroup-controllers cpuset cgroup-version cgroup-driver reserved-cgroups mount-propagation mount-stack mount-count mount-table dead-mounts stuck-pod scope-leak scope-names checkpoints runtime swap sysctls inotify kmsg kubelet-settings kubelet-unit next-boot guard" -- "${cur}"))
                     return 0
                     ;;
                 --keep)
@@ -234,7 +234,7 @@ _kubelet__guard() {
             return 0
             ;;
         kubelet__guard__subcmd__explain)
-            opts="-h --help nested-kubepods cgroup-leak cgroup-root cgroup-controllers cpuset cgroup-version cgroup-driver reserved-cgroups mount-propagation mount-stack mount-count mount-table dead-mounts stuck-pod scope-leak scope-names checkpoints runtime swap sysctls inotify kmsg kubelet-settings kubelet-unit guard"
+            opts="-h --help nested-kubepods cgroup-leak cgroup-root cgroup-controllers cpuset cgroup-version cgroup-driver reserved-cgroups mount-propagation mount-stack mount-count mount-table dead-mounts stuck-pod scope-leak scope-names checkpoints runtime swap sysctls inotify kmsg kubelet-settings kubelet-unit next-boot guard"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -263,11 +263,11 @@ _kubelet__guard() {
                     return 0
                     ;;
                 --only)
-                    COMPREPLY=($(compgen -W "nested-kubepods cgroup-leak cgroup-root cgroup-controllers cpuset cgroup-version cgroup-driver reserved-cgroups mount-propagation mount-stack mount-count mount-table dead-mounts stuck-pod scope-leak scope-names checkpoints runtime swap sysctls inotify kmsg kubelet-settings kubelet-unit guard" -- "${cur}"))
+                    COMPREPLY=($(compgen -W "nested-kubepods cgroup-leak cgroup-root cgroup-controllers cpuset cgroup-version cgroup-driver reserved-cgroups mount-propagation mount-stack mount-count mount-table dead-mounts stuck-pod scope-leak scope-names checkpoints runtime swap sysctls inotify kmsg kubelet-settings kubelet-unit next-boot guard" -- "${cur}"))
                     return 0
                     ;;
                 --skip)
-                    COMPREPLY=($(compgen -W "nested-kubepods cgroup-leak cgroup-root cgroup-controllers cpuset cgroup-version cgroup-driver reserved-cgroups mount-propagation mount-stack mount-count mount-table dead-mounts stuck-pod scope-leak scope-names checkpoints runtime swap sysctls inotify kmsg kubelet-settings kubelet-unit guard" -- "${cur}"))
+                    COMPREPLY=($(compgen -W "nested-kubepods cgroup-leak cgroup-root cgroup-controllers cpuset cgroup-version cgroup-driver reserved-cgroups mount-propagation mount-stack mount-count mount-table dead-mounts stuck-pod scope-leak scope-names checkpoints runtime swap sysctls inotify kmsg kubelet-settings kubelet-unit next-boot guard" -- "${cur}"))
                     return 0
                     ;;
                 --keep)
@@ -415,11 +415,11 @@ _kubelet__guard() {
                     return 0
                     ;;
                 --only)
-                    COMPREPLY=($(compgen -W "nested-kubepods cgroup-leak cgroup-root cgroup-controllers cpuset cgroup-version cgroup-driver reserved-cgroups mount-propagation mount-stack mount-count mount-table dead-mounts stuck-pod scope-leak scope-names checkpoints runtime swap sysctls inotify kmsg kubelet-settings kubelet-unit guard" -- "${cur}"))
+                    COMPREPLY=($(compgen -W "nested-kubepods cgroup-leak cgroup-root cgroup-controllers cpuset cgroup-version cgroup-driver reserved-cgroups mount-propagation mount-stack mount-count mount-table dead-mounts stuck-pod scope-leak scope-names checkpoints runtime swap sysctls inotify kmsg kubelet-settings kubelet-unit next-boot guard" -- "${cur}"))
                     return 0
                     ;;
                 --skip)
-                    COMPREPLY=($(compgen -W "nested-kubepods cgroup-leak cgroup-root cgroup-controllers cpuset cgroup-version cgroup-driver reserved-cgroups mount-propagation mount-stack mount-count mount-table dead-mounts stuck-pod scope-leak scope-names checkpoints runtime swap sysctls inotify kmsg kubelet-settings kubelet-unit guard" -- "${cur}"))
+                    COMPREPLY=($(compgen -W "nested-kubepods cgroup-leak cgroup-root cgroup-controllers cpuset cgroup-version cgroup-driver reserved-cgroups mount-propagation mount-stack mount-count mount-table dead-mounts stuck-pod scope-leak scope-names checkpoints runtime swap sysctls inotify kmsg kubelet-settings kubelet-unit next-boot guard" -- "${cur}"))
                     return 0
                     ;;
                 --keep)

@@ -67,6 +67,7 @@ inotify\t''
 kmsg\t''
 kubelet-settings\t''
 kubelet-unit\t''
+next-boot\t''
 guard\t''"
 complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand check" -l skip -d 'Leave these checks out' -r -f -a "nested-kubepods\t''
 cgroup-leak\t''
@@ -92,6 +93,7 @@ inotify\t''
 kmsg\t''
 kubelet-settings\t''
 kubelet-unit\t''
+next-boot\t''
 guard\t''"
 complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand check" -l keep -d 'Never unmount at or below this path; may be repeated' -r -F
 complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand check" -l mode -d 'Whether to repair [default: repair]' -r -f -a "off\t'Do nothing'
@@ -115,6 +117,7 @@ complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand check" -l lo
 warn\t''
 info\t''
 debug\t''"
+complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand check" -l reboot -d 'Answer only whether the kubelet would come back from a reboot; no answer is exit status 1'
 complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand check" -l host -d 'Act on the node, from a privileged container that has the host\'s PID namespace'
 complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand check" -s h -l help -d 'Print help (see more with \'--help\')'
 complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand fix" -l verdict-file -d 'With --pre-start: also write `hold` or `start`, followed by $INVOCATION_ID, to this file' -r -F
@@ -146,6 +149,7 @@ inotify\t''
 kmsg\t''
 kubelet-settings\t''
 kubelet-unit\t''
+next-boot\t''
 guard\t''"
 complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand fix" -l skip -d 'Leave these checks out' -r -f -a "nested-kubepods\t''
 cgroup-leak\t''
@@ -171,6 +175,7 @@ inotify\t''
 kmsg\t''
 kubelet-settings\t''
 kubelet-unit\t''
+next-boot\t''
 guard\t''"
 complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand fix" -l keep -d 'Never unmount at or below this path; may be repeated' -r -F
 complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand fix" -l mode -d 'Whether to repair [default: repair]' -r -f -a "off\t'Do nothing'
@@ -197,7 +202,7 @@ debug\t''"
 complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand fix" -l dry-run -d 'Do what `check` does'
 complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand fix" -l pre-start -d 'Run as the kubelet\'s ExecStartPre=: default to --fail-on harm, and hand it the systemd-run link'
 complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand fix" -l periodic -d 'Run from a timer: assume a running kubelet, and say nothing on a healthy node'
-complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand fix" -l wait -d 'With --pre-start: hold the kubelet back by waiting until the fault is mended, in place of exit status 1'
+complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand fix" -l wait -d 'With --pre-start: hold the kubelet back by waiting until the fault is fixed, in place of exit status 1'
 complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand fix" -l was-held -d 'For --wait: an earlier look has held this start back'
 complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand fix" -l host -d 'Act on the node, from a privileged container that has the host\'s PID namespace'
 complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand fix" -s h -l help -d 'Print help (see more with \'--help\')'
@@ -229,6 +234,7 @@ inotify\t''
 kmsg\t''
 kubelet-settings\t''
 kubelet-unit\t''
+next-boot\t''
 guard\t''"
 complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand exec" -l skip -d 'Leave these checks out' -r -f -a "nested-kubepods\t''
 cgroup-leak\t''
@@ -254,6 +260,7 @@ inotify\t''
 kmsg\t''
 kubelet-settings\t''
 kubelet-unit\t''
+next-boot\t''
 guard\t''"
 complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand exec" -l keep -d 'Never unmount at or below this path; may be repeated' -r -F
 complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand exec" -l mode -d 'Whether to repair [default: repair]' -r -f -a "off\t'Do nothing'
@@ -278,7 +285,7 @@ warn\t''
 info\t''
 debug\t''"
 complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand exec" -s h -l help -d 'Print help (see more with \'--help\')'
-complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand watch" -l events -d 'Keep this node\'s condition KubeletRestartUnsafe, and send its findings and repairs as Events; only the image\'s build can' -r
+complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand watch" -l events -d 'Keep this node\'s conditions KubeletRestartUnsafe and NodeRebootUnsafe, and send its findings and repairs as Events; only the image\'s binary has this' -r
 complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand watch" -l interval -d 'Take a full look this often, whether or not a mount has changed [default: 300]' -r
 complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand watch" -l listen -d 'Serve Prometheus metrics on this IP address and port; :PORT is every IPv4 address' -r
 complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand watch" -l restart-kubelet -d 'Restart the kubelet\'s unit if only its hook may collapse a stack and `check` passes; at most once an hour' -r -f -a "true\t''
@@ -311,6 +318,7 @@ inotify\t''
 kmsg\t''
 kubelet-settings\t''
 kubelet-unit\t''
+next-boot\t''
 guard\t''"
 complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand watch" -l skip -d 'Leave these checks out' -r -f -a "nested-kubepods\t''
 cgroup-leak\t''
@@ -336,6 +344,7 @@ inotify\t''
 kmsg\t''
 kubelet-settings\t''
 kubelet-unit\t''
+next-boot\t''
 guard\t''"
 complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand watch" -l keep -d 'Never unmount at or below this path; may be repeated' -r -F
 complete -c kubelet-guard -n "__fish_kubelet_guard_using_subcommand watch" -l mode -d 'Whether to repair [default: repair]' -r -f -a "off\t'Do nothing'

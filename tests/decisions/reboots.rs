@@ -9,7 +9,7 @@ const HOOK: &str = r#"{"is_loaded": true, "mode": "repair"}"#;
 fn node_with(boot: Value) -> Node {
     let mut node = Node::v2();
     node.live["next_boot"] = json!({"Ok": boot});
-    node.live["trial"] = json!({"Ok": {"outcome": "passed"}});
+    node.live["trial"] = json!({"Ok": {"outcome": "passed", "refused_checkpoints": []}});
     node.live["host"]["obstacles"] = json!({"Ok": []});
     node
 }
@@ -102,7 +102,7 @@ fn what_needs_a_repair_stays_unless_the_hook_will_make_it() {
 #[test]
 fn without_an_answer_only_a_reboot_fails() {
     let mut untried = node_with(json!({"has_new_settings": true}));
-    untried.live["trial"] = json!({"Ok": {"outcome": {"not-tried": "too little memory"}}});
+    untried.live["trial"]["Ok"]["outcome"] = json!({"not-tried": "too little memory"});
     let mut unasked = node_with(json!({}));
     unasked.live["next_boot"] = json!({"Err": "too old"});
     let mut old_snapshot = node_with(json!({}));

@@ -38,7 +38,8 @@ fn node_with(lines: &str) -> Guard {
         "/usr/lib/systemd/systemd",
         format!("#!/usr/bin/sh\n{is_confined} && echo \"$(<{DUMP})\""),
     );
-    tmpfs("/run");
+    // A node whose /etc is in memory is set up anew at each boot.
+    unmount("/etc");
     write(
         UNIT,
         &format!(
