@@ -37,6 +37,8 @@ pub struct Unit(BTreeMap<String, Vec<String>>);
 impl Transaction {
     /// The dump is no stable interface, so one that looks different is no answer.
     pub fn parse(dump: &str) -> Result<Self> {
+        // Newer versions draw their arrows in Unicode.
+        let dump = dump.replace('→', "->");
         let listing =
             dump.split_once("-> By units:\n").and_then(|(_, rest)| rest.split_once("-> By jobs:"));
         let (listing, _) = listing.context("systemd did not list the units of a boot")?;
@@ -247,6 +249,12 @@ mod tests {
             Vec::from_iter(boot.get("a.service").unwrap().1.commands()),
             [[&b"a"[..], b"b c"]]
         );
+    }
+
+    #[test]
+    fn the_arrows_of_systemd_262_are_read() {
+        let dump = "→ By units:\n\t→ Unit a.service:\n\t\tAction: a.service → start\n→ By jobs:\n";
+        assert!(Transaction::parse(dump).unwrap().get("a.service").unwrap().1.has_job());
     }
 
     #[test]
