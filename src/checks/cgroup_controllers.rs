@@ -272,7 +272,7 @@ fn blocked_above_the_pod_root(
         return Ok(None);
     }
     let cgroups = &view.live()?.cgroups;
-    // A kubelet has been here, and each one tries to enable cpu.
+    // A kubelet has run on this node, and every kubelet tries to enable cpu.
     if cgroups.realtime_processes.known().is_none()
         && view.cgroup(unified, &pod_root.cgroup).is_ok_and(|cgroup| cgroup.exists)
     {
@@ -313,7 +313,7 @@ fn withheld_from_the_root(
     let remedy = match actions.iter().all(Action::is_planned) {
         true => "`kubelet-guard fix` enables them.",
         false => {
-            "Check cgroupRoot. If it is right, run the kubelet in that slice with Delegate=yes, or with the drop-in."
+            "Check cgroupRoot. If it is correct, run the kubelet in that slice with Delegate=yes, or with the drop-in."
         }
     };
     let summary = format!(

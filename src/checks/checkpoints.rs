@@ -74,7 +74,7 @@ fn judge(view: &View, _: &mut Planner) -> Verdict {
     Ok(findings.flatten().collect())
 }
 
-/// What a kubelet that reads the file has against it.
+/// Why a kubelet would refuse the file.
 fn objection(view: &View, checkpoint: &Checkpoint) -> Result<Option<String>, Unknown> {
     let hardware = match &checkpoint.state {
         _ if checkpoint.is_handled_by_the_unit => return Ok(None),

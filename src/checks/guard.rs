@@ -23,7 +23,7 @@ the next one finishes.",
     repairs: false,
     after_reboot: AfterReboot::Stays,
     needs: super::needs_nothing,
-    // The trouble arises around the checks, not in the facts that they read.
+    // The guard's own run has these causes, so they rest on no fact of the node.
     judge: |_, _| Ok(Vec::new()),
 };
 

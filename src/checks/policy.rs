@@ -1,4 +1,4 @@
-//! The operator's say in what is checked and repaired.
+//! The operator's settings for what is checked and repaired.
 
 use clap::ValueEnum;
 

@@ -43,7 +43,7 @@ pub fn fault(UnusablePath { path, fault, .. }: &UnusablePath) -> String {
     format!("{path} {predicate}")
 }
 
-/// A sentence without its full stop, so that another way out can follow.
+/// A sentence without its full stop, so that another remedy can follow.
 pub fn remedy(UnusablePath { path, fault, .. }: &UnusablePath) -> String {
     match fault {
         PathFault::Missing => format!("Restore {path}"),

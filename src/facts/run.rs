@@ -54,7 +54,7 @@ impl RunKind {
         self.caller == Caller::Hook
     }
 
-    /// Nobody waits for such a run, and a kubelet may start at any moment of it.
+    /// No unit or operator waits for such a run, and a kubelet may start at any moment of it.
     pub fn is_in_background(self) -> bool {
         matches!(self.caller, Caller::Timer | Caller::Watch)
     }

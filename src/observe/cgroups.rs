@@ -51,7 +51,7 @@ impl Reading<'_> {
 
     pub fn pod_processes(&mut self) {
         self.live.host.has_pod_processes = Reader::new(self).has_pod_processes().into();
-        // The number only names an obstacle, so an error is no matter.
+        // The number is only shown in a finding, so an error is ignored.
         self.live.host.pod_process = processes::first_in_a_pod().unwrap_or_default();
     }
 }

@@ -139,7 +139,7 @@ impl Finder<'_> {
 }
 
 impl Source {
-    /// A chain is as short-lived as its shortest link.
+    /// A chain expires with its first certificate to expire.
     fn as_leaf(&self, role: Role, is_rotated: bool) -> Option<Certificate> {
         let validity =
             self.certificates.iter().map(|each| each.validity).min_by_key(|each| each.until)?;

@@ -8,9 +8,7 @@ use crate::facts::trial::Outcome;
 use crate::plan::Finding;
 use crate::report::{Health, Reboot, Report, Start};
 
-pub const TYPES: [&str; 2] = ["KubeletRestartUnsafe", "NodeRebootUnsafe"];
-
-/// One for each of `TYPES`.
+/// Whether a restart is unsafe, and whether a reboot is.
 pub type Conditions = [Condition; 2];
 
 /// The fields have the API's names.

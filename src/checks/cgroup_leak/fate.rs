@@ -16,7 +16,7 @@ pub enum Fate {
     Held,
     /// The mount goes under one kubelet version, or one set of flags, and not under another.
     Undecided,
-    /// A leak that has processes and misleads nobody.
+    /// A leak that has processes, and that neither the kubelet nor the runtime can pick.
     InUse,
     /// The mount is not a leak.
     Reported,

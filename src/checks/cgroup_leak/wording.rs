@@ -103,7 +103,7 @@ impl Wording<'_> {
                         .remedy("Use a kubelet of 1.21 or later, or mount it on a longer path."),
                 )
             }
-            // What is undecided is part of the open question.
+            // Undecided leaks are reported in the `unknown` finding.
             Fate::Goes | Fate::Undecided => None,
         }
     }

@@ -17,7 +17,7 @@ pub struct Planner<'a> {
     view: &'a View<'a>,
     /// Why no mount may be changed.
     barrier: Option<Reason>,
-    /// Why none may be whose change could reach another namespace.
+    /// Why no mount may be changed if the change could reach another namespace.
     unread_namespace: Option<Reason>,
 }
 

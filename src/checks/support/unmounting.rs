@@ -28,7 +28,7 @@ pub fn upper_layers(tree: &Tree, top: Index, kept: usize) -> String {
     layers.truncate(layers.len() - kept);
     let path = tree[top].point.shell_word();
     let once = Method::for_layers(tree, &layers).command(&path);
-    // One unmount removes one layer or, if they are peers, many. So the loops count no turns.
+    // One unmount removes one layer or, if they are peers, many, so a loop cannot have a fixed count.
     match (layers.len(), kept) {
         (1, _) => once,
         (_, 0) => format!("while {once}; do :; done"),

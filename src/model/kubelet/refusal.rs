@@ -34,7 +34,7 @@ pub fn read(fatal_line: &str) -> Reading<'_> {
         Some(Complaint::PodCgroups) => Reading::ReachedTheCgroups,
         Some(Complaint::Docker) => Reading::ReachedDocker,
         _ if has_no_endpoint => Reading::Refuses(Complaint::NoEndpoint),
-        // In a sandbox, what the system refuses says nothing.
+        // A refusal by the system may be caused by the sandbox.
         Some(complaint) if !complaint.is_of_the_settings() => Reading::Other,
         part if fatal_line.contains(MISSING) => {
             missing_file(fatal_line).map_or(Reading::Other, |file| Reading::Misses { part, file })

@@ -27,7 +27,7 @@ const CRONTABS: [(&str, bool); 4] = [
 const CLOUD_INIT: &str = "cloud-final.service";
 const MOST_SCRIPTS: usize = 500;
 
-/// What cannot be read is left out: it can only make a finding go, and this boot is evidence too.
+/// A script that cannot be read is left out. If it sets the node up, the evidence of this boot shows that.
 pub fn of(transaction: &Transaction, started: &BTreeSet<&str>, kubelet: &Loaded) -> Vec<Program> {
     let lasts = |marker: &str| {
         !marker.starts_with("/run/") && reach::exists(marker.as_ref()).unwrap_or(false)

@@ -60,7 +60,7 @@ pub struct OpenNamespaces {
     inodes: HashSet<u64>,
     /// Processes whose namespace link may not be read, and which have been dealt with.
     unnamed: HashSet<u32>,
-    /// Sandboxes that count as a user's. While one is open, no other namespace gets its inode.
+    /// Sandboxes that count as an ordinary user's. While one is open, no other namespace gets its inode.
     passed_over: Vec<OpenNamespace>,
 }
 

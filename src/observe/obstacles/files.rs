@@ -29,7 +29,7 @@ pub fn directories(site: &Site) -> Result<Vec<Obstacle>> {
             site.lasting(&root_dir, fault)?.map(|path| Obstacle::Directory(Purpose::Root, path))
         }
     };
-    // The others tend to share its fate, and only root may look into them.
+    // The other directories usually fail with this one, and only root may look into them.
     if of_root_dir.is_some() || !rustix::process::geteuid().is_root() {
         return Ok(Vec::from_iter(of_root_dir));
     }

@@ -70,7 +70,7 @@ impl<'a> Site<'a> {
         self.kubelet.command.as_ref().filter(|_| self.has_the_nodes_files())
     }
 
-    /// `path`, if it has a fault that the unit's start does not put right.
+    /// `path`, if it has a fault that the unit's start does not fix.
     fn lasting(&self, path: &Path, fault: Option<PathFault>) -> Result<Option<UnusablePath>> {
         let none = CommandLine::default();
         preparations::lasting(self.command().unwrap_or(&none), path, fault, self.reading.deadline)

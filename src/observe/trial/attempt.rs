@@ -43,7 +43,7 @@ pub struct Attempt<'a> {
     pub candidate: &'a Candidate,
     pub runtime: &'a Answers,
     pub deadline: Deadline,
-    /// The same node's kubelet has just passed with the settings that these are to replace.
+    /// The kubelet has just passed a trial with the settings that it has now.
     pub follows_a_pass: bool,
 }
 

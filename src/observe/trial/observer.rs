@@ -39,7 +39,7 @@ impl Observer {
         }
         let trial = self.trial_of(source, node).unwrap_or_else(|error| {
             let why = format!("{error:#}");
-            // A question that gets no answer must not pass for a yes.
+            // A what-if without an answer must not exit with status 0.
             let is_asked = source.what_if.is_asked()
                 || source.version.is_some_and(Version::is_newer_than_known);
             Trial::from(if is_asked { Outcome::Inconclusive(why) } else { Outcome::NotTried(why) })

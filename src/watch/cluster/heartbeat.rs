@@ -6,7 +6,10 @@ use serde_json::json;
 
 use super::api::{Api, Failure, Request, date};
 use super::{Backoff, HEARTBEAT};
-use crate::watch::condition::{Conditions, TYPES};
+use crate::watch::condition::Conditions;
+
+/// In the order of `Conditions`.
+const TYPES: [&str; 2] = ["KubeletRestartUnsafe", "NodeRebootUnsafe"];
 
 pub struct Heartbeat {
     node: String,

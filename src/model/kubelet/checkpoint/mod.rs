@@ -1,6 +1,6 @@
 //! The files in which the kubelet keeps its allocations, and what a crash or a reboot does to them.
 //!
-//! Whatever else a kubelet may have against one, its trial shows.
+//! Any other reason for which a kubelet refuses one shows in its trial.
 
 mod cpu;
 mod memory;
@@ -81,7 +81,7 @@ impl Kind {
             Err(error) => return State::Damaged(format!("line {} is not JSON", error.line())),
         };
         let known = match self {
-            // In later formats a payload has the last word.
+            // In later formats a payload overrides the fields beside it.
             _ if file.get("data").is_some() => None,
             Self::Cpu => cpu::parse(file).map(State::Cpu),
             Self::Memory => memory::parse(file).map(State::Memory),
