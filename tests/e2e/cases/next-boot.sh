@@ -5,6 +5,7 @@
 # cgroup: v2
 # also: debian-11/hybrid/ debian-14/v2/
 # kubelets: 1.25.3 1.34.3
+# before: mkfs.ext4 -q -F "$CASE_IN/disk.img" 32M >/dev/null
 # reboots: yes
 # timeout: 1500
 
@@ -27,8 +28,8 @@ is_long_after_the_boot() {
 
 add_faults() {
   systemctl stop kubelet
-  mkfs.ext4 -q -F -d /var/lib/kubelet /srv/disk.img 64M >/dev/null
-  rm -r /var/lib/kubelet/* && mount_the_disk
+  cp /opt/lab/disk.img /srv/ && mkdir /srv/moved && mv /var/lib/kubelet/* /srv/moved/
+  mount_the_disk && mv /srv/moved/* /var/lib/kubelet/
   make_the_file && drop_in node '[Service]' EnvironmentFile=/run/node.env
   make_the_link && sed -i s,/run/containerd/containerd.sock,/run/dockershim.sock, /var/lib/kubelet/kubeadm-flags.env
   echo '/swapfile none swap sw 0 0' >>/etc/fstab
