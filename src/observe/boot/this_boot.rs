@@ -69,9 +69,15 @@ impl Evidence {
         })
     }
 
+    /// Whether something has started the kubelet at this boot, and no service has been disabled
+    /// since. An edit of the kubelet's own unit does not change what starts it.
+    pub fn has_started_the_kubelet(&self) -> bool {
+        self.boot.has_worked(last_change([ENABLED]))
+    }
+
     /// Whether the kubelet came up by itself, with the same units as now.
     pub fn has_started(&self) -> bool {
-        self.boot.has_worked(self.unit_change.max(last_change([ENABLED])))
+        self.has_started_the_kubelet() && self.boot.has_worked(self.unit_change)
     }
 
     /// The same, and with the same settings and `files`.

@@ -101,7 +101,12 @@ fn why_unstarted(boot: &Boot, name: &str, started_anyway: &[&str]) -> Option<Why
             by_programs.filter(|unit| programs().any(|program| program.starts(unit))).collect();
         transaction.started(&more).contains(name)
     };
-    if started.contains(name) || boot.evidence.has_started() || is_started_by_a_program() {
+    // The kubelet's unit may be what has started a later one.
+    let has_started = match started_anyway {
+        [] => boot.evidence.has_started_the_kubelet(),
+        _ => boot.evidence.has_started(),
+    };
+    if started.contains(name) || has_started || is_started_by_a_program() {
         None
     } else if transaction.asks_for(name) {
         Some(WhyUnstarted::Unknown)
