@@ -21,6 +21,7 @@ struct Server {
     events: BTreeMap<String, Value>,
     /// Of Events.
     requests: usize,
+    /// Those of each request.
     conditions: Vec<Value>,
     forbids_the_condition: bool,
 }
@@ -39,7 +40,7 @@ impl Server {
             }
             _ if is_condition => {
                 assert!(head.contains("application/strategic-merge-patch+json"));
-                self.conditions.push(body["status"]["conditions"][0].clone());
+                self.conditions.push(body["status"]["conditions"].clone());
                 (200, body)
             }
             ("PATCH", Some(event)) => {
@@ -199,7 +200,7 @@ fn the_condition_follows_the_node_and_is_unknown_once_the_guard_stops() {
     sandbox_with(&[Need::Loopback], |node| {
         let (server, guard) = start_server();
         let expect = |status: &str, reason: &str| {
-            let is_it = |last: &Value| last["status"] == status && last["reason"] == reason;
+            let is_it = |last: &Value| last[0]["status"] == status && last[0]["reason"] == reason;
             eventually(reason, || server.lock().unwrap().conditions.last().is_some_and(is_it));
         };
         let watcher = Watcher::start(
@@ -215,7 +216,13 @@ fn the_condition_follows_the_node_and_is_unknown_once_the_guard_stops() {
         expect("False", "SettingsNotTried");
         assert_eq!(watcher.stop(), Some(0));
         expect("Unknown", "GuardStopped");
-        assert_eq!(server.lock().unwrap().conditions.len(), 4);
+        let requests = &server.lock().unwrap().conditions;
+        assert_eq!(requests.len(), 4);
+        for both in requests {
+            assert_eq!(both[0]["type"], "KubeletRestartUnsafe");
+            assert_eq!(both[1]["type"], "NodeRebootUnsafe");
+            assert_eq!(both[1]["status"], "Unknown", "the check next-boot was left out");
+        }
     });
 }
 

@@ -11,7 +11,7 @@
 export PATH=$CONTROL_PLANE:$PATH KUBECONFIG=$KUBECONFIG_FILE
 grant=/opt/lab/packaging/grant-node-condition
 
-condition() { kubectl get --raw /api/v1/nodes/node | jq -r '.status.conditions[] | select(.type == "KubeletRestartUnsafe") | '"$1"; }
+condition() { kubectl get --raw /api/v1/nodes/node | jq -r '.status.conditions[] | select(.type == "'"${TYPE:-KubeletRestartUnsafe}"'") | '"$1"; }
 condition_is() { sleep 4 && [[ $(condition '"\(.status) \(.reason)"') == "$1" ]]; }
 expect_condition() { expect "the condition is $1" wait_for "$MAX_WAIT" condition_is "$1" || { condition . && watcher_log; }; }
 has_permission() { kubectl auth can-i -q patch nodes --subresource status --as "$GUARD_ACCOUNT"; }
@@ -59,6 +59,7 @@ expect 'that alone gives no permission' not has_permission
 must 'the second step does' wait_for "$MAX_WAIT" $grant
 kubectl -n kubelet-guard rollout restart daemonset/kubelet-guard
 expect_condition 'False NoFaultFound'
+TYPE=NodeRebootUnsafe expect_condition 'False NoFaultFound'
 kubectl get nodes -o 'custom-columns=NODE:.metadata.name,UNSAFE:.status.conditions[?(@.type=="KubeletRestartUnsafe")].status'
 
 step 'a broken flag'
@@ -91,6 +92,12 @@ fixed=$(date -u +%FT%TZ)
 rm /etc/default/kubelet
 expect_condition 'False NoFaultFound'
 expect 'by a look that began after the edit' test "$(condition .lastHeartbeatTime)" \> "$fixed"
+
+step 'a kubelet that is not enabled'
+systemctl -q disable kubelet
+TYPE=NodeRebootUnsafe expect_condition 'True NextBoot'
+expect_condition 'False NoFaultFound'
+systemctl -q enable kubelet
 
 step 'a mount inside an emptyDir'
 for name in writer late; do shop_pod $name 'volume({emptyDir: {}})' | create; done
