@@ -44,7 +44,7 @@ measure_trial() {
   local hooks=0 kubelets=0 began
   measure_start '' >/dev/null
   began=${EPOCHREALTIME/./}
-  kubelet-guard check --only kubelet-settings | grep -q '^ok: no fault found ([^)]*)$' || { echo 'the trial did not pass' && exit 1; }
+  kubelet-guard check --only kubelet-settings | grep -q '^ok: .* passes its trial' || { echo 'the trial did not pass' && exit 1; }
   echo "a trial: $(((${EPOCHREALTIME/./} - began) / 1000)) ms, the kubelet's start $((kubelets / 1000)) ms (target: 1.5 times)"
 }
 for _ in {1..5}; do measure_trial; done

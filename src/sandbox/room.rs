@@ -119,12 +119,12 @@ impl<'a> Room<'a> {
             (copied_bytes + least.bytes + MARGIN.bytes, least.tasks + MARGIN.tasks);
         ensure!(
             left.bytes >= bytes,
-            "too little free memory: it takes {} MiB above the kubelet's eviction threshold and below the guard's limits",
+            "too little free memory: it needs {} MiB to spare before the kubelet's eviction threshold or the guard's own limit",
             bytes.div_ceil(MIB)
         );
         ensure!(
             left.tasks >= tasks,
-            "too few free process ids: it takes {tasks} above the kubelet's eviction threshold and below the guard's limits"
+            "too few free process ids: it needs {tasks} to spare before the kubelet's eviction threshold or the guard's own limit"
         );
         Ok(Amounts {
             bytes: (left.bytes - MARGIN.bytes).min(copied_bytes + MOST.bytes),

@@ -42,7 +42,7 @@ expect_eq 'the stack stays' 16 "$(depth)"
 expect_own_token shop/neighbour
 capture blocked
 expect 'check names the neighbour' names blocked blocker shop/neighbour
-expect 'and does not ask for a reboot' not grep -E 'reboot|keeps it small' /out/blocked.check.txt
+expect 'and does not ask for a reboot' reported blocked 'all(.findings[]; .remedy | test("reboot|keeps it small") | not)'
 expect_deleted shop/neighbour
 fix freed
 expect_eq 'deleting it was enough' 1 "$(depth)"

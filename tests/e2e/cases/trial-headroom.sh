@@ -58,8 +58,8 @@ must 'that alone causes no reclaim' not has_reclaimed
 (while :; do available && sleep 0.2; done >/out/available.txt) &
 sampler=$!
 for round in {1..10}; do save_report "short-$round"; done
-expect_eq 'each of ten checks says that it made no trial' 10 \
-  "$(jq -s 'map(select([.findings[].cause] == ["not-tried"])) | length' /out/short-*.check.json)"
+expect_eq 'each of ten checks says that it made no trial and asked no systemd' 10 \
+  "$(jq -s 'map(select([.findings[].cause] == ["not-tried", "reboot-not-judged"])) | length' /out/short-*.check.json)"
 expect 'nor does the timer make one' wait_for "$MAX_WAIT" timer_has_noted 'has("not-tried")'
 await_decision
 kill $sampler

@@ -7,6 +7,7 @@ for library in /opt/lab/lib/*.sh; do
   [[ $library == */main.sh ]] || . "$library"
 done
 
+[[ $REBOOTS == yes ]] || declare_lab_mounts
 start_neighbours || fail "the node's other services did not start"
 # The subshell lets a case leave with `exit` and still have its journal saved.
 (. /opt/lab/case.sh) || fail "the case ended with status $?"

@@ -31,3 +31,11 @@ UNIT
 
 # put_kubelet_on_disk VERSION: /opt/kubelet is mounted too late for a kubelet that the boot starts.
 put_kubelet_on_disk() { install "/opt/kubelet/$1" /usr/bin/kubelet; }
+
+# declare_lab_mounts: a guest that never reboots runs its kubelet from the lab's mounts. Without a unit
+# that makes them, next-boot would rightly warn of that on every healthy node.
+declare_lab_mounts() {
+  printf '%s\n' '[Service]' Type=oneshot 'ExecStart=/bin/mount -o ro /dev/vdb /opt/lab' \
+    'ExecStart=/bin/mount --bind /opt/lab/.kubelet /opt/kubelet' >/etc/systemd/system/lab-mounts.service
+  ln -s ../lab-mounts.service /etc/systemd/system/multi-user.target.wants/
+}
