@@ -114,6 +114,16 @@ fn a_services_directory_lasts_only_while_the_boot_starts_that_service() {
 }
 
 #[test]
+fn a_kubelet_that_is_only_tried_may_lie_on_a_tmpfs() {
+    sandbox_with(NEEDS, |_| {
+        let guard = node_with("");
+        write_program("/run/download/kubelet", fs::read("/usr/bin/bash").unwrap());
+        let check = guard.version("").with("--kubelet-binary /run/download/kubelet").run("check");
+        assert!(check.causes().is_empty(), "{:?}", check.findings());
+    });
+}
+
+#[test]
 fn only_a_missing_device_that_the_boot_requires_is_found() {
     sandbox_with(NEEDS, |_| {
         let guard = node_with("");

@@ -26,13 +26,12 @@ const LAST_PASS: Memory<()> = Memory::secret("/run/kubelet-guard/next-trial.json
 
 pub struct Start {
     unit: Loaded,
-    kubelet: Kubelet,
     /// The drop-ins and optional environment files that will be gone.
     without: Vec<PathBuf>,
 }
 
 impl Start {
-    pub fn after_a_reboot(observer: &Observer, loaded: &Loaded, places: &Places) -> Result<Self> {
+    pub fn after_a_reboot(loaded: &Loaded, places: &Places) -> Result<Self> {
         let mut unit = Some(unit_files::after_a_reboot(loaded)?)
             .filter(|unit| unit.fault.is_none())
             .unwrap_or(loaded.clone());
@@ -49,31 +48,34 @@ impl Start {
             }
         }
         unit.service.environment_files = kept;
-        let command = unit::command_line(&unit.unit.name, Some(&unit));
-        let what_if = observer
-            .kubelet
-            .command
-            .as_ref()
-            .map_or_else(WhatIf::default, |command| command.what_if.clone());
-        let kubelet =
-            Kubelet::of(command.map(|command| (Recipe::of(command, &what_if), String::new())));
-        Ok(Self { unit, kubelet, without })
+        Ok(Self { unit, without })
+    }
+
+    fn kubelet(&self, what_if: &WhatIf) -> Kubelet {
+        let command = unit::command_line(&self.unit.unit.name, Some(&self.unit));
+        Kubelet::of(command.map(|command| (Recipe::of(command, what_if), String::new())))
     }
 
     pub fn other_command(&self, observer: &Observer, boot: &Boot) -> Option<OtherCommand> {
-        let (now, next) = (observer.kubelet.command.as_ref()?, self.kubelet.command.as_ref()?);
+        let now = observer.kubelet.command.as_ref()?;
+        let kubelet = self.kubelet(&now.what_if);
+        let next = kubelet.command.as_ref()?;
         // With nothing gone, the difference is an edit that systemd has yet to load, and has been tried.
-        let candidate = self.kubelet.candidate.known().filter(|_| !self.without.is_empty());
+        let candidate = kubelet.candidate.known().filter(|_| !self.without.is_empty());
         ((&now.program, &now.arguments) != (&next.program, &next.arguments)).then(|| OtherCommand {
             without: self.without.iter().map(BytePath::from_path).collect(),
-            settings: self.kubelet.settings.clone(),
+            settings: kubelet.settings.clone(),
             trial: candidate.map(|candidate| trial_of(candidate, observer, boot)),
         })
     }
 
     pub fn lost(&self, observer: &Observer, places: &Places) -> Result<Vec<Lost>> {
+        // The files of a what-if have yet to be installed, so it does not matter where they are now.
+        let installed = self.kubelet(&WhatIf::default());
+        let kubelet =
+            if installed.settings.known().is_some() { &installed } else { &observer.kubelet };
         let mut lost: Vec<Lost> = Vec::new();
-        for (path, reliance) in self.needed_paths(observer, places)? {
+        for (path, reliance) in self.needed_paths(kubelet, places)? {
             let is_said = |new: &Lost, old: &Lost| {
                 new.path == old.path
                     || matches!(old.place, Place::Tmpfs { .. }) && new.path.is_within(&old.path)
@@ -83,8 +85,7 @@ impl Start {
                 .filter(|new| !lost.iter().any(|old| is_said(new, old)));
             lost.extend(new);
         }
-        let settings = self
-            .kubelet
+        let settings = installed
             .settings
             .known()
             .filter(|settings| settings.cgroups_per_qos && settings.stale_keys.is_empty());
@@ -96,11 +97,9 @@ impl Start {
 
     fn needed_paths(
         &self,
-        observer: &Observer,
+        kubelet: &Kubelet,
         places: &Places,
     ) -> Result<BTreeMap<PathBuf, Reliance>> {
-        let kubelet =
-            if self.kubelet.settings.known().is_some() { &self.kubelet } else { &observer.kubelet };
         let settings = kubelet.settings.known();
         let made_if_missing = settings
             .into_iter()

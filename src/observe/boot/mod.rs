@@ -82,7 +82,7 @@ impl Reading<'_> {
             deadline,
         };
         let places = Places::new(&boot, self.tree, loaded)?;
-        let start = Start::after_a_reboot(self.observer, loaded, &places)?;
+        let start = Start::after_a_reboot(loaded, &places)?;
         let unstarted = units::unstarted(&boot, &needed);
         let mut next = NextBoot {
             swap: kernel::swap(&boot),

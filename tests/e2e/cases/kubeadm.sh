@@ -106,7 +106,6 @@ install_and_upgrade() {
   start_runtime systemd
   keep_address
   echo 'net.ipv4.ip_forward = 1' >/etc/sysctl.d/kubernetes.conf && sysctl -q --system
-  ctr -n k8s.io images tag lab/busybox:1 registry.k8s.io/pause:3.10{,.1} >/dev/null
   save_report no-kubelet
   expect 'check finds no fault' has_no_fault no-kubelet
   expect 'and does not say that a kubelet runs' reported no-kubelet '.kubelet.running != true'

@@ -23,8 +23,9 @@ apply:
   kubernetesVersion: v1.34.3
   forceUpgrade: true
   etcdUpgrade: false
+  skipPhases: [addon]
   imagePullPolicy: Never
-  # That job needs a pod network.
-  ignorePreflightErrors: [CreateJob]
+  # The job needs a pod network, and there is no CoreDNS.
+  ignorePreflightErrors: [CreateJob, CoreDNSUnsupportedPlugins, CoreDNSMigration]
   patches: {directory: /etc/kubeadm-patches}
 timeouts: {upgradeManifests: 15m, kubernetesAPICall: 5m}
