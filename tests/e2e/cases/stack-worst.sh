@@ -14,6 +14,9 @@ mounts_in() { grep -cE ' /tmp/stack/(token|run/sa) ' "/proc/$(systemctl show -P 
 
 install_kubelet 1.34.3 systemd
 install_guard_binary
+# Each start of these would copy the stack and remount every layer, which takes both emulated cores.
+systemctl stop hardened-23 hardened-37
+must 'timesyncd runs' wait_for 60 systemctl -q is-active systemd-timesyncd
 
 step 'a unit waits for a plain fix'
 systemd-run -q --wait --unit waits -p Type=oneshot kubelet-guard fix --only mount-stack --log debug
