@@ -1,20 +1,15 @@
 //! How the kubelet's last start has ended, from the journal of its unit.
 
-use std::process::Command;
-
 use super::need::Reading;
 use super::trial::Candidate;
-use crate::clients::systemd::manager;
+use crate::clients::systemd::{journalctl, manager};
 use crate::facts::trial::{Failure, Quote};
 use crate::facts::{Fact, Unit};
 use crate::model::kubelet::log::fatal_line;
 use crate::model::kubelet::matcher;
 use crate::model::systemd::journal;
+use crate::os::clock;
 use crate::os::deadline::{Deadline, Wait};
-use crate::os::{clock, process};
-
-/// After its fatal line, an old kubelet prints its usage or the stack of every goroutine.
-const LINES: &str = "--lines=4000";
 
 impl Reading<'_> {
     pub fn failure(&mut self) {
@@ -40,12 +35,12 @@ fn of_unit(unit: &Unit, candidate: Option<&Candidate>, deadline: Deadline) -> Op
     if !is_failing && !unit.may_be_in_a_crash_loop() {
         return None;
     }
-    let run = journal::last_failed_run(&read_journal(&unit.name, deadline));
+    let run =
+        journal::last_failed_run(&journalctl::read(&unit.name, deadline.for_wait(Wait::Listing)));
     if !is_failing && !run.as_ref().is_some_and(|run| run.is_left_to_systemd) {
         return None;
     }
     // A later start may have failed before it ran the kubelet.
-
     let line = run
         .filter(|run| !(unit.has_failed && run.is_followed))
         .and_then(|run| fatal_line(&run.log));
@@ -58,14 +53,4 @@ fn of_unit(unit: &Unit, candidate: Option<&Candidate>, deadline: Deadline) -> Op
             .is_some_and(|(started, changed)| changed > started + 1),
         quote: Quote(line),
     })
-}
-
-/// Empty where the journal cannot be read: the failure is then reported without its line.
-fn read_journal(unit: &str, deadline: Deadline) -> String {
-    let Some(program) = process::executables("journalctl").next() else { return String::new() };
-    let mut command = Command::new(program);
-    command.args(["--quiet", "--no-pager", "--boot", "--output=cat", LINES, "--unit", unit]);
-    let printed =
-        process::output(command.env("SYSTEMD_COLORS", "0"), deadline.for_wait(Wait::Listing));
-    String::from_utf8_lossy(&printed.unwrap_or_default()).into()
 }

@@ -18,12 +18,19 @@ fn microseconds_since_boot() -> i64 {
 
 /// As systemd 219, which counts no restarts, has it just after a start.
 fn check_with(journal: &str) -> Outcome {
+    check_after_restarts(None, journal)
+}
+
+fn check_after_restarts(count: Option<u32>, journal: &str) -> Outcome {
     write("/etc/journal", journal);
     write_program("/usr/bin/journalctl", "#!/usr/bin/bash\necho \"$(</etc/journal)\"");
-    let unit = json!({
+    let mut unit = json!({
         "SubState": ["s", "running"], "MainPID": ["u", 1],
         "ActiveEnterTimestampMonotonic": ["t", microseconds_since_boot()],
     });
+    if let Some(count) = count {
+        unit["NRestarts"] = json!(["u", count]);
+    }
     in_a_unit(install(PASSES), unit).only("kubelet-unit").run("check")
 }
 
@@ -48,6 +55,16 @@ fn a_kubelet_that_exits_after_its_unit_was_read_is_not_ok() {
     sandbox_with(NEEDS, |_| {
         assert_eq!(check_with(&format!("Started kubelet.\n{EXIT}")).causes(), ["start-failed"]);
         assert_eq!(check_with("Started kubelet.").status, Some(0));
+    });
+}
+
+#[test]
+fn a_start_by_hand_ends_a_crash_loop_although_systemd_keeps_its_count() {
+    sandbox_with(NEEDS, |_| {
+        let check =
+            |next: &str| check_after_restarts(Some(5), &format!("{RESTART}\n{EXIT}\n{next}"));
+        assert_eq!(check(RESTART).causes(), ["start-failed"]);
+        assert!(check("Stopped kubelet.\nStarted kubelet.").causes().is_empty());
     });
 }
 

@@ -14,12 +14,14 @@ use anyhow::{Result, bail};
 use rustix::time::{ClockId, clock_gettime};
 
 use super::dbus::{self, Property, Value};
+use super::journalctl;
 use crate::facts::Unit;
+use crate::model::systemd::journal;
 use crate::model::systemd::syntax::{self, Environment, Word};
 use crate::model::systemd::unit::{
     Exec, LoadFault, MOUNTS, Named, OWN_DIRECTORIES, Phase, Service,
 };
-use crate::os::deadline::Deadline;
+use crate::os::deadline::{Deadline, Wait};
 use crate::os::socket::Socket;
 
 /// Root's private socket works without a D-Bus daemon. Everybody else goes through the bus.
@@ -232,7 +234,19 @@ pub fn load(unit: &str, deadline: Deadline) -> Option<Loaded> {
     if !loaded.waits_for_the_guard() {
         add_the_rest_of_the_start(&mut loaded, deadline).ok()?;
     }
+    if has_an_outdated_count(&loaded.unit, deadline) {
+        loaded.unit.restarts = Some(0);
+    }
     Some(loaded)
+}
+
+/// systemd keeps its count of restarts if a unit is stopped while it waits for one, as in every
+/// `kubeadm join`. Only the journal then shows that the next start is no part of the crash loop.
+fn has_an_outdated_count(unit: &Unit, deadline: Deadline) -> bool {
+    unit.keeps_restarting()
+        && !unit.awaits_restart
+        && journal::last_failed_run(&journalctl::read(&unit.name, deadline.for_wait(Wait::Reply)))
+            .is_some_and(|run| run.is_followed_by_hand)
 }
 
 /// Not asked in the hook, where these steps of the start are already over.

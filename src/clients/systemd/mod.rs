@@ -2,6 +2,7 @@
 
 pub mod dbus;
 pub mod dependencies;
+pub mod journalctl;
 pub mod manager;
 pub mod systemctl;
 pub mod timeline;

@@ -16,6 +16,8 @@ pub struct FailedRun {
     pub is_followed: bool,
     /// Nobody has stopped or started the service by hand since.
     pub is_left_to_systemd: bool,
+    /// Another start has begun since, and systemd has scheduled none.
+    pub is_followed_by_hand: bool,
 }
 
 /// systemd and the service reach the journal on different sockets, so a process's last words may
@@ -37,6 +39,7 @@ pub fn last_failed_run(journal: &str) -> Option<FailedRun> {
     Some(FailedRun {
         log: lines[border.map_or(0, |at| at + 1)..end].join("\n"),
         is_followed: next_start.is_some(),
+        is_followed_by_hand: next_start.is_some() && !after.iter().any(is_a_restart),
         is_left_to_systemd: !was_stopped
             && (next_start.is_none() || after.iter().any(is_a_restart)),
     })

@@ -91,8 +91,8 @@ expect_not_joined() {
 expect_quiet_guard() {
   journalctl --sync
   expect_eq 'the hook and the timer have logged no fault' '' "$(journalctl -q -o cat -t kubelet-guard -p warning)"
-  expect 'no start was held back, or went unchecked' \
-    not matches "$(journalctl -q -o cat -u kubelet)" 'the kubelet back|starts unchecked'
+  expect 'no start was held back, went unchecked or was taken for a crash loop' \
+    not matches "$(journalctl -q -o cat -u kubelet)" 'the kubelet back|starts unchecked|keeps restarting: '
   journalctl -q -o json -t systemd -u kubelet | jq -rs '
     map(select(.JOB_TYPE == "start") | {job: .JOB_ID, time: (.__MONOTONIC_TIMESTAMP | tonumber)}) | group_by(.job) |
     map((.[-1].time - .[0].time) / 1e5 | round / 10) | "seconds from each start to the kubelet: \(join(" "))"'
