@@ -62,16 +62,15 @@ pub fn files(boot: &Boot, runtime: &Runtime) -> Result<Option<Containerd>> {
     let mut hasher = DefaultHasher::new();
     (&main_file, &files, age::last_change(&program)?).hash(&mut hasher);
     let configuration = memory::recall_or(&LAST_ANSWER, boot.schedule, hasher.finish(), || {
+        let imported = files.iter().filter(|(file, _)| **file != main_file).map(|(_, text)| text);
+        let texts = files.get(&main_file).into_iter().chain(imported);
+        let texts: Vec<_> = texts.map(|text| String::from_utf8_lossy(text).into_owned()).collect();
         let contents = Contents { files, ..Contents::new(reach::open(&program)?)? };
         let arguments =
             ["--config".into(), main_file.clone().into(), "config".into(), "dump".into()];
         let deadline = boot.deadline.for_wait(Wait::Trial);
-        Configuration::parse(&sandbox::ask(
-            &contents,
-            &arguments,
-            eviction::thresholds(),
-            deadline,
-        )?)
+        let dump = sandbox::ask(&contents, &arguments, eviction::thresholds(), deadline)?;
+        Configuration::parse(&dump, &texts)
     })?;
     Ok(Some(Containerd {
         configuration,
