@@ -270,9 +270,13 @@ fn refusal_of(part: Option<Complaint>, reason: &str) -> Outcome {
 
 /// Only its header marks a line as fatal. The flag stays, for a kubelet from 1.26 on to refuse.
 fn with_a_readable_log(arguments: &[OsString]) -> Vec<OsString> {
-    let replace = |word: &OsString| match flag_name(word).as_deref() {
-        Some("--skip-headers") => "--skip-headers=false".into(),
+    // 1.25 exits if its last word is this flag without a value, and so must its trial.
+    let lacks_a_value = |position: usize, word: &OsString| {
+        position + 1 == arguments.len() && !word.as_encoded_bytes().contains(&b'=')
+    };
+    let replace = |(position, word): (usize, &OsString)| match flag_name(word).as_deref() {
+        Some("--skip-headers") if !lacks_a_value(position, word) => "--skip-headers=false".into(),
         _ => word.clone(),
     };
-    arguments.iter().map(replace).collect()
+    arguments.iter().enumerate().map(replace).collect()
 }
