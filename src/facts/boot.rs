@@ -43,6 +43,8 @@ pub enum WhyUnstarted {
     Disabled {
         has_install_section: bool,
     },
+    /// It is disabled, and came up by itself at this boot. What started it may be gone.
+    MayBeStartedByAProgram,
     Masked,
     /// Its file is in /run.
     Gone,

@@ -83,6 +83,35 @@ fn a_kubelet_is_started_by_a_job_or_by_a_command_of_the_boot() {
 }
 
 #[test]
+fn enabling_another_service_does_not_show_that_nothing_starts_the_kubelet() {
+    const OTHER: &str = "/etc/systemd/system/multi-user.target.wants/other.service";
+    sandbox_with(NEEDS, |_| {
+        let guard = node_with("").with("--reboot");
+        let verdict = || {
+            let check = guard.run_idle("check");
+            assert_eq!(check.status, Some(1));
+            check.graded_causes()
+        };
+        boot_starts(&[]);
+        mkdir("/etc/systemd/system/multi-user.target.wants");
+        symlink(UNIT, OTHER).unwrap();
+        assert_eq!(verdict(), "not-enabled error", "the kubelet has not come up by itself");
+
+        run_systemd(json!({
+            "ExecStart": exec_start(&["/usr/bin/kubelet"]), "ControlPID": ["u", 0], "FragmentPath": ["s", UNIT],
+            "MainPID": ["u", 1], "ActiveEnterTimestampMonotonic": ["t", 1],
+        }));
+        assert_eq!(verdict(), "not-enabled unknown");
+        fs::remove_file(OTHER).unwrap();
+        assert_eq!(
+            verdict(),
+            "not-enabled error",
+            "the service that was disabled may have started it"
+        );
+    });
+}
+
+#[test]
 fn a_file_or_a_link_in_memory_is_lost_until_its_remedy_is_pasted() {
     sandbox_with(NEEDS, |_| {
         let guard = node_with("EnvironmentFile=/etc/node.env");

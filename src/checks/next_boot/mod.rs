@@ -140,6 +140,14 @@ fn unstarted(Unstarted { unit, why }: &Unstarted) -> Finding {
                 false => save_unit(other),
             },
         ),
+        WhyUnstarted::MayBeStartedByAProgram => {
+            let summary = format!(
+                "cannot tell whether the next boot starts {name}: it is not enabled, but came up by itself at this boot"
+            );
+            return Finding::unknown(NOT_ENABLED, summary).about(unit).remedy(format!(
+                "Unless a program starts it at each boot, run `{add_to_the_boot}`."
+            ));
+        }
         WhyUnstarted::Unknown => {
             let summary = format!(
                 "cannot tell whether the next boot starts {name}: systemd did not load it, or dropped its job"

@@ -12,11 +12,14 @@ use crate::model::path::BytePath;
 use crate::observe::options::Options;
 use crate::observe::{Observer, age, unit_files};
 use crate::os::deadline::{Deadline, Wait};
+use crate::os::reach;
 
 /// systemd and cloud-init write these at a machine's first boot.
 const OF_THE_FIRST_BOOT: [&str; 2] = ["/etc/machine-id", "/var/lib/cloud/instance/sem"];
 /// It changes whenever a service is enabled or disabled.
 const ENABLED: &str = "/etc/systemd/system/multi-user.target.wants";
+/// A new link and its directory do not get their times at the same instant.
+const SAME_CHANGE: Duration = Duration::from_millis(50);
 
 pub struct Evidence {
     boot: ThisBoot,
@@ -73,6 +76,15 @@ impl Evidence {
     /// since. An edit of the kubelet's own unit does not change what starts it.
     pub fn has_started_the_kubelet(&self) -> bool {
         self.boot.has_worked(last_change([ENABLED]))
+    }
+
+    /// Whether something has started the kubelet at this boot, and the last change since has enabled
+    /// a service. That hides whether another one was disabled before it.
+    pub fn may_start_the_kubelet(&self) -> bool {
+        let links = reach::read_dir(ENABLED.as_ref()).into_iter().flatten().flatten();
+        let newest = links.flat_map(|link| link.metadata()).map(|stat| age::ctime(&stat)).max();
+        self.boot.has_worked(SystemTime::UNIX_EPOCH)
+            && newest.is_some_and(|link| link + SAME_CHANGE >= last_change([ENABLED]))
     }
 
     /// Whether the kubelet came up by itself, with the same units as now.

@@ -110,6 +110,8 @@ fn why_unstarted(boot: &Boot, name: &str, started_anyway: &[&str]) -> Option<Why
         None
     } else if transaction.asks_for(name) {
         Some(WhyUnstarted::Unknown)
+    } else if started_anyway.is_empty() && boot.evidence.may_start_the_kubelet() {
+        Some(WhyUnstarted::MayBeStartedByAProgram)
     } else {
         let files = unit_files::load(name).map(|unit| unit.files).unwrap_or_default();
         let line = unit_files::last_with(files.iter(), |line| {
