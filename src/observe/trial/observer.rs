@@ -13,10 +13,11 @@ const MOST_MOUNTS_FOR_A_TRIAL: usize = 20_000;
 
 pub fn confirm_a_sandbox_can_be_made(table: &MountTable) -> Result<()> {
     ensure!(rustix::process::geteuid().is_root(), "that needs root");
+    ensure!(table.incomplete.is_none(), "the mount table could not be read");
     // A sandbox begins as a copy of the mount table.
     ensure!(
-        table.incomplete.is_none() && table.mounts.len() <= MOST_MOUNTS_FOR_A_TRIAL,
-        "the mount table is too large, or could not be read"
+        table.mounts.len() <= MOST_MOUNTS_FOR_A_TRIAL,
+        "there were more than {MOST_MOUNTS_FOR_A_TRIAL} mounts when this run began"
     );
     Ok(())
 }
