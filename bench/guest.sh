@@ -14,6 +14,8 @@ start_runtime systemd
 install_kubelet 1.34.3 systemd
 tar -C /opt/lab/stage -c . | tar -C / --keep-directory-symlink --no-overwrite-dir -x
 
+# Each start of these makes one more copy of the stack, which `cat` would not read.
+systemctl stop hardened-23 hardened-37
 build_stack 0
 for number in {1..12}; do
   systemd-run -q --unit "hardened-$number" -p Type=exec -p ProtectSystem=strict -p ProtectHome=yes sleep infinity
@@ -23,8 +25,9 @@ mapfile -t tables < <(lsns --type mnt --noheadings --raw --output PID | sed 's|.
 # A second read of a stack can take half as long as the first, so each timing gets a new one.
 build_stack 13
 peer=$(milliseconds cat "${tables[@]}")
+echo "cat of ${#tables[@]} tables in turn: $peer ms"
 remove_stack
 build_stack 13
 ours=$(milliseconds kubelet-guard fix)
 [[ $(stacked_mounts) == 2 ]] || { echo 'the stack was not collapsed' && exit 1; }
-echo "fix of 2 x 8,192 beside 12 services: $ours ms, cat of ${#tables[@]} tables in turn $peer ms: $((ours * 100 / peer))%"
+echo "fix of 2 x 8,192 beside 12 services: $ours ms, $((ours * 100 / peer))% of that"
