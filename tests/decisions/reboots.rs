@@ -57,6 +57,13 @@ fn each_fault_is_a_warning_and_an_error_for_a_reboot() {
 }
 
 #[test]
+fn a_service_that_runs_swapon_is_not_to_be_masked() {
+    let swap = json!([{"unit": "a.swap", "area": "/a"}, {"unit": "cron.service"}]);
+    let text = node_with(json!({"swap": swap})).text("1.34");
+    assert!(text.contains("`systemctl mask a.swap`") && text.contains("of cron.service"), "{text}");
+}
+
+#[test]
 fn the_next_boots_facts_are_judged_by_the_kubelets_settings_and_version() {
     let mut node = node_with(swap());
     node.settings["allows_swap"] = true.into();

@@ -11,6 +11,7 @@ use crate::model::cgroups::names::Driver;
 use crate::model::kubelet::sysctls::WANTED;
 use crate::model::mounts::MountTable;
 use crate::model::path::BytePath;
+use crate::model::words::list;
 use crate::plan::{Cause, Finding, Severity};
 
 pub const SWAP: Cause = Cause::new("swap-returns");
@@ -29,7 +30,7 @@ struct Foreseen {
 }
 
 const FORESEEN: [Foreseen; 4] = [
-    Foreseen { check: &swap::CHECK, cause: SWAP, applies: |_| true, remedy: mask_swap },
+    Foreseen { check: &swap::CHECK, cause: SWAP, applies: |_| true, remedy: keep_swap_off },
     Foreseen { check: &sysctls::CHECK, cause: SYSCTL, applies: |_| true, remedy: write_sysctls },
     Foreseen {
         check: &runtime::CHECK,
@@ -160,10 +161,21 @@ fn trouble_with_containerd(boot: &NextBoot) -> Option<Finding> {
     }
 }
 
-fn mask_swap(boot: &NextBoot) -> Option<String> {
-    let units: Vec<_> =
-        boot.swap.iter().map(|swap| BytePath::new(&swap.unit).shell_word()).collect();
-    Some(format!("Run `systemctl mask {}`. To keep swap, set failSwapOn: false.", units.join(" ")))
+/// A service that runs `swapon` may be cron, or the kubelet's own, so it is not to be masked.
+fn keep_swap_off(boot: &NextBoot) -> Option<String> {
+    let units = |is_an_area| -> Vec<_> {
+        let swap = boot.swap.iter().filter(|swap| swap.area.is_some() == is_an_area);
+        swap.map(|swap| BytePath::new(&swap.unit).shell_word()).collect()
+    };
+    let (areas, services) = (units(true), units(false));
+    let mut remedy = String::new();
+    if !areas.is_empty() {
+        remedy += &format!("Run `systemctl mask {}`. ", areas.join(" "));
+    }
+    if !services.is_empty() {
+        remedy += &format!("Remove swapon from the commands of {}. ", list(services));
+    }
+    Some(remedy + "To keep swap, set failSwapOn: false.")
 }
 
 fn write_sysctls(_: &NextBoot) -> Option<String> {
