@@ -3,13 +3,23 @@
 
 use std::fs::{self, Permissions};
 use std::os::unix::fs::{PermissionsExt, symlink};
+use std::thread::sleep;
+use std::time::Duration;
 
+use rustix::time::{ClockId, clock_gettime};
 use serde_json::json;
 
 use crate::harness::*;
 
-const NEEDS: &[Need] =
-    &[Need::Program("bash"), Need::Program("cp"), Need::Program("install"), Need::Program("sed")];
+const NEEDS: &[Need] = &[
+    Need::Program("bash"),
+    Need::Program("cp"),
+    Need::Program("install"),
+    Need::Program("ln"),
+    Need::Program("rm"),
+    Need::Program("sed"),
+    Need::Program("unshare"),
+];
 const UNIT: &str = "/etc/systemd/system/kubelet.service";
 /// The stand-in prints this file, which only root may read.
 const DUMP: &str = "/usr/lib/systemd/system/dump";
@@ -82,32 +92,64 @@ fn a_kubelet_is_started_by_a_job_or_by_a_command_of_the_boot() {
     });
 }
 
-#[test]
-fn enabling_another_service_does_not_show_that_nothing_starts_the_kubelet() {
-    const OTHER: &str = "/etc/systemd/system/multi-user.target.wants/other.service";
-    sandbox_with(NEEDS, |_| {
-        let guard = node_with("").with("--reboot");
-        let verdict = || {
-            let check = guard.run_idle("check");
-            assert_eq!(check.status, Some(1));
-            check.graded_causes()
-        };
-        boot_starts(&[]);
-        mkdir("/etc/systemd/system/multi-user.target.wants");
-        symlink(UNIT, OTHER).unwrap();
-        assert_eq!(verdict(), "not-enabled error", "the kubelet has not come up by itself");
+/// Makes the files so far older than the boot, at which the kubelet came up by itself.
+fn reboot(guard: &Guard) -> Guard {
+    run_systemd(json!({
+        "ExecStart": exec_start(&["/usr/bin/kubelet"]), "ControlPID": ["u", 0], "FragmentPath": ["s", UNIT],
+        "MainPID": ["u", 1], "ActiveEnterTimestampMonotonic": ["t", 1],
+    }));
+    // unshare takes whole seconds, so the boot begins up to a second ago.
+    sleep(Duration::from_millis(1100));
+    let uptime = clock_gettime(ClockId::Boottime).tv_sec;
+    sleep(Duration::from_millis(100));
+    guard.clone().under(&format!("unshare --time --boottime -{uptime} --fork")).with("--reboot")
+}
 
-        run_systemd(json!({
-            "ExecStart": exec_start(&["/usr/bin/kubelet"]), "ControlPID": ["u", 0], "FragmentPath": ["s", UNIT],
-            "MainPID": ["u", 1], "ActiveEnterTimestampMonotonic": ["t", 1],
-        }));
-        assert_eq!(verdict(), "not-enabled unknown");
-        fs::remove_file(OTHER).unwrap();
-        assert_eq!(
-            verdict(),
-            "not-enabled error",
-            "the service that was disabled may have started it"
-        );
+#[test]
+fn this_boot_shows_what_starts_the_kubelet_until_a_unit_is_disabled() {
+    sandbox_with(NEEDS, |_| {
+        let guard = node_with("");
+        boot_starts(&[]);
+        for (change, verdict) in [
+            (":", ""),
+            ("ln -s a.timer timers.target.wants/new.timer", ""),
+            ("ln -s a.service multi-user.target.wants/new.service", "not-enabled unknown"),
+            ("rm multi-user.target.wants/a.service", "not-enabled error"),
+            ("rm timers.target.wants/a.timer", "not-enabled error"),
+            ("rm -r default.target.wants", "not-enabled unknown"),
+        ] {
+            let in_units = |script: &str| paste(&format!("cd /etc/systemd/system && {script}"));
+            in_units("install -d {multi-user,timers,default}.target.wants");
+            in_units("ln -sf a multi-user.target.wants/a.service");
+            in_units("ln -sf a timers.target.wants/a.timer");
+            let guard = reboot(&guard);
+            in_units(change);
+            let check = guard.run("check");
+            assert_eq!(check.graded_causes(), verdict, "{change}");
+            assert_eq!(check.status, Some(i32::from(!verdict.is_empty())));
+        }
+    });
+}
+
+#[test]
+fn this_boot_shows_that_swap_stays_off_until_a_unit_changes() {
+    sandbox_with(NEEDS, |_| {
+        let guard = node_with("");
+        boot_starts(&["kubelet.service", "a.swap;What: /dev/null"]);
+        write("/etc/fstab", "");
+        mkdir("/etc/systemd/system/multi-user.target.wants");
+        for (change, verdict) in [
+            (":", ""),
+            ("rm kubelet.service.d/swapoff.conf", "swap-returns error"),
+            ("rm a.swap", "swap-returns error"),
+            ("install -d swap.target.wants", "swap-returns error"),
+        ] {
+            write("/etc/systemd/system/kubelet.service.d/swapoff.conf", "");
+            write("/etc/systemd/system/a.swap", "");
+            let guard = reboot(&guard);
+            paste(&format!("cd /etc/systemd/system && {change}"));
+            assert_eq!(guard.run("check").graded_causes(), verdict, "{change}");
+        }
     });
 }
 

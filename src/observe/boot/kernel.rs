@@ -18,10 +18,12 @@ use crate::os::reach;
 
 /// Where sysctl.d and tmpfiles.d outlast a reboot. A later one hides files of the same name.
 const PARENTS: [&str; 4] = ["/lib", "/usr/lib", "/usr/local/lib", "/etc"];
+const ENABLED_SWAP: &str = "/etc/systemd/system/swap.target.wants";
 
 pub fn swap(boot: &Boot) -> Vec<Swap> {
+    let enabled = Some(ENABLED_SWAP).filter(|directory| reach::is_dir(directory.as_ref()));
     if boot.programs.iter().any(|program| program.turns_swap_off())
-        || boot.evidence.has_worked_with([FSTAB])
+        || boot.evidence.has_worked_with([FSTAB].into_iter().chain(enabled))
     {
         return Vec::new();
     }

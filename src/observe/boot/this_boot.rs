@@ -1,8 +1,9 @@
 //! When this boot did what, and which files have changed since it began.
 
-use std::io;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
+
+use anyhow::Result;
 
 use crate::clients::systemd::manager::Loaded;
 use crate::clients::systemd::timeline;
@@ -10,26 +11,29 @@ use crate::model::boot::evidence::ThisBoot;
 use crate::model::cgroups::names::{Driver, PodTree};
 use crate::model::path::BytePath;
 use crate::observe::options::Options;
-use crate::observe::{Observer, age, unit_files};
+use crate::observe::{Observer, age, unit, unit_files};
 use crate::os::deadline::{Deadline, Wait};
 use crate::os::reach;
 
 /// systemd and cloud-init write these at a machine's first boot.
 const OF_THE_FIRST_BOOT: [&str; 2] = ["/etc/machine-id", "/var/lib/cloud/instance/sem"];
+const ETC_UNITS: &str = "/etc/systemd/system";
 /// It changes whenever a service is enabled or disabled.
 const ENABLED: &str = "/etc/systemd/system/multi-user.target.wants";
-/// A new link and its directory do not get their times at the same instant.
+/// A new entry and its directory do not get their times at the same instant.
 const SAME_CHANGE: Duration = Duration::from_millis(50);
 
 pub struct Evidence {
     boot: ThisBoot,
+    /// When a unit was last disabled, as far as that shows.
+    last_disabling: SystemTime,
     /// When the kubelet's unit, and its configuration, were last changed.
     unit_change: SystemTime,
     settings_change: SystemTime,
 }
 
 impl Evidence {
-    pub fn read(observer: &Observer, loaded: &Loaded, deadline: Deadline) -> io::Result<Self> {
+    pub fn read(observer: &Observer, loaded: &Loaded, deadline: Deadline) -> Result<Self> {
         let deadline = deadline.for_wait(Wait::Systemd);
         let active_since =
             |unit: &str| timeline::activation(unit, deadline).map(|start| start.ended);
@@ -43,7 +47,7 @@ impl Evidence {
             .iter()
             .chain(&own)
             .map(|unit| active_since(unit))
-            .collect::<io::Result<Vec<_>>>()?;
+            .collect::<Result<Vec<_>, _>>()?;
         let began = age::boot_time();
         let boot = ThisBoot {
             began,
@@ -63,28 +67,33 @@ impl Evidence {
             .chain(command.into_iter().flat_map(|command| command.environment_files.clone()))
             .collect();
         let changes = settings.iter().flat_map(|file| age::last_change(file));
+        let mut of_links = vec![ENABLED.into()];
+        for kind in ["wants", "requires"] {
+            of_links.extend(unit::matches(format!("{ETC_UNITS}/*.{kind}").as_bytes())?);
+        }
+        let unit_files =
+            loaded.files.iter().filter(|file| !file.ends_with(unit_files::GUARDS_DROP_IN));
+        let drop_ins = format!("{ETC_UNITS}/{}.d", loaded.unit.name);
         Ok(Self {
             boot,
-            unit_change: last_change(
-                loaded.files.iter().filter(|file| !file.ends_with(unit_files::GUARDS_DROP_IN)),
-            ),
+            last_disabling: last_removal(of_links),
+            unit_change: last_change(unit_files).max(last_removal([drop_ins])),
             settings_change: changes.max().unwrap_or(SystemTime::UNIX_EPOCH),
         })
     }
 
-    /// Whether something has started the kubelet at this boot, and no service has been disabled
-    /// since. An edit of the kubelet's own unit does not change what starts it.
-    pub fn has_started_the_kubelet(&self) -> bool {
-        self.boot.has_worked(last_change([ENABLED]))
+    /// Whether something has started the kubelet at this boot, and no unit is known to have been
+    /// disabled since.
+    pub fn may_start_the_kubelet(&self) -> bool {
+        self.boot.has_worked(self.last_disabling)
     }
 
-    /// Whether something has started the kubelet at this boot, and the last change since has enabled
-    /// a service. That hides whether another one was disabled before it.
-    pub fn may_start_the_kubelet(&self) -> bool {
-        let links = reach::read_dir(ENABLED.as_ref()).into_iter().flatten().flatten();
-        let newest = links.flat_map(|link| link.metadata()).map(|stat| age::ctime(&stat)).max();
-        self.boot.has_worked(SystemTime::UNIX_EPOCH)
-            && newest.is_some_and(|link| link + SAME_CHANGE >= last_change([ENABLED]))
+    /// The same, and no other change could hide a unit that was disabled. An edit of the kubelet's
+    /// own unit does not change what starts it.
+    pub fn has_started_the_kubelet(&self) -> bool {
+        // `systemctl disable` removes a directory with its last link.
+        self.may_start_the_kubelet()
+            && self.boot.has_worked(last_change([ENABLED]).max(last_removal([ETC_UNITS])))
     }
 
     /// Whether the kubelet came up by itself, with the same units as now.
@@ -111,4 +120,19 @@ impl Evidence {
 pub fn last_change(files: impl IntoIterator<Item = impl AsRef<Path>>) -> SystemTime {
     let of = |file: &Path| file.ancestors().find_map(|path| age::last_change(path).ok());
     files.into_iter().filter_map(|file| of(file.as_ref())).max().unwrap_or(SystemTime::UNIX_EPOCH)
+}
+
+/// When one of `directories` last lost an entry. Only a directory's last change shows, so a later
+/// addition hides a removal.
+fn last_removal(directories: impl IntoIterator<Item = impl AsRef<Path>>) -> SystemTime {
+    let of = |directory: &Path| {
+        let (existing, changed) =
+            directory.ancestors().find_map(|path| Some((path, age::last_change(path).ok()?)))?;
+        let entries = reach::read_dir(existing).into_iter().flatten().flatten();
+        let mut times = entries.flat_map(|entry| entry.metadata()).map(|stat| age::ctime(&stat));
+        let is_that_change = |time| (changed - SAME_CHANGE..changed + SAME_CHANGE).contains(&time);
+        (!times.any(is_that_change)).then_some(changed)
+    };
+    let removals = directories.into_iter().filter_map(|directory| of(directory.as_ref()));
+    removals.max().unwrap_or(SystemTime::UNIX_EPOCH)
 }

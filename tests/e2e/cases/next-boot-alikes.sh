@@ -137,6 +137,9 @@ case $(stage) in
     step 'after the reboot'
     must 'the pod comes back by itself' wait_for "$MAX_WAIT" pods_running 1
     expect_foreseen 'this boot is evidence for the program that the guard cannot read' ''
+    mv /etc/systemd/system/kubelet.service.d/swap.conf /srv/ && systemctl daemon-reload
+    expect_foreseen 'but not for a drop-in that has since been removed' swap-returns
+    mv /srv/swap.conf /etc/systemd/system/kubelet.service.d/ && systemctl daemon-reload
     for check in guard next-boot kubelet-settings; do
       echo "check --only $check: $(for _ in 1 2 3; do milliseconds kubelet-guard check --only $check; done | xargs) ms"
     done
