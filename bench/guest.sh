@@ -14,8 +14,6 @@ start_runtime systemd
 install_kubelet 1.34.3 systemd
 tar -C /opt/lab/stage -c . | tar -C / --keep-directory-symlink --no-overwrite-dir -x
 
-# Each start of these makes one more copy of the stack, which `cat` would not read.
-systemctl stop hardened-23 hardened-37
 build_stack 0
 for number in {1..12}; do
   systemd-run -q --unit "hardened-$number" -p Type=exec -p ProtectSystem=strict -p ProtectHome=yes sleep infinity
