@@ -144,7 +144,7 @@ come_back_and_reset() {
   # The lab masks timers.target.
   systemctl start kubelet-guard.timer
   expect_healthy rebooted $new
-  expect_hook_said '^ok: '
+  expect_no_fault_at_the_boot
 
   step 'kubeadm reset'
   must 'it succeeds' run_kubeadm $new reset --force

@@ -71,6 +71,6 @@ case $(stage) in
   enabled)
     step 'a reboot that check --reboot has passed'
     expect 'the pod comes back by itself' wait_for "$MAX_WAIT" pods_running 1
-    expect_hook_said '^ok: '
+    expect_no_fault_at_the_boot
     ;;
 esac

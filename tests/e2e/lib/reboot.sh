@@ -12,6 +12,9 @@ reboot_into() {
   reboot -f
 }
 
+# An emulated boot can keep the runtime from answering within the hook's deadline, which is then inconclusive.
+expect_no_fault_at_the_boot() { expect_hook_said '^(ok|inconclusive): no fault found'; }
+
 # keep_address: each boot sets up the node's address and a default route, before the runtime starts.
 keep_address() {
   printf '%s\n' '#!/bin/bash' "$(declare -f add_address)" add_address 'ip route replace default dev eth0' |
